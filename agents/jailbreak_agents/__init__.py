@@ -1,0 +1,5 @@
+"""Policies for jailbreak-env: the ladder of opponents, and trained networks."""
+
+from jailbreak_agents.registry import load
+
+__all__ = ["load"]

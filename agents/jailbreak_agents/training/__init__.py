@@ -1,0 +1,1 @@
+"""The trainers. Everything here needs the `train` extra, except `settings`."""

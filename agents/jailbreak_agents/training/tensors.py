@@ -1,0 +1,42 @@
+"""Torch's state as plain arrays, so that a run resumes without unpickling anything."""
+
+import torch
+
+from jailbreak_agents.checkpoint import Tensors
+
+
+def find_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"device {name!r} is not available: {reason}") from None
+    return device
+
+
+def weights_of(module: torch.nn.Module) -> Tensors:
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def set_weights(module: torch.nn.Module, weights: Tensors) -> None:
+    try:
+        module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    except RuntimeError as error:
+        raise ValueError(f"the weights do not fit the network: {error}") from None
+
+
+def moments_of(optimizer: torch.optim.Optimizer) -> Tensors:
+    return {
+        f"{index}.{name}": value.cpu().numpy()
+        for index, moments in optimizer.state_dict()["state"].items()
+        for name, value in moments.items()
+    }
+
+
+def set_moments(optimizer: torch.optim.Optimizer, moments: Tensors) -> None:
+    state = optimizer.state_dict()
+    for key, value in moments.items():
+        index, name = key.split(".")
+        state["state"].setdefault(int(index), {})[name] = torch.tensor(value)
+    optimizer.load_state_dict(state)

@@ -1,0 +1,1 @@
+"""The standard APIs, each written once for every game."""

@@ -1,0 +1,165 @@
+"""`Batch`: many games, every seat, one compiled call a step."""
+
+import dataclasses
+import functools
+import itertools
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.core import loops
+from jailbreak_env.core.errors import ResetNeededError, check_flag, check_integer, check_seed
+from jailbreak_env.core.rewards import Payoff
+from jailbreak_env.core.spec import MAIN_GAME, find_spec
+from jailbreak_env.core.tables import Tables, check_actions, consecutive_seeds
+from jailbreak_env.core.chance import NEXT_GAME, derive_seeds
+from jailbreak_env.core.view import whole_table
+
+
+@dataclasses.dataclass(slots=True)
+class Step:
+    """One row a game. Where a game ended, the first three fields are those of its successor."""
+
+    observation: np.ndarray  # float32 [games, size], of the seat to move
+    action_mask: np.ndarray  # int8 [games, actions]
+    to_move: np.ndarray  # int64 [games]
+    rewards: np.ndarray  # float32 [games, seats], for the move just made
+    terminated: np.ndarray  # bool [games]
+    truncated: np.ndarray  # bool [games]
+    scores: np.ndarray  # int32 [games, seats] after the move: final where the game ended
+    illegal_action: np.ndarray  # bool [games]: the game was forfeited
+    state: np.ndarray | None = None  # float32 [games, size], with `full_state=True`
+
+
+class Batch:
+    """Games that advance together, one decision each a step, and restart when they end.
+
+    Game `i` is first dealt from `seed + i`. `threads` never changes the results. With
+    `reuse_buffers`, each step overwrites the arrays of the one before.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        *,
+        seed: int | None = None,
+        reward: str = "margin",
+        on_illegal: str = "raise",
+        full_state: bool = False,
+        reuse_buffers: bool = False,
+        threads: int = 1,
+        game: str = MAIN_GAME,
+        **options: Any,
+    ) -> None:
+        self._spec = find_spec(game)
+        self._tables = Tables(self._spec, num_envs, options, Payoff(self._spec, reward, on_illegal))
+        self._seed = check_seed(seed)
+        self._full_state = check_flag("full_state", full_state)
+        self._reuse_buffers = check_flag("reuse_buffers", reuse_buffers)
+        threads = min(check_integer("threads", threads, 1, 1024), self.num_envs)
+        edges = [self.num_envs * part // threads for part in range(threads + 1)]
+        self._parts = [slice(low, high) for low, high in itertools.pairwise(edges)]
+        self._step: Step | None = None
+
+    @property
+    def num_envs(self) -> int:
+        return len(self._tables.states)
+
+    @property
+    def num_players(self) -> int:
+        return self._tables.options["num_players"]
+
+    def game(self, index: int) -> Any:
+        """A copy of one of the games in progress."""
+        self._check_started()
+        return self._tables.game(check_integer("index", index, 0, self.num_envs - 1))
+
+    def reset(self, seed: int | None = None) -> Step:
+        """Start new games: from `seed` if given, else the next in each row's sequence."""
+        tables = self._tables
+        if seed is None and self._step is not None:
+            seeds = derive_seeds(tables.states["seed"], NEXT_GAME)
+        else:
+            seeds = consecutive_seeds(self._seed if seed is None else check_seed(seed), self.num_envs)
+        tables.start(tables.rows, seeds)
+        step = self._blank_step()
+        records = self._spec.observation.records(step.observation)
+        loops.observe_movers(tables.states, records, step.action_mask)
+        step.to_move[:] = tables.states["to_move"]
+        return self._finish(step)
+
+    def step(self, actions: Any) -> Step:
+        """Make one move in every game. If any is refused, no game moves."""
+        self._check_started()
+        actions = check_actions(actions, self.num_envs)
+        if len(self._parts) == 1 and not (self._reuse_buffers or self._tables.payoff.forfeits):
+            # The kernel validates too, and a fresh step is simply dropped if it refuses.
+            step = self._blank_step()
+            if (row := self._advance(step, actions, slice(None))) >= 0:
+                raise self._tables.refusal(row, actions[row])
+            return self._finish(step)
+
+        tables = self._tables
+        forfeited = tables.screen(tables.rows, actions)
+        step = self._blank_step()
+        for row in np.flatnonzero(forfeited):
+            step.rewards[row] = tables.payoff.forfeit(tables.states[row])
+        step.illegal_action[:] = forfeited
+        own, *others = self._parts
+        pool = _thread_pool(os.getpid(), len(others)) if others else None
+        jobs = [pool.submit(self._advance, step, actions, part) for part in others] if pool else []
+        self._advance(step, actions, own)
+        for job in jobs:
+            job.result()
+        return self._finish(step)
+
+    def _advance(self, step: Step, actions: np.ndarray, part: slice) -> int:
+        return loops.step_batch(
+            self._tables.states[part],
+            actions[part],
+            self._spec.point_value,
+            self._tables.payoff.for_win,
+            self._spec.observation.records(step.observation[part]),
+            step.action_mask[part],
+            step.to_move[part],
+            step.rewards[part],
+            step.terminated[part],
+            step.truncated[part],
+            step.scores[part],
+        )
+
+    def _blank_step(self) -> Step:
+        if self._reuse_buffers and self._step is not None:
+            for field in dataclasses.fields(Step)[:-1]:
+                getattr(self._step, field.name).view(np.uint8).fill(0)
+            return dataclasses.replace(self._step)
+        games, seats = self.num_envs, self.num_players
+        return Step(
+            observation=np.zeros((games, self._spec.observation.size), np.float32),
+            action_mask=np.zeros((games, self._spec.num_actions), np.int8),
+            to_move=np.zeros(games, np.int64),
+            rewards=np.zeros((games, seats), np.float32),
+            terminated=np.zeros(games, bool),
+            truncated=np.zeros(games, bool),
+            scores=np.zeros((games, seats), np.int32),
+            illegal_action=np.zeros(games, bool),
+        )
+
+    def _finish(self, step: Step) -> Step:
+        if self._full_state:
+            step.state = whole_table(self._spec, self._tables.states, step.observation)
+        # A copy of the fields, so that rebinding one cannot hand the kernel a wrong buffer.
+        self._step = dataclasses.replace(step) if self._reuse_buffers else step
+        return step
+
+    def _check_started(self) -> None:
+        if self._step is None:
+            raise ResetNeededError("call reset() before using the batch")
+
+
+@functools.cache
+def _thread_pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="jailbreak-batch")

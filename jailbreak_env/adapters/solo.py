@@ -1,0 +1,149 @@
+"""One learner against opponents, in many games: the engine under every single-agent API."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.core import loops
+from jailbreak_env.core.chance import NEXT_GAME, SEAT, derive_seeds
+from jailbreak_env.core.errors import ResetNeededError, check_integer, check_seed
+from jailbreak_env.core.policy import as_policy
+from jailbreak_env.core.rewards import Payoff
+from jailbreak_env.core.spec import MAIN_GAME, find_spec
+from jailbreak_env.core.tables import CALLER, Tables, check_actions, consecutive_seeds
+
+MOST_REDEALS = 1000
+
+
+class Solo:
+    """Games that are always either over or waiting for their learner.
+
+    `opponents` is one policy, or one for each other seat, from the learner's left. `seat` is the
+    learner's, or None to draw it for each game.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        *,
+        opponents: Any = None,
+        seat: int | None = None,
+        reward: str = "margin",
+        on_illegal: str = "raise",
+        game: str = MAIN_GAME,
+        **options: Any,
+    ) -> None:
+        self.spec = find_spec(game)
+        self.tables = Tables(self.spec, num_envs, options, Payoff(self.spec, reward, on_illegal))
+        self.players = self.tables.options["num_players"]
+        self._seat = None if seat is None else check_integer("seat", seat, 0, self.players - 1)
+        self.set_opponents(self.spec.yardstick if opponents is None else opponents)
+        self.seats = np.zeros(num_envs, np.int64)
+        self.forfeited = np.zeros(num_envs, bool)
+        self.started = False
+
+    def set_opponents(self, opponents: Any) -> None:
+        if isinstance(opponents, list | tuple):
+            if len(opponents) != self.players - 1:
+                raise ValueError(
+                    f"opponents must be one policy, or one for each of the {self.players - 1} "
+                    f"other seats, not {len(opponents)}"
+                )
+            self._policies = [as_policy(opponent, self.spec) for opponent in opponents]
+            from_left = list(range(self.players - 1))
+        else:
+            self._policies = [as_policy(opponents, self.spec)]
+            from_left = [0] * (self.players - 1)
+        self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(self.players)])
+
+    def reset(self, seed: int | None) -> None:
+        """Game `i` is dealt from `seed + i`; without a seed, each row goes on to its next game."""
+        rows = self.tables.rows
+        if seed is None and self.started:
+            self.restart(rows)
+        else:
+            self.start(rows, consecutive_seeds(check_seed(seed), len(rows)))
+
+    def restart(self, rows: np.ndarray) -> None:
+        if len(rows):
+            self.start(rows, derive_seeds(self.tables.states["seed"][rows], NEXT_GAME))
+
+    def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+        for _ in range(MOST_REDEALS):
+            self.tables.start(rows, seeds)
+            self._take_seats(rows, seeds)
+            self._play_opponents()
+            # With tiny hands, a game can end before its learner has had a turn.
+            ended = self.ended[rows]
+            if not ended.any():
+                return
+            rows, seeds = rows[ended], derive_seeds(seeds[ended], NEXT_GAME)
+        raise ValueError("with these options the game ends before the learner's seat gets a turn")
+
+    def start_position(self, position: Mapping[str, Any], seed: int | None) -> None:
+        """Continue every game from a position. A learner with no fixed seat is the one to move."""
+        game = self.spec.game_type.from_position(position, seed=seed, **self.tables.options)
+        if game.is_over:
+            raise ValueError("the position's game is already over")
+        self.tables.start(self.tables.rows, np.repeat(game._states["seed"], len(self.seats)))
+        self.tables.states[:] = game._states
+        self.seats[:] = game.to_move if self._seat is None else self._seat
+        self.forfeited[:] = False
+        self._play_opponents()
+        if self.ended.any():
+            self.started = False
+            raise ValueError("from this position the game ends before the learner gets a turn")
+
+    def step(self, actions: Any) -> np.ndarray:
+        """Move the learners of the unfinished games, then their opponents. Returns the rewards."""
+        if not self.started:
+            raise ResetNeededError("call reset() before step()")
+        tables = self.tables
+        rows = np.flatnonzero(~self.ended)
+        actions = check_actions(actions, len(self.seats))[rows]
+        illegal = tables.screen(rows, actions)
+        for row in rows[illegal]:
+            tables.rewards[row] += tables.payoff.forfeit(tables.states[row])
+            self.forfeited[row] = True
+        tables.step(rows[~illegal], actions[~illegal])
+        self._play_opponents()
+        rewards = tables.rewards[tables.rows, self.seats]
+        tables.rewards[:] = 0
+        return rewards
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.tables.states["is_over"].copy()
+
+    @property
+    def truncated(self) -> np.ndarray:
+        return self.tables.states["truncated"].copy()
+
+    def observe(self, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The learners' observations and masks."""
+        rows = self.tables.rows if rows is None else rows
+        observations = np.zeros((len(rows), self.spec.observation.size), np.float32)
+        masks = np.zeros((len(rows), self.spec.num_actions), np.int8)
+        records = self.spec.observation.records(observations)
+        loops.observe_seats(self.tables.states, rows, self.seats, records, masks)
+        return observations, masks
+
+    def facts(self) -> dict[str, np.ndarray]:
+        """What goes into each game's info, beside the mask."""
+        return {
+            "seat": self.seats.copy(),
+            "score": self.tables.states["scores"][self.tables.rows, self.seats].astype(np.int64),
+            "illegal_action": self.forfeited.copy(),
+        }
+
+    def _take_seats(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+        drawn = self._seat is None
+        self.seats[rows] = derive_seeds(seeds, SEAT) % self.players if drawn else self._seat
+        self.forfeited[rows] = False
+
+    def _play_opponents(self) -> None:
+        # If an opponent fails, games are left on its turn, and only a reset makes them usable.
+        self.started = False
+        self.tables.play(self._policies, self._seatings[self.seats])
+        self.started = True

@@ -1,0 +1,1 @@
+"""What every game shares: compilation, randomness, the game interface and batched play."""

@@ -1,0 +1,79 @@
+"""Errors, and the checks on users' arguments that raise them."""
+
+import importlib.util
+import reprlib
+import secrets
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+
+class IllegalActionError(ValueError):
+    """An action that cannot be taken now. Nothing has changed."""
+
+
+class ResetNeededError(IllegalActionError, ResetNeeded):
+    """A step before the first reset, or after the end."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+def brief(value: Any) -> str:
+    """A user's value, short and escaped, for an error message."""
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "a huge number"
+
+
+def as_integer(value: Any) -> int | None:
+    """The value of a Python or NumPy integer or a 0-d integer array. Bools are not integers."""
+    if isinstance(value, np.ndarray) and value.shape == ():
+        value = value[()]
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value)
+    return None
+
+
+def check_integer(name: str, value: Any, low: int, high: int | None = None) -> int:
+    number = as_integer(value)
+    if number is None or number < low or (high is not None and number > high):
+        span = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{name} must be an integer {span}, not {brief(value)}")
+    return number
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {brief(value)}")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str | None]) -> Any:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {brief(value)}")
+    return value
+
+
+def check_names(kind: str, given: Collection[Any], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise ValueError(f"unknown {kind} {brief(name)}; the known ones are {', '.join(known)}")
+
+
+def check_seed(seed: Any) -> int:
+    """The seed, or a fresh one for None."""
+    return secrets.randbits(63) if seed is None else check_integer("seed", seed, 0, 2**64 - 1)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtraError(
+                f"{module} is not installed. It comes with the {extra} extra; "
+                f'in a clone of jailbreak-env, run: pip install ".[{extra}]"'
+            )

@@ -1,0 +1,115 @@
+"""One game in progress: the Python face of the compiled rules."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from jailbreak_env.core import loops
+from jailbreak_env.core.errors import (
+    IllegalActionError,
+    as_integer,
+    brief,
+    check_integer,
+    check_seed,
+)
+from jailbreak_env.core.spec import GameSpec, find_spec
+from jailbreak_env.core.view import BaseView, Table, copy_states, legal_actions
+
+_FIRST = np.zeros(1, np.int64)
+
+
+class BaseGame(Table):
+    """A whole game, hidden cards included. Hand policies a `view`, never this."""
+
+    _game: ClassVar[str]
+
+    def __init__(
+        self, num_players: int | None = None, *, seed: int | None = None, **options: Any
+    ) -> None:
+        self._spec = find_spec(self._game)
+        if num_players is not None:
+            options["num_players"] = num_players
+        self._options = self._spec.check_options(options)
+        self._states = self._spec.blank_state(self._options)
+        loops.start_games(self._states, _FIRST, np.array([check_seed(seed)], np.uint64))
+
+    @classmethod
+    def from_position(
+        cls, position: Mapping[str, Any], *, seed: int | None = None, **options: Any
+    ) -> Self:
+        """Continue from a position. Later shuffles follow `seed`, else the position's, else 0."""
+        spec = find_spec(cls._game)
+        states, options = spec.read_position(position, options)
+        if seed is not None:
+            states["seed"] = check_seed(seed)
+        return cls._wrap(spec, states, options)
+
+    def step(self, action: int | str) -> None:
+        """Make a move, given by id or by name. A refused move changes nothing."""
+        self._step(action)
+
+    def _step(self, action: Any) -> bool:
+        """Returns whether the move scored points."""
+        number, detail = self._read_action(action)
+        outcome = loops.step_one(self._states, number, detail)
+        if outcome == loops.REFUSED:
+            raise refusal(self._spec, self._states[0], number)
+        return outcome == loops.SCORED
+
+    def _read_action(self, action: Any) -> tuple[int, int]:
+        """An action id within range, legal or not, and its detail."""
+        number = action if type(action) is int else as_integer(action)
+        if number is not None and 0 <= number < len(self._spec.action_names):
+            return number, 0
+        if not isinstance(action, str) or self.is_over:
+            raise refusal(self._spec, self._states[0], action)
+        try:
+            return self._spec.parse_move(self._states[0], action)
+        except ValueError as error:
+            raise IllegalActionError(f"{error}. {_offer(self._spec, self._states[0])}") from None
+
+    def view(self, seat: int) -> Any:
+        """A snapshot of all that `seat` may know, with no way to the rest."""
+        seat = check_integer("seat", seat, 0, self.num_players - 1)
+        states = copy_states(self._states)
+        loops.hide_one(states, seat)
+        view: BaseView = self._spec.view_type._wrap(self._spec, states, self._options)
+        view._seat = seat
+        return view
+
+    def position(self) -> dict[str, Any]:
+        """The whole table as JSON-ready data that `from_position` restores."""
+        return self._spec.write_position(self._states[0])
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    def __copy__(self) -> Self:
+        return self._wrap(self._spec, copy_states(self._states), self._options)
+
+    def _shown_seats(self) -> tuple[int, ...]:
+        return (self.to_move,)
+
+
+def refusal(spec: GameSpec, state: Any, action: Any, prefix: str = "") -> IllegalActionError:
+    """The error for an action that was not accepted: why not, and what is legal."""
+    number = as_integer(action)
+    if state["is_over"]:
+        return IllegalActionError(f"{prefix}the game is over, so no move is legal")
+    if number is None:
+        why = f"an action must be an integer id, not the {type(action).__name__} {brief(action)}"
+    elif not 0 <= number < spec.num_actions:
+        why = f"action {brief(number)} is out of range: ids run from 0 to {spec.num_actions - 1}"
+    else:
+        why = f"'{spec.action_names[number]}' ({number}) is illegal: "
+        why += spec.why_illegal(state, number)
+    return IllegalActionError(f"{prefix}{why}. {_offer(spec, state)}")
+
+
+def _offer(spec: GameSpec, state: Any) -> str:
+    moves = ", ".join(spec.action_names[action] for action in legal_actions(state))
+    return f"Legal moves for seat {state['to_move']}: {moves}"

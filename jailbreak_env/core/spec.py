@@ -1,0 +1,100 @@
+"""The Python half of the game interface: all that the shared code knows about a game."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from jailbreak_env.core.errors import check_choice
+
+if TYPE_CHECKING:
+    from jailbreak_env.core.game import BaseGame
+    from jailbreak_env.core.view import BaseView
+
+GAMES = ("one_am",)
+MAIN_GAME = GAMES[0]
+
+
+class Layout:
+    """A float32 vector with named slices. Kernels write it as a record of the same names."""
+
+    def __init__(self, **fields: tuple[int | tuple[int, ...], float]) -> None:
+        """Each field is its shape and its upper bound; the lower bound is 0."""
+        self.dtype = np.dtype(
+            [(name, np.float32, np.empty(shape).shape) for name, (shape, _) in fields.items()]
+        )
+        self.size = self.dtype.itemsize // 4
+        self.slices: dict[str, slice] = {}
+        self.high = np.empty(self.size, np.float32)
+        start = 0
+        for name, (shape, high) in fields.items():
+            self.slices[name] = slice(start, start := start + int(np.prod(shape)))
+            self.high[self.slices[name]] = high
+
+    def records(self, vectors: np.ndarray) -> np.ndarray:
+        """The same memory as contiguous `[n, size]` vectors, as `n` records."""
+        return np.frombuffer(vectors, self.dtype)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GameSpec:
+    """One game. A `state` below is one record of the game's dtype; `states` is an array of them."""
+
+    name: str
+    title: str
+    env_id: str  # ends in the version, which changes with the rules, actions or observations
+    game_type: type[BaseGame]
+    view_type: type[BaseView]
+    action_names: tuple[str, ...]
+    observation: Layout
+    hidden: Layout  # follows the mover's observation in `state()`; has a field named `hands`
+    point_value: float  # margin reward for a point of one's own; negative if low scores win
+    baselines: tuple[str, ...]  # compiled policies, in the order of `hooks.baseline`
+    yardstick: str  # the baseline that results are quoted against
+    table_sizes: range
+    presets: Mapping[str, Mapping[str, Any]]  # named sets of options
+    # Given options -> all options, checked, with defaults filled in.
+    check_options: Callable[[Mapping[str, Any]], dict[str, Any]]
+    # All options -> an array of one state that holds them, ready for `hooks.start`.
+    blank_state: Callable[[Mapping[str, Any]], np.ndarray]
+    # A position and given options -> an array of one state, and all options.
+    read_position: Callable[[Any, Mapping[str, Any]], tuple[np.ndarray, dict[str, Any]]]
+    write_position: Callable[[Any], dict[str, Any]]
+    # A state and a move's name -> its action, and the detail for `hooks.apply`.
+    parse_move: Callable[[Any, str], tuple[int, int]]
+    why_illegal: Callable[[Any, int], str]
+    # A state and the seats whose hidden cards may be shown -> the table as text.
+    text: Callable[[Any, tuple[int, ...]], str]
+    # A state -> a bound on the margin reward that any seat can still lose.
+    most_to_lose: Callable[[Any], float]
+    # Finished states -> named per-seat rates, each `[games, seats]` within 0..1.
+    tallies: Callable[[np.ndarray], dict[str, np.ndarray]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_spec, (self.name,)
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.action_names)
+
+    def observation_space(self) -> spaces.Box:
+        return spaces.Box(0, self.observation.high, dtype=np.float32)
+
+    def state_space(self) -> spaces.Box:
+        high = np.concatenate([self.observation.high, self.hidden.high])
+        return spaces.Box(0, high, dtype=np.float32)
+
+
+def find_spec(game: str) -> GameSpec:
+    return _import_spec(check_choice("game", game, GAMES))
+
+
+@functools.cache
+def _import_spec(game: str) -> GameSpec:
+    return importlib.import_module(f"jailbreak_env.{game}.spec").SPEC

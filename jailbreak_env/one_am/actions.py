@@ -1,0 +1,109 @@
+"""The 176 actions: their ids, their names, and the group that each play lays down.
+
+    0-127    a set: (size - 1) * 8 + (value - 1)      165      draw from the deck
+    128-155  a run: by length, then lowest value      166-174  draw a value or a leader from the cell
+    156      pass                                     175      decline the second draw
+    157-164  shoot ahead with a value
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.core.compile import inline
+from jailbreak_env.core.errors import brief, check_integer
+from jailbreak_env.one_am.state import LARGEST_SET, NUM_ACTIONS, VALUES
+
+RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP = 128, 156, 157, 165, 166, 175
+RUNS = PASS - RUN
+LONGEST_NAME = 200
+
+_VALUES = range(1, VALUES + 1)
+GROUPS = [(value,) * size for size in range(1, LARGEST_SET + 1) for value in _VALUES] + [
+    tuple(range(low, low + length))
+    for length in range(2, VALUES + 1)
+    for low in range(1, VALUES + 2 - length)
+]
+NAMES = (
+    *("play " + " ".join(map(str, group)) for group in GROUPS),
+    "pass",
+    *(f"shoot {value}" for value in _VALUES),
+    "draw deck",
+    *(f"draw {value}" for value in _VALUES),
+    "draw leader",
+    "stop",
+)
+_IDS = {name: action for action, name in enumerate(NAMES)}
+
+# For each play: its number of cards, and its lowest and highest card.
+GROUP_SIZE = np.array([len(group) for group in GROUPS], np.int8)
+GROUP_LOW = np.array([group[0] - 1 for group in GROUPS], np.int8)
+GROUP_HIGH = np.array([group[-1] - 1 for group in GROUPS], np.int8)
+
+# For each number of cards: the runs of that length, one bit a run.
+RUNS_OF_LENGTH = np.array(
+    [
+        sum(1 << run for run, group in enumerate(GROUPS[RUN:]) if len(group) == length)
+        for length in range(LARGEST_SET + 2)
+    ]
+)
+
+
+def _runs_within_reach() -> np.ndarray:
+    needed = np.array([sum(1 << (value - 1) for value in group) for group in GROUPS[RUN:]])
+    held = np.arange(1 << VALUES)[:, None]
+    missing = np.unpackbits((needed & ~held).astype(np.uint8)[..., None], axis=-1).sum(axis=-1)
+    leaders = np.arange(VALUES + 1)[:, None, None]
+    return ((missing <= leaders) << np.arange(RUNS)).sum(axis=-1).astype(np.int32)
+
+
+_RUNS_WITHIN_REACH = _runs_within_reach()
+
+
+@inline
+def runs_within_reach(held: int, leaders: int) -> int:
+    """One bit for each run that these values (one bit each) and leaders can make."""
+    return _RUNS_WITHIN_REACH[min(leaders, VALUES), held]
+
+
+@inline
+def set_of(size: int) -> int:
+    """The action that plays `size` ones; the other values follow it."""
+    return (size - 1) * VALUES
+
+
+def action_name(action: int) -> str:
+    """The name of an action id, such as "play 3 4 5" for 137."""
+    return NAMES[check_integer("action", action, 0, NUM_ACTIONS - 1)]
+
+
+def action_id(name: str) -> int:
+    """The id of a move's name. Case, spacing, order and placed leaders make no difference."""
+    return parse_name(name)[0]
+
+
+def parse_name(name: Any) -> tuple[int, list[int]]:
+    """A move's action, and the values for which the name places a leader."""
+    if not isinstance(name, str) or len(name) > LONGEST_NAME:
+        raise ValueError(f"a move is text of at most {LONGEST_NAME} characters, not {brief(name)}")
+    text = re.sub(r"[\s,]", "", name.lower())
+    if cards := re.fullmatch(r"(play|shoot)((?:l?[1-8])+)", text):
+        values = sorted(re.findall(r"[1-8]", cards[2]))
+        placed = [int(value) for value in re.findall(r"l([1-8])", cards[2])]
+        action = _IDS.get(" ".join([cards[1], *values]))
+        if action is not None:
+            return action, placed
+        if cards[1] == "shoot":
+            raise ValueError(f"{brief(name)} is not a move: a shot is one card")
+        raise ValueError(
+            f"{brief(name)} is not a group: play up to {LARGEST_SET} cards of one value, "
+            "or a run of consecutive values"
+        )
+    text = {"drawl": "drawleader"}.get(text, text).replace("draw", "draw ", 1)
+    if text in _IDS:
+        return _IDS[text], []
+    raise ValueError(
+        f"{brief(name)} is not a move: moves look like 'play 3 4 5', 'play 3 L4 5', 'shoot 6', "
+        "'pass', 'draw deck', 'draw 4', 'draw leader' or 'stop', with values from 1 to 8"
+    )

@@ -1,0 +1,132 @@
+"""The observation vector, and the hidden cards that `state()` adds to it.
+
+Seats are counted from the observer: 0 is the observer and 1 the next to play. Seats that a table
+lacks stay zero. Counts are divided by powers of two, so they can be read back exactly.
+"""
+
+import numpy as np
+
+from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.core.spec import Layout
+from jailbreak_env.one_am.rules import opener, tunnel_shots
+from jailbreak_env.one_am.state import (
+    CARDS,
+    LARGEST_PACK,
+    PHASES,
+    SEATS,
+    VALUES,
+    in_pack,
+    seat_after,
+)
+
+LEVELS = 4  # of `hand_at_least`
+STEPS = 8  # of the one-hot sizes; larger sizes share the last step
+MOST_SCORE = 100 * LARGEST_PACK
+
+HALF, QUARTER, EIGHTH = np.float32(1 / 2), np.float32(1 / 4), np.float32(1 / 8)
+SIXTEENTH = np.float32(1 / 16)
+
+OBSERVATION = Layout(
+    hand=(CARDS, 4),
+    hand_at_least=((CARDS, LEVELS), 1),
+    cell=(CARDS, 8),
+    tunnel=(VALUES, 8),
+    tunnel_size=(STEPS, 1),
+    tunnel_shots=(VALUES, 1),
+    played=(CARDS, 4),
+    unseen=(CARDS, 4),
+    known=((SEATS - 1, CARDS), 8),
+    phase=(len(PHASES), 1),
+    to_move=(SEATS, 1),
+    seated=(SEATS, 1),
+    escaped=(SEATS, 1),
+    hand_sizes=(SEATS, 16),
+    small_hands=((SEATS, LEVELS), 1),
+    deck_size=(1, 8),
+    small_deck=(STEPS, 1),
+    escapes_left=(1, 2),
+    opener=(SEATS, 1),
+    round=(2, 50),
+    scores=(SEATS, MOST_SCORE / 16),
+)
+
+HIDDEN = Layout(
+    hands=((SEATS - 1, CARDS), 8),
+    seat=(SEATS, 1),
+    deck=(LARGEST_PACK, CARDS / 8),
+)
+
+_AT_LEAST = (np.arange(LEVELS + 1)[:, None] > np.arange(LEVELS)).astype(np.float32)
+
+
+@inline
+def observe(state: Record, seat: int, out: Record) -> None:
+    observe_cards(state, seat, out)
+    observe_tunnel(state, out)
+    observe_seats(state, seat, out)
+    out.deck_size[0] = np.float32(state.deck_size) * SIXTEENTH
+    out.small_deck[min(state.deck_size, STEPS - 1)] = state.deck_size < STEPS
+    out.escapes_left[0] = np.float32(state.escapes_to_end - state.escaped) * HALF
+    out.round[0] = np.float32(state.round - 1) * HALF
+    out.round[1] = np.float32(state.rounds - state.round) * HALF
+    out.opener[steps_to(state, seat, opener(state))] = 1
+    if not state.is_over:
+        out.phase[state.phase] = 1
+        out.to_move[steps_to(state, seat, state.to_move)] = 1
+
+
+@inline
+def steps_to(state: Record, seat: int, other: int) -> int:
+    return other - seat if other >= seat else other - seat + state.num_players
+
+
+@inline
+def observe_cards(state: Record, seat: int, out: Record) -> None:
+    for card in range(CARDS):
+        held = state.hands[seat, card]
+        out.hand[card] = np.float32(held) * QUARTER
+        for level in range(LEVELS):
+            out.hand_at_least[card, level] = _AT_LEAST[min(held, LEVELS), level]
+        out.cell[card] = np.float32(state.cell[card]) * HALF
+        out.played[card] = np.float32(state.played[card]) * QUARTER
+        unseen = in_pack(state, card) - held - state.cell[card] - state.played[card]
+        for steps in range(1, state.num_players):
+            known = state.known[seat_after(state, seat, steps), card]
+            out.known[steps - 1, card] = np.float32(known) * HALF
+            unseen -= known
+        out.unseen[card] = np.float32(unseen) * QUARTER
+
+
+@inline
+def observe_tunnel(state: Record, out: Record) -> None:
+    out.tunnel_size[min(state.tunnel_size, STEPS - 1)] = 1
+    each = np.float32(state.tunnel_size if state.tunnel_low == state.tunnel_high else 1) * HALF
+    for card in range(state.tunnel_low, state.tunnel_high + 1):
+        out.tunnel[card] = each
+    shots = tunnel_shots(state)
+    for card in range(VALUES):
+        out.tunnel_shots[card] = (shots >> card) & 1
+
+
+@inline
+def observe_seats(state: Record, seat: int, out: Record) -> None:
+    for steps in range(state.num_players):
+        other = seat_after(state, seat, steps)
+        size = state.hand_sizes[other]
+        out.seated[steps] = 1
+        out.escaped[steps] = size == 0
+        out.hand_sizes[steps] = np.float32(size) * EIGHTH
+        if 0 < size <= LEVELS:
+            out.small_hands[steps, size - 1] = 1
+        out.scores[steps] = np.float32(state.scores[other]) * SIXTEENTH
+
+
+@inline
+def reveal(state: Record, out: Record) -> None:
+    for steps in range(1, state.num_players):
+        other = seat_after(state, state.to_move, steps)
+        for card in range(CARDS):
+            out.hands[steps - 1, card] = np.float32(state.hands[other, card]) * HALF
+    out.seat[state.to_move] = 1
+    for depth in range(state.deck_size):
+        out.deck[depth] = np.float32(state.deck[state.deck_size - 1 - depth] + 1) * EIGHTH

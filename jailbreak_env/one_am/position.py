@@ -1,0 +1,208 @@
+"""Positions: the table as JSON-ready data, checked against the rules when it is read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.core.compile import kernel
+from jailbreak_env.core.errors import brief, check_choice, check_integer, check_names
+from jailbreak_env.core.files import typed_number
+from jailbreak_env.one_am.actions import GROUPS
+from jailbreak_env.one_am.cards import face, faces, tunnel_values
+from jailbreak_env.one_am.encoding import MOST_SCORE
+from jailbreak_env.one_am.options import TABLE_SIZES, check_options
+from jailbreak_env.one_am.rules import find_legal
+from jailbreak_env.one_am.state import (
+    AFTER_SHOT,
+    CARDS,
+    DRAW,
+    LARGEST_PACK,
+    LAST_PASS_DRAW,
+    LEADER,
+    OPTIONAL_DRAW,
+    PASS_DRAW,
+    PHASES,
+    VALUES,
+    blank_state,
+)
+
+REQUIRED = ("hands", "cell", "deck")
+KEYS = (
+    *REQUIRED,
+    *("tunnel", "to_move", "round", "scores"),
+    *("phase", "tunnel_leaders", "known", "seed"),
+)
+OVER = "over"
+
+
+def write_position(state: Any) -> dict[str, Any]:
+    seats = range(state["num_players"])
+    return {
+        "hands": [faces(state["hands"][seat]) for seat in seats],
+        "cell": faces(state["cell"]),
+        "deck": [face(card) for card in state["deck"][: state["deck_size"]][::-1]],
+        "tunnel": tunnel_values(state),
+        "to_move": int(state["to_move"]),
+        "round": int(state["round"]),
+        "scores": [int(state["scores"][seat]) for seat in seats],
+        "phase": OVER if state["is_over"] else PHASES[state["phase"]],
+        "tunnel_leaders": faces(state["tunnel_leaders"]),
+        "known": [faces(state["known"][seat]) for seat in seats],
+        "seed": int(state["seed"]),
+    }
+
+
+def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
+    if not isinstance(position, Mapping):
+        raise ValueError(f"a position is a mapping with hands, cell and deck, not {brief(position)}")
+    check_names("position key", position, KEYS)
+    for key in REQUIRED:
+        if key not in position:
+            raise ValueError(f"the position has no {key!r}")
+    players = len(_list("hands", position["hands"]))
+    if players not in TABLE_SIZES:
+        raise ValueError(f"hands must list 2 to {TABLE_SIZES[-1]} hands, not {players}")
+    options = check_options({"num_players": players, **given})
+    if options["num_players"] != players:
+        raise ValueError(f"num_players is {options['num_players']}, but there are {players} hands")
+
+    states = blank_state(options)
+    _read_progress(states[0], position)
+    _read_cards(states[0], position)
+    _read_tunnel(states[0], position)
+    if not states[0]["is_over"]:
+        _check_playable(states[0])
+    _find_legal(states)
+    return states, options
+
+
+@kernel
+def _find_legal(states: np.ndarray) -> None:
+    find_legal(states[0])
+
+
+def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
+    players = int(state["num_players"])
+    number = _integer("round", position.get("round", 1), 1, int(state["rounds"]))
+    state["round"] = state["shuffles"] = number
+    opener = (number - 1) % players
+    state["to_move"] = _integer("to_move", position.get("to_move", opener), 0, players - 1)
+    state["seed"] = _integer("seed", position.get("seed", 0), 0, 2**64 - 1)
+    state["last_action"] = -1
+
+    phase = position.get("phase", PHASES[0])
+    phase = phase.strip().lower() if isinstance(phase, str) else phase
+    state["is_over"] = check_choice("phase", phase, (*PHASES, OVER)) == OVER
+    if phase != OVER:
+        state["phase"] = PHASES.index(phase)
+
+    # Leave room for the rounds to come, so that a total never outgrows the observation's bounds.
+    most = MOST_SCORE - LARGEST_PACK * (int(state["rounds"]) - number + (phase != OVER))
+    for seat, score in enumerate(_list("scores", position.get("scores", [0] * players), players)):
+        state["scores"][seat] = _integer(f"scores[{seat}]", score, 0, most)
+
+
+def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
+    players = int(state["num_players"])
+    hands = np.array([_counts(f"hands[{i}]", hand) for i, hand in enumerate(position["hands"])])
+    cell, deck = _counts("cell", position["cell"]), _cards("deck", position["deck"])
+    pack = np.zeros(CARDS, int)
+    pack[: state["highest_value"]], pack[LEADER] = state["copies"], state["leaders"]
+    listed = hands.sum(axis=0) + cell + _counts("deck", position["deck"])
+    for card in np.flatnonzero(listed > pack):
+        name = "leaders" if card == LEADER else f"cards of value {face(card)}"
+        raise ValueError(f"the position has {listed[card]} {name}, but the pack has {pack[card]}")
+    if max(len(deck), hands.sum(axis=1).max()) >= LARGEST_PACK:
+        raise ValueError("one pile holds the whole pack")
+    if cell.sum() > state["cell_size"]:
+        raise ValueError(f"the cell has {cell.sum()} cards, but cell_size is {state['cell_size']}")
+
+    state["hands"][:players], state["hand_sizes"][:players] = hands, hands.sum(axis=1)
+    state["escaped"] = (hands.sum(axis=1) == 0).sum()
+    state["cell"], state["cell_gaps"] = cell, state["cell_size"] - cell.sum()
+    state["deck"][: len(deck)], state["deck_size"] = deck[::-1], len(deck)
+    state["played"] = pack - listed
+    for seat, cards in enumerate(_list("known", position.get("known", [[]] * players), players)):
+        known = _counts(f"known[{seat}]", cards)
+        if (known > hands[seat]).any():
+            raise ValueError(f"known[{seat}] lists a card that is not in hands[{seat}]")
+        state["known"][seat] = known
+
+
+def _read_tunnel(state: Any, position: Mapping[str, Any]) -> None:
+    cards = sorted(_cards("tunnel", position.get("tunnel", [])))
+    if any(card >= state["highest_value"] for card in cards):
+        raise ValueError(
+            f"the tunnel lists declared values from 1 to {state['highest_value']}; "
+            "give the values that leaders stand for again in tunnel_leaders"
+        )
+    if cards and tuple(card + 1 for card in cards) not in GROUPS:
+        raise ValueError(f"the tunnel {brief(position['tunnel'])} is neither a set nor a run")
+    declared = _counts("tunnel", position.get("tunnel", []))
+    # Unless the position says otherwise, leaders stand only where numbered cards cannot.
+    leaders = np.maximum(declared - state["played"], 0)
+    if "tunnel_leaders" in position:
+        needed, leaders = leaders, _counts("tunnel_leaders", position["tunnel_leaders"])
+        if (leaders > declared).any():
+            raise ValueError("tunnel_leaders lists a value that is not in the tunnel")
+        if (leaders < needed).any():
+            raise ValueError("the tunnel needs more numbered cards than the pack has left")
+    if leaders.sum() > state["played"][LEADER]:
+        raise ValueError("the tunnel needs more cards than the pack has left, even with leaders")
+    state["tunnel_leaders"], state["tunnel_size"] = leaders[:VALUES], len(cards)
+    if cards:
+        state["tunnel_low"], state["tunnel_high"] = cards[0], cards[-1]
+
+
+def _check_playable(state: Any) -> None:
+    phase, tunnel, gaps = state["phase"], state["tunnel_size"], state["cell_gaps"]
+    if state["escaped"] >= state["escapes_to_end"]:
+        raise ValueError(
+            f"the round is already over: {state['escaped']} of the hands are empty, "
+            f"and escapes_to_end is {state['escapes_to_end']}"
+        )
+    if state["hand_sizes"][state["to_move"]] == 0:
+        raise ValueError(f"to_move is seat {state['to_move']}, whose hand is empty")
+    drawn = int(phase in (OPTIONAL_DRAW, LAST_PASS_DRAW))
+    if gaps > drawn:
+        raise ValueError(
+            f"the cell has {state['cell'].sum()} cards, but cell_size is {state['cell_size']}"
+        )
+    if state["deck_size"] == 0 and gaps == drawn:
+        raise ValueError("the deck is empty, so daybreak has already ended the round")
+    if (
+        (phase == AFTER_SHOT and tunnel < 2)
+        or (phase in (DRAW, OPTIONAL_DRAW) and tunnel == 0)
+        or (phase in (PASS_DRAW, LAST_PASS_DRAW) and tunnel > 0)
+    ):
+        raise ValueError(f"a tunnel of {tunnel} cards is impossible in phase {PHASES[phase]!r}")
+
+
+def _integer(name: str, value: Any, low: int, high: int) -> int:
+    return check_integer(name, typed_number(value), low, high)
+
+
+def _list(name: str, value: Any, length: int | None = None) -> list[Any]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"{name} must be a list, not {brief(value)}")
+    if len(value) > LARGEST_PACK:
+        raise ValueError(f"{name} has {len(value)} entries; the limit is {LARGEST_PACK}")
+    if length is not None and len(value) != length:
+        raise ValueError(f"{name} must have one entry for each of {length} seats, not {len(value)}")
+    return list(value)
+
+
+def _cards(name: str, value: Any) -> list[int]:
+    return [
+        LEADER
+        if isinstance(card, str) and card.strip().upper() == "L"
+        else _integer(f'a card in {name}, if not "L",', card, 1, VALUES) - 1
+        for card in _list(name, value)
+    ]
+
+
+def _counts(name: str, value: Any) -> np.ndarray:
+    return np.bincount(np.array(_cards(name, value), int), minlength=CARDS)

@@ -1,0 +1,323 @@
+"""The rules of 1 A.M. Jailbreak. They exist here and nowhere else.
+
+A turn: an optional shot, then a play or a pass, then draws, then the refill. `apply` makes one
+decision and leaves the next one's legal actions in `state.legal`.
+"""
+
+from typing import Any
+
+from jailbreak_env.core.chance import derive, shuffle
+from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.core.legal import allow, forbid_all
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    DRAW_DECK,
+    GROUP_HIGH,
+    GROUP_LOW,
+    GROUP_SIZE,
+    PASS,
+    RUN,
+    RUNS_OF_LENGTH,
+    SHOOT,
+    STOP,
+    runs_within_reach,
+    set_of,
+)
+from jailbreak_env.one_am.state import (
+    AFTER_SHOT,
+    CARDS,
+    DRAW,
+    LARGEST_SET,
+    LAST_PASS_DRAW,
+    LEADER,
+    OPTIONAL_DRAW,
+    PASS_DRAW,
+    SEATS,
+    TURN,
+    VALUES,
+    in_pack,
+    next_player,
+)
+
+# Setting up
+
+
+@inline
+def start(state: Record, seed: Any) -> None:
+    state.round = 0
+    state.daybreaks = 0
+    for seat in range(SEATS):
+        state.escapes[seat] = 0
+    deal_round(state)
+    find_legal(state)
+
+
+@inline
+def deal_round(state: Record) -> None:
+    """The shuffle depends on the seed and the round alone, so moves never change a later deal."""
+    state.round += 1
+    state.shuffles += 1
+    size = 0
+    for card in range(CARDS):
+        for _ in range(in_pack(state, card)):
+            state.deck[size] = card
+            size += 1
+        state.cell[card] = 0
+        state.played[card] = 0
+        for seat in range(SEATS):
+            state.hands[seat, card] = 0
+            state.known[seat, card] = 0
+    shuffle(state.deck, size, derive(state.seed, state.round))
+
+    for seat in range(state.num_players):
+        state.hand_sizes[seat] = state.hand_size
+        for _ in range(state.hand_size):
+            size -= 1
+            state.hands[seat, state.deck[size]] += 1
+    state.deck_size = size
+    state.cell_gaps = state.cell_size
+    refill_cell(state)
+    clear_tunnel(state)
+    state.escaped = 0
+    state.to_move = opener(state)
+    state.phase = TURN
+
+
+@inline
+def opener(state: Record) -> int:
+    return (state.round - 1) % state.num_players
+
+
+# Legal actions
+
+
+@inline
+def find_legal(state: Record) -> None:
+    forbid_all(state)
+    if state.is_over:
+        return
+    if state.phase > AFTER_SHOT:
+        allow_draws(state)
+        return
+    allow_plays(state)
+    if state.tunnel_size > 0 or state.pass_on_empty_tunnel:
+        allow(state, PASS, 1)
+    if state.phase == TURN:
+        allow(state, SHOOT, tunnel_shots(state) & values_within_reach(state, 1))
+
+
+@inline
+def window(tunnel_size: int) -> tuple[int, int]:
+    """The fewest and the most cards that may be played on a tunnel."""
+    if tunnel_size == 0:
+        return 1, 3
+    return max(tunnel_size - 1, 1), min(tunnel_size + 1, LARGEST_SET)
+
+
+@inline
+def allow_plays(state: Record) -> None:
+    fewest, most = window(state.tunnel_size)
+    runs = 0
+    for size in range(fewest, most + 1):
+        allow(state, set_of(size), values_within_reach(state, size))
+        runs |= RUNS_OF_LENGTH[size]
+    runs &= runs_within_reach(values_held(state, 1), state.hands[state.to_move, LEADER])
+    allow(state, RUN, runs & runs_within_reach(values_in_play(state), 0))
+
+
+@inline
+def allow_draws(state: Record) -> None:
+    cards = 0
+    for card in range(CARDS):
+        cards |= (state.cell[card] > 0) << card
+    allow(state, DRAW_CELL, cards)
+    allow(state, DRAW_DECK, state.deck_size > 0)
+    allow(state, STOP, state.phase == OPTIONAL_DRAW)
+
+
+@inline
+def values_in_play(state: Record) -> int:
+    return (1 << state.highest_value) - 1
+
+
+@inline
+def values_held(state: Record, count: int) -> int:
+    """One bit for each value of which the mover holds `count` numbered cards."""
+    values = 0
+    for card in range(VALUES):
+        values |= (state.hands[state.to_move, card] >= count) << card
+    return values
+
+
+@inline
+def values_within_reach(state: Record, count: int) -> int:
+    """One bit for each value of which the mover can lay `count` cards, leaders included."""
+    return values_held(state, count - state.hands[state.to_move, LEADER]) & values_in_play(state)
+
+
+@inline
+def shots_at(size: int, low: int, high: int) -> int:
+    """One bit for each value that would extend a group."""
+    same = 1 << low
+    ends = (same >> 1 | 2 << high) & ((1 << VALUES) - 1)
+    if size == 1:
+        return same | ends
+    return same if low == high else ends
+
+
+@inline
+def tunnel_shots(state: Record) -> int:
+    if state.tunnel_size == 0:
+        return 0
+    return shots_at(state.tunnel_size, state.tunnel_low, state.tunnel_high) & values_in_play(state)
+
+
+# Moves
+
+
+@inline
+def apply(state: Record, action: int, placed: int) -> bool:
+    """Make a legal move, and return whether it ended the round.
+
+    Byte i of `placed` counts the leaders that the player chose to lay for card i. With none
+    placed, numbered cards are spent first and leaders fill what is missing.
+    """
+    round_over = False
+    if action == PASS:
+        clear_tunnel(state)
+        state.phase = PASS_DRAW
+    elif action < DRAW_DECK:
+        if action < PASS:
+            play(state, action, placed)
+        else:
+            shoot_ahead(state, action - SHOOT, placed)
+        if state.hand_sizes[state.to_move] == 0:
+            round_over = escape(state)
+    else:
+        if action != STOP:
+            draw(state, action)
+        if state.phase == DRAW:
+            state.phase = OPTIONAL_DRAW
+        elif state.phase == PASS_DRAW:
+            state.phase = LAST_PASS_DRAW
+        else:
+            round_over = finish_turn(state)
+    if round_over:
+        score_round(state)
+    find_legal(state)
+    return round_over
+
+
+@inline
+def play(state: Record, action: int, placed: int) -> None:
+    clear_tunnel(state)
+    state.tunnel_low, state.tunnel_high = GROUP_LOW[action], GROUP_HIGH[action]
+    each = GROUP_SIZE[action] if action < RUN else 1
+    for card in range(GROUP_LOW[action], GROUP_HIGH[action] + 1):
+        lay(state, card, each, placed)
+    state.phase = DRAW
+
+
+@inline
+def shoot_ahead(state: Record, card: int, placed: int) -> None:
+    lay(state, card, 1, placed)
+    state.tunnel_low = min(state.tunnel_low, card)
+    state.tunnel_high = max(state.tunnel_high, card)
+    state.phase = AFTER_SHOT
+
+
+@inline
+def lay(state: Record, card: int, count: int, placed: int) -> None:
+    """Move `count` cards that stand for `card` from the mover's hand into the tunnel."""
+    numbered = min(state.hands[state.to_move, card], count - ((placed >> 8 * card) & 0xFF))
+    spend(state, card, numbered)
+    spend(state, LEADER, count - numbered)
+    state.tunnel_leaders[card] += count - numbered
+    state.tunnel_size += count
+
+
+@inline
+def spend(state: Record, card: int, count: int) -> None:
+    seat = state.to_move
+    state.hands[seat, card] -= count
+    state.hand_sizes[seat] -= count
+    state.played[card] += count
+    # Onlookers must assume that these were the very cards that they saw taken from the cell.
+    state.known[seat, card] = max(state.known[seat, card] - count, 0)
+
+
+@inline
+def clear_tunnel(state: Record) -> None:
+    state.tunnel_size = state.tunnel_low = state.tunnel_high = 0
+    for card in range(VALUES):
+        state.tunnel_leaders[card] = 0
+
+
+@inline
+def draw(state: Record, action: int) -> None:
+    seat = state.to_move
+    if action == DRAW_DECK:
+        state.hands[seat, take_top_card(state)] += 1
+    else:
+        card = action - DRAW_CELL
+        state.cell[card] -= 1
+        state.cell_gaps += 1
+        state.hands[seat, card] += 1
+        state.known[seat, card] += 1
+    state.hand_sizes[seat] += 1
+
+
+@inline
+def take_top_card(state: Record) -> int:
+    state.deck_size -= 1
+    return state.deck[state.deck_size]
+
+
+@inline
+def refill_cell(state: Record) -> None:
+    while state.cell_gaps > 0 and state.deck_size > 0:
+        state.cell[take_top_card(state)] += 1
+        state.cell_gaps -= 1
+
+
+# The end of a turn, a round and the game
+
+
+@inline
+def escape(state: Record) -> bool:
+    """The mover is out, with no draw. Return whether that ends the round."""
+    state.escaped += 1
+    state.escapes[state.to_move] += 1
+    if state.escaped >= state.escapes_to_end:
+        return True
+    hand_over(state)
+    return False
+
+
+@inline
+def finish_turn(state: Record) -> bool:
+    """Refill the cell. Return whether daybreak has come."""
+    refill_cell(state)
+    if state.deck_size == 0:
+        state.daybreaks += 1
+        return True
+    hand_over(state)
+    return False
+
+
+@inline
+def hand_over(state: Record) -> None:
+    state.to_move = next_player(state, state.to_move)
+    state.phase = TURN
+
+
+@inline
+def score_round(state: Record) -> None:
+    for seat in range(state.num_players):
+        state.points[seat] = state.hand_sizes[seat]
+        state.scores[seat] += state.hand_sizes[seat]
+    if state.round == state.rounds:
+        state.is_over = True
+        state.phase = TURN
+    else:
+        deal_round(state)

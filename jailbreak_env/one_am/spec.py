@@ -1,0 +1,63 @@
+"""1 A.M. Jailbreak, as the shared code sees it."""
+
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.core import hooks
+from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.one_am import actions, baselines, encoding, hidden, moves, position, rules
+from jailbreak_env.one_am.game import Game, View
+from jailbreak_env.one_am.options import TABLE_SIZES, check_options
+from jailbreak_env.one_am.state import STATE, blank_state
+from jailbreak_env.one_am.text import text
+
+POINT_VALUE = -1 / 12
+
+
+def most_to_lose(state: Any) -> float:
+    """In each round that is left, a hand could at worst hold the whole pack."""
+    pack = int(state["copies"]) * int(state["highest_value"]) + int(state["leaders"])
+    return -POINT_VALUE * pack * (int(state["rounds"]) - int(state["round"]) + 1)
+
+
+def tallies(states: np.ndarray) -> dict[str, np.ndarray]:
+    escapes = states["escapes"][:, : states["num_players"][0]]
+    return {"escape_rate": escapes / states["rounds"][:, None]}
+
+
+hooks.register(
+    STATE,
+    start=rules.start,
+    apply=rules.apply,
+    observe=encoding.observe,
+    reveal=encoding.reveal,
+    hide=hidden.hide,
+    sample=hidden.sample,
+    baseline=baselines.baseline,
+)
+
+SPEC = GameSpec(
+    name="one_am",
+    title="1 A.M. Jailbreak",
+    env_id="jailbreak_env/Jailbreak-v0",
+    game_type=Game,
+    view_type=View,
+    action_names=actions.NAMES,
+    observation=encoding.OBSERVATION,
+    hidden=encoding.HIDDEN,
+    point_value=POINT_VALUE,
+    baselines=baselines.BASELINES,
+    yardstick="greedy",
+    table_sizes=TABLE_SIZES,
+    presets={},
+    check_options=check_options,
+    blank_state=blank_state,
+    read_position=position.read_position,
+    write_position=position.write_position,
+    parse_move=moves.parse_move,
+    why_illegal=moves.why_illegal,
+    text=text,
+    most_to_lose=most_to_lose,
+    tallies=tallies,
+)
