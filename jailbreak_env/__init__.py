@@ -1,2 +1,28 @@
+"""1 A.M. Jailbreak as a reinforcement-learning environment."""
+
+from types import MappingProxyType as _ReadOnly
+
+from jailbreak_env.adapters.aec import env
 from jailbreak_env.adapters.batch import Batch
+from jailbreak_env.adapters.registration import register as _register
+from jailbreak_env.core.errors import IllegalActionError
+from jailbreak_env.core.policy import Policy
+from jailbreak_env.one_am.actions import action_id, action_name
 from jailbreak_env.one_am.game import Game, View
+from jailbreak_env.one_am.spec import SPEC as _SPEC
+
+OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
+
+__all__ = [
+    "OBSERVATION_SLICES",
+    "Batch",
+    "Game",
+    "IllegalActionError",
+    "Policy",
+    "View",
+    "action_id",
+    "action_name",
+    "env",
+]
+
+_register(_SPEC.env_id, _SPEC.name)

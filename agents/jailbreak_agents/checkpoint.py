@@ -54,7 +54,9 @@ class Checkpoint:
             write_atomically(partial / WEIGHTS, weights)
             write_atomically(partial / DESCRIPTION, json.dumps(description, indent=1) + "\n")
             if optimizer is not None:
-                write_atomically(partial / OPTIMIZER, safetensors.numpy.save(_contiguous(optimizer)))
+                write_atomically(
+                    partial / OPTIMIZER, safetensors.numpy.save(_contiguous(optimizer))
+                )
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)

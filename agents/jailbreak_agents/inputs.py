@@ -68,7 +68,9 @@ _AIDS = {
 def aids_for(spec: GameSpec, move_features: bool, mirror: bool) -> Aids:
     """Those of the wanted aids that the game has."""
     offered = _AIDS.get(spec.name, Aids())
-    return Aids(offered.move_features if move_features else None, offered.mirror if mirror else None)
+    return Aids(
+        offered.move_features if move_features else None, offered.mirror if mirror else None
+    )
 
 
 def list_moves(masks: np.ndarray) -> Moves:

@@ -1,0 +1,1 @@
+"""Measuring policies: the arena, the benchmark, studies, and the `jailbreak` command."""

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.core import loops
+from jailbreak_env.core.chance import NEXT_GAME, derive_seeds
 from jailbreak_env.core.errors import ResetNeededError, check_flag, check_integer, check_seed
 from jailbreak_env.core.rewards import Payoff
 from jailbreak_env.core.spec import MAIN_GAME, find_spec
 from jailbreak_env.core.tables import Tables, check_actions, consecutive_seeds
-from jailbreak_env.core.chance import NEXT_GAME, derive_seeds
 from jailbreak_env.core.view import whole_table
 
 
@@ -82,7 +82,9 @@ class Batch:
         if seed is None and self._step is not None:
             seeds = derive_seeds(tables.states["seed"], NEXT_GAME)
         else:
-            seeds = consecutive_seeds(self._seed if seed is None else check_seed(seed), self.num_envs)
+            seeds = consecutive_seeds(
+                self._seed if seed is None else check_seed(seed), self.num_envs
+            )
         tables.start(tables.rows, seeds)
         step = self._blank_step()
         records = self._spec.observation.records(step.observation)

@@ -97,8 +97,7 @@ class Solo:
 
     def step(self, actions: Any) -> np.ndarray:
         """Move the learners of the unfinished games, then their opponents. Returns the rewards."""
-        if not self.started:
-            raise ResetNeededError("call reset() before step()")
+        self.check_started()
         tables = self.tables
         rows = np.flatnonzero(~self.ended)
         actions = check_actions(actions, len(self.seats))[rows]
@@ -111,6 +110,10 @@ class Solo:
         rewards = tables.rewards[tables.rows, self.seats]
         tables.rewards[:] = 0
         return rewards
+
+    def check_started(self) -> None:
+        if not self.started:
+            raise ResetNeededError("no game is in progress: call reset()")
 
     @property
     def ended(self) -> np.ndarray:

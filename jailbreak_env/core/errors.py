@@ -18,7 +18,7 @@ class ResetNeededError(IllegalActionError, ResetNeeded):
     """A step before the first reset, or after the end."""
 
 
-class MissingExtraError(ImportError):
+class MissingExtraError(ModuleNotFoundError):
     """An optional dependency is not installed."""
 
 
@@ -55,7 +55,9 @@ def check_flag(name: str, value: Any) -> bool:
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> Any:
     if not isinstance(value, str | None) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {brief(value)}")
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, not {brief(value)}"
+        )
     return value
 
 

@@ -1,9 +1,9 @@
 """The 176 actions: their ids, their names, and the group that each play lays down.
 
-    0-127    a set: (size - 1) * 8 + (value - 1)      165      draw from the deck
-    128-155  a run: by length, then lowest value      166-174  draw a value or a leader from the cell
-    156      pass                                     175      decline the second draw
-    157-164  shoot ahead with a value
+0-127    a set: (size - 1) * 8 + (value - 1)      165      draw from the deck
+128-155  a run: by length, then lowest value      166-174  draw a value or a leader from the cell
+156      pass                                     175      decline the second draw
+157-164  shoot ahead with a value
 """
 
 import re

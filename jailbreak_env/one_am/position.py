@@ -55,7 +55,9 @@ def write_position(state: Any) -> dict[str, Any]:
 
 def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
     if not isinstance(position, Mapping):
-        raise ValueError(f"a position is a mapping with hands, cell and deck, not {brief(position)}")
+        raise ValueError(
+            f"a position is a mapping with hands, cell and deck, not {brief(position)}"
+        )
     check_names("position key", position, KEYS)
     for key in REQUIRED:
         if key not in position:

@@ -53,7 +53,9 @@ MOVE = Layout(
 
 
 @kernel
-def describe_moves(seen: np.ndarray, rows: np.ndarray, actions: np.ndarray, out: np.ndarray) -> None:
+def describe_moves(
+    seen: np.ndarray, rows: np.ndarray, actions: np.ndarray, out: np.ndarray
+) -> None:
     """Fill a zeroed MOVE record for each action, from the OBSERVATION record of its row."""
     hand = np.empty(CARDS, np.int64)
     known = np.empty(CARDS, np.int64)

@@ -61,7 +61,9 @@ class Model(nn.Module):
 
 def log_softmax(logits: Tensor, rows: Tensor, decisions: int) -> Tensor:
     """Normalise the logits of each decision's moves."""
-    top = logits.new_zeros(decisions).scatter_reduce(0, rows, logits.detach(), "amax", include_self=False)
+    top = logits.new_zeros(decisions).scatter_reduce(
+        0, rows, logits.detach(), "amax", include_self=False
+    )
     logits = logits - top.index_select(0, rows)
     totals = logits.new_zeros(decisions).index_add(0, rows, logits.exp())
     return logits - totals.log().index_select(0, rows)

@@ -71,7 +71,9 @@ def selfplay(folder: Path, given: Mapping[str, Any], resume: bool, quiet: bool =
                 return steps >= settings.steps
 
             began, progress = time.perf_counter(), steps / settings.steps
-            rate = np.interp(progress, (0, 1), (settings.learning_rate, settings.final_learning_rate))
+            rate = np.interp(
+                progress, (0, 1), (settings.learning_rate, settings.final_learning_rate)
+            )
             entropy = np.interp(progress, (0, 1), (settings.entropy, settings.final_entropy))
             optimizer.param_groups[0]["lr"] = float(rate)
 
@@ -107,7 +109,10 @@ def collect(
         if mirror:
             flips = mirror.flips(observations)
             observations = reorder(observations, flips, mirror.observation)
-            masks, hands = reorder(masks, flips, mirror.actions), reorder(hands, flips, mirror.hands)
+            masks, hands = (
+                reorder(masks, flips, mirror.actions),
+                reorder(hands, flips, mirror.hands),
+            )
         moves = list_moves(masks)
         logits, values = model(observations, hands, moves)
         log_probs = log_softmax(logits, model.tensor(moves.rows), len(masks)).cpu().numpy()
@@ -152,7 +157,12 @@ def ppo_loss(
     entropy = -(log_probs.exp() * log_probs).sum() / len(advantages)
     loss = policy_loss + VALUE_WEIGHT * value_loss - float(entropy_weight) * entropy
     divergence = (ratio - 1 - ratio.log()).mean()
-    terms = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "kl": divergence}
+    terms = {
+        "policy_loss": policy_loss,
+        "value_loss": value_loss,
+        "entropy": entropy,
+        "kl": divergence,
+    }
     return loss, {f"train/{name}": term.item() for name, term in terms.items()}
 
 

@@ -156,5 +156,7 @@ def _check(field: dataclasses.Field[Any], value: Any) -> Any:
             raise ValueError(f"{name} must be a number from {low} to {high}, not {brief(value)}")
         return number
     if not isinstance(value, kind):
-        raise ValueError(f"{name} must be {'text' if kind is str else 'a table'}, not {brief(value)}")
+        raise ValueError(
+            f"{name} must be {'text' if kind is str else 'a table'}, not {brief(value)}"
+        )
     return {key: typed_number(item) for key, item in value.items()} if kind is dict else value

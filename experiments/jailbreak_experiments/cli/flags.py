@@ -1,0 +1,29 @@
+"""Flags that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+from jailbreak_env.core.errors import brief, check_choice
+from jailbreak_env.core.files import typed_number
+from jailbreak_env.core.spec import GAMES, find_spec
+
+Game = Annotated[str, typer.Option("--game", help=f"The game: {' or '.join(GAMES)}.")]
+Options = Annotated[
+    list[str] | None,
+    typer.Option("--option", "-o", metavar="NAME=VALUE", help="A rule option; may be repeated."),
+]
+Preset = Annotated[str | None, typer.Option("--preset", help="A named set of rule options.")]
+
+
+def rule_options(game: str, preset: str | None, options: list[str] | None) -> dict[str, Any]:
+    """The options that `--preset` and `--option` give. A preset may include `num_players`."""
+    presets = find_spec(game).presets
+    chosen = {} if preset is None else dict(presets[check_choice("preset", preset, presets)])
+    for option in options or []:
+        name, equals, value = (part.strip() for part in option.partition("="))
+        if not equals:
+            raise ValueError(f"--option takes NAME=VALUE, such as rounds=1, not {brief(option)}")
+        flags = {"true": True, "false": False}
+        chosen[name.replace("-", "_")] = flags.get(value.lower(), typed_number(value))
+    return chosen
