@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from jailbreak_agents.checkpoint import load_checkpoint
+from jailbreak_agents.one_am.heuristic import Heuristic
+from jailbreak_agents.one_am.search import Search
 from jailbreak_env.core.errors import brief, check_seed, require_extra
 from jailbreak_env.core.policy import Baseline, Policy, as_policy
 from jailbreak_env.core.spec import GAMES, find_spec
@@ -17,7 +19,10 @@ from jailbreak_env.core.spec import GAMES, find_spec
 SHIPPED = Path(__file__).parent / "weights"
 
 # Released names are frozen: a better policy gets the next version, and the bare name stays on v0.
-LADDER: dict[str, Callable[[int], Policy]] = {}
+LADDER: dict[str, Callable[[int], Policy]] = {
+    "heuristic-v0": Heuristic,
+    "search-v0": Search,
+}
 
 
 def names() -> list[str]:

@@ -148,5 +148,8 @@ class Solo:
     def _play_opponents(self) -> None:
         # If an opponent fails, games are left on its turn, and only a reset makes them usable.
         self.started = False
-        self.tables.play(self._policies, self._seatings[self.seats])
+        self.tables.play(self._policies, self._seating())
         self.started = True
+
+    def _seating(self) -> np.ndarray:
+        return self._seatings[self.seats]

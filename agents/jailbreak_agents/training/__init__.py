@@ -1,1 +1,1 @@
-"""The trainers. Everything here needs the `train` extra, except `settings`."""
+"""The trainers. All but `settings` and `evaluation` need the `train` extra."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from jailbreak_agents.checkpoint import Tensors, load_checkpoint
 from jailbreak_agents.inputs import list_moves, pick_moves, reorder
@@ -20,7 +19,13 @@ from jailbreak_agents.training.model import Model, log_softmax
 from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.run import Run, settle, stop_requests
 from jailbreak_agents.training.settings import SelfPlaySettings
-from jailbreak_agents.training.tensors import moments_of, set_moments, set_weights, weights_of
+from jailbreak_agents.training.tensors import (
+    cpu_threads,
+    moments_of,
+    set_moments,
+    set_weights,
+    weights_of,
+)
 from jailbreak_env.core.chance import derive_seed
 from jailbreak_env.core.policy import as_policy
 
@@ -46,8 +51,7 @@ def selfplay(folder: Path, given: Mapping[str, Any], resume: bool, quiet: bool =
         stop = stack.enter_context(stop_requests())
         ranks = stack.enter_context(Ranks(str(given.get("device", "cpu"))))
         settings, warm = ranks.from_first(lambda: _settle(folder, given, resume))
-        torch.set_num_threads(settings.threads)
-        stack.enter_context(threadpool_limits(settings.threads, "blas"))
+        stack.enter_context(cpu_threads(settings.threads))
 
         torch.manual_seed(settings.seed)
         model = Model(settings).to(ranks.device)

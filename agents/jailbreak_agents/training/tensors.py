@@ -1,6 +1,10 @@
-"""Torch's state as plain arrays, so that a run resumes without unpickling anything."""
+"""Where torch runs, and its state as plain arrays, so that a run resumes with no unpickling."""
+
+import contextlib
+from collections.abc import Iterator
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from jailbreak_agents.checkpoint import Tensors
 
@@ -13,6 +17,17 @@ def find_device(name: str) -> torch.device:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"device {name!r} is not available: {reason}") from None
     return device
+
+
+@contextlib.contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def weights_of(module: torch.nn.Module) -> Tensors:

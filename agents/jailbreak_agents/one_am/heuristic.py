@@ -1,0 +1,115 @@
+"""`heuristic`: weigh the hand that each move leaves, and the tunnel that it leaves behind."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jailbreak_agents.one_am.hands import fewest_groups, largest_group, remove
+from jailbreak_agents.one_am.policy import OneAmPolicy
+from jailbreak_env.core.compile import Record, inline, kernel
+from jailbreak_env.core.legal import count_legal, nth_legal
+from jailbreak_env.core.view import Views
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    DRAW_DECK,
+    GROUP_HIGH,
+    GROUP_LOW,
+    GROUP_SIZE,
+    PASS,
+    RUN,
+    SHOOT,
+    STOP,
+)
+from jailbreak_env.one_am.rules import window
+from jailbreak_env.one_am.state import CARDS, LEADER, OPTIONAL_DRAW, next_player
+
+
+class Weights(NamedTuple):
+    """Prices in cards, fitted by play against greedy and against itself."""
+
+    group: float = 1.0  # each play that it would take to shed the hand
+    leader: float = 1.5  # a leader kept
+    reach: float = 0.4  # each card of the largest group kept
+    last_group: float = 1.5  # a hand that one play would shed
+    passing: float = 2.0
+    shot: float = 2.0  # a shot costs no turn, so it beats a play of the same worth
+    stuck: float = 4.0  # a shot that makes the tunnel too long to answer
+    pressure: float = 0.1  # each card left in the tunnel for the next player
+    opening: float = 1.0  # a tunnel that could take the next player's whole hand
+    deck: float = 0.5  # an unseen card
+    second_draw: float = 0.0
+    last_turn: float = 0.2  # what plans are still worth once daybreak is near
+
+
+WEIGHTS = Weights()
+
+
+class Heuristic(OneAmPolicy):
+    def _choose(self, views: Views) -> np.ndarray:
+        return _choose_each(views._states, WEIGHTS)
+
+
+@kernel
+def _choose_each(states: np.ndarray, weights: Weights) -> np.ndarray:
+    actions, hand = np.empty(len(states), np.int64), np.empty(CARDS, np.int64)
+    for i in range(len(states)):
+        actions[i] = choose(states[i], hand, weights)
+    return actions
+
+
+@inline
+def choose(state: Record, hand: Any, weights: Weights) -> int:
+    """The mover's cheapest action. Reads no hidden card; `hand` is scratch space."""
+    best, lowest = -1, np.inf
+    for index in range(count_legal(state)):
+        action = nth_legal(state, index)
+        for card in range(CARDS):
+            hand[card] = state.hands[state.to_move, card]
+        cost = make_move(state, action, hand, weights) + burden(state, hand, weights)
+        if cost < lowest:
+            best, lowest = action, cost
+    return best
+
+
+@inline
+def make_move(state: Record, action: int, hand: Any, weights: Weights) -> float:
+    """Change `hand` as the action would, and return what else the action costs."""
+    if action < PASS:
+        size = GROUP_SIZE[action]
+        for card in range(GROUP_LOW[action], GROUP_HIGH[action] + 1):
+            remove(hand, card, size if action < RUN else 1)
+        fewest, most = window(size)
+        theirs = state.hand_sizes[next_player(state, state.to_move)]
+        return weights.opening * (fewest <= theirs <= most + 1) - weights.pressure * size
+    if action == PASS:
+        return weights.passing
+    if action < DRAW_DECK:
+        could_answer = largest_group(hand) >= state.tunnel_size - 1
+        remove(hand, action - SHOOT, 1)
+        stuck = could_answer and largest_group(hand) < state.tunnel_size
+        return weights.stuck * stuck - weights.shot - state.tunnel_size
+    if action == STOP:
+        return 0.0
+    cost = weights.second_draw * (state.phase == OPTIONAL_DRAW)
+    if action == DRAW_DECK:
+        return cost + 1 + weights.deck
+    hand[action - DRAW_CELL] += 1
+    return cost
+
+
+@inline
+def burden(state: Record, hand: Any, weights: Weights) -> float:
+    """A hand's cards, and how badly they fall into groups."""
+    size = 0
+    for card in range(CARDS):
+        size += hand[card]
+    if size == 0:
+        return -100.0
+    largest = largest_group(hand)
+    plans = (
+        weights.group * fewest_groups(hand)
+        - weights.leader * hand[LEADER]
+        - weights.reach * largest
+        - weights.last_group * (largest >= size)
+    )
+    return size + plans * (weights.last_turn if state.deck_size <= state.num_players else 1)

@@ -1,0 +1,24 @@
+"""The base of the policies whose kernels read this game's state, and so can play no other."""
+
+import numpy as np
+
+from jailbreak_env.core.policy import BatchPolicy
+from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.core.view import Views
+from jailbreak_env.one_am.spec import SPEC
+
+
+class OneAmPolicy(BatchPolicy):
+    def check_game(self, spec: GameSpec) -> None:
+        if spec is not SPEC:
+            raise ValueError(
+                f"{type(self).__name__.lower()} plays {SPEC.title}, not {spec.title}, "
+                f"whose baselines are {', '.join(spec.baselines)}"
+            )
+
+    def act_batch(self, views: Views) -> np.ndarray:
+        self.check_game(views._spec)
+        return self._choose(views)
+
+    def _choose(self, views: Views) -> np.ndarray:
+        raise NotImplementedError

@@ -1,0 +1,90 @@
+"""A native Stable-Baselines3 VecEnv."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
+
+from jailbreak_env.adapters.solo import Solo
+from jailbreak_env.core.errors import check_seed
+
+
+class JailbreakVecEnv(VecEnv):
+    """Many learners and their opponents, stepped in one call. A game that ends restarts at once.
+
+    Takes `opponents`, `seat`, `reward`, `on_illegal`, `game` and the rule options. The info of a
+    game that ended has `terminal_observation`, `episode`, `seat`, `score` and `illegal_action`.
+    """
+
+    render_mode = None
+    _engine = Solo
+
+    def __init__(self, num_envs: int, *, seed: int | None = None, **options: Any) -> None:
+        self._solo = self._engine(num_envs, **options)
+        spec = self._solo.spec
+        super().__init__(num_envs, spec.observation_space(), spaces.Discrete(spec.num_actions))
+        self._next_seed = None if seed is None else check_seed(seed)
+        self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
+
+    def seed(self, seed: int | None = None) -> list[int]:
+        """At the next reset, game `i` is dealt from `seed + i`."""
+        self._next_seed = check_seed(seed)
+        return [self._next_seed + index for index in range(self.num_envs)]
+
+    def reset(self) -> np.ndarray:
+        if any(self._options):
+            self._reset_options()
+            raise ValueError("JailbreakVecEnv takes no reset options")
+        self._solo.reset(self._next_seed)
+        self._next_seed = None
+        self._returns[:] = self._lengths[:] = 0
+        observations, self._masks = self._solo.observe()
+        return observations
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        solo = self._solo
+        rewards = solo.step(self._actions)
+        self._returns += rewards
+        self._lengths += 1
+        ended = solo.ended
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        if ended.any():
+            rows = np.flatnonzero(ended)
+            facts = {**solo.facts(), "TimeLimit.truncated": solo.truncated}
+            for row, observation in zip(rows.tolist(), solo.observe(rows)[0], strict=True):
+                infos[row] = {name: values.item(row) for name, values in facts.items()}
+                infos[row]["terminal_observation"] = observation
+                infos[row]["episode"] = {"r": self._returns.item(row), "l": self._lengths.item(row)}
+            self._returns[rows] = self._lengths[rows] = 0
+            solo.restart(rows)
+        observations, self._masks = solo.observe()
+        return observations, rewards.astype(np.float32), ended, infos
+
+    def action_masks(self) -> np.ndarray:
+        self._solo.check_started()
+        return self._masks.astype(bool)
+
+    def env_method(
+        self, method_name: str, *_args: Any, indices: VecEnvIndices = None, **_kwargs: Any
+    ) -> list[Any]:
+        if method_name != "action_masks":
+            raise AttributeError(f"the games have no method {method_name!r}, only 'action_masks'")
+        masks = self.action_masks()
+        return list(masks if indices is None else masks[list(self._get_indices(indices))])
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise AttributeError(f"the games share one engine, so {attr_name!r} cannot be set on them")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def close(self) -> None:
+        pass
