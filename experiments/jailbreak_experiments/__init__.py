@@ -1,1 +1,24 @@
 """Measuring policies: the arena, the benchmark, studies, and the `jailbreak` command."""
+
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from jailbreak_experiments.tournament.faults import PolicyError
+    from jailbreak_experiments.tournament.result import ArenaResult
+    from jailbreak_experiments.tournament.run import arena
+
+__all__ = ["ArenaResult", "PolicyError", "arena"]
+
+# Imported on first use, so that `jailbreak --help` does not wait for SciPy.
+_HOMES = {"ArenaResult": "result", "PolicyError": "faults", "arena": "run"}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_importlib.import_module(f"{__name__}.tournament.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

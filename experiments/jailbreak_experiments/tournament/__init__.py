@@ -1,0 +1,1 @@
+"""The arena. A run flows one way: entrants, plan, chunks, summary, result."""

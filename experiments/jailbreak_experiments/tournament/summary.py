@@ -1,0 +1,135 @@
+"""From games to figures: results, paired comparisons, cross-play and ratings."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jailbreak_experiments.intervals import mean_of, share_of
+from jailbreak_experiments.tournament.games import Games
+from jailbreak_experiments.tournament.plan import find_anchor
+
+Row = dict[str, Any]
+SECTIONS = ("results", "comparisons", "cross_play", "ratings", "timing")
+
+
+def summarise(games: Games) -> dict[str, list[Row]]:
+    """Each section's rows, by table size and then in the order of the entrants."""
+    sizes = [_TableSize(games, players) for players in games.plan.table_sizes]
+    return {name: [row for size in sizes for row in getattr(size, name)()] for name in SECTIONS}
+
+
+class _TableSize:
+    """The matches with one number of players."""
+
+    def __init__(self, games: Games, players: int) -> None:
+        self.games, self.plan, self.players = games, games.plan, players
+        self.lineups = {
+            index: match.lineup
+            for index, match in enumerate(games.plan.matches)
+            if match.players == players
+        }
+        # The match in which the first entrant sits alone among copies of the second.
+        self.alone = {lineup[:2]: index for index, lineup in self.lineups.items()}
+        if players == 2:
+            self.alone |= {pair[::-1]: index for pair, index in self.alone.items()}
+
+    def results(self) -> Iterator[Row]:
+        for entrant in range(self.plan.listed):
+            matches = self._matches_of(entrant)
+            wins = self.games.by_seat("win_share", entrant, matches)
+            points = self.games.by_seat("mean_points", entrant, matches)
+            row = self._label(entrant)
+            row |= share_of(wins.mean(axis=1), 0, self._most(entrant, matches)).under("win_share")
+            row["fair_share"] = 1 / self.players
+            row |= mean_of(points.mean(axis=1)).under("mean_points")
+            row |= mean_of(self.games.by_deal("margin", entrant, matches)).under("margin")
+            for name in self.games.tallies:
+                row |= share_of(self.games.by_deal(name, entrant, matches)).under(name)
+            row["games"] = self.plan.deals * self.players * len(matches)
+            row["truncated_games"] = sum(
+                int(self.games.matches[match]["truncated"].sum()) for match in matches
+            )
+            row["by_seat"] = [
+                {
+                    "seat": seat,
+                    **share_of(wins[:, seat]).under("win_share"),
+                    **mean_of(points[:, seat]).under("mean_points"),
+                }
+                for seat in range(self.players)
+            ]
+            yield row
+
+    def comparisons(self) -> Iterator[Row]:
+        """The first policy's figure minus the second's, deal by deal, in the same company."""
+        listed = range(self.plan.listed)
+        for one, other in itertools.combinations(listed, 2):
+            field: list[int] = []
+            ours = theirs = list(self.lineups)
+            if self.plan.design in ("pairings", "field"):
+                field = [k for k in listed if {(one, k), (other, k)} <= self.alone.keys()]
+                if not field:
+                    continue
+                ours, theirs = ([self.alone[who, k] for k in field] for who in (one, other))
+            wins, margins = (
+                self.games.by_deal(name, one, ours) - self.games.by_deal(name, other, theirs)
+                for name in ("win_share", "margin")
+            )
+            if not field:
+                # At one table, each margin already counts the other's points.
+                margins *= (self.players - 1) / self.players
+            gain = share_of(wins, -self._most(other, theirs), self._most(one, ours))
+            low, high = gain.interval or (0, 0)
+            yield {
+                **self._label(one, other),
+                "field": field,
+                **gain.under("win_share_gain"),
+                **mean_of(margins).under("margin_gain"),
+                "verdict": "better" if low > 0 else "worse" if high < 0 else "undecided",
+            }
+
+    def cross_play(self) -> Iterator[Row]:
+        if self.plan.design != "pairings":
+            return
+        for (one, other), match in sorted(self.alone.items()):
+            yield {
+                **self._label(one, other),
+                **share_of(self.games.by_deal("win_share", one, [match])).under("win_share"),
+                **mean_of(self.games.by_deal("margin", one, [match])).under("margin"),
+            }
+
+    def ratings(self) -> Iterator[Row]:
+        anchor = find_anchor(self.plan.spec, self.plan.entrants)
+        if self.plan.design != "pairings" or anchor is None:
+            return
+        from jailbreak_experiments.tournament.ratings import Pairing, rate  # choix loads slowly
+
+        pairings = [
+            Pairing(lineup[0], lineup[1], self.games.by_deal("win_share", lineup[0], [match]))
+            for match, lineup in self.lineups.items()
+        ]
+        for entrant, rating in enumerate(rate(pairings, self.players, anchor)):
+            yield {**self._label(entrant), **rating.under("rating"), "anchor": entrant == anchor}
+
+    def timing(self) -> Iterator[Row]:
+        for entrant in range(self.plan.listed):
+            seconds, decisions = self.games.clocks[self.players][entrant].tolist()
+            each = seconds / decisions if decisions else None
+            yield {**self._label(entrant), "seconds_per_decision": each}
+
+    def _matches_of(self, entrant: int) -> list[int]:
+        """The matches that count toward an entrant's row."""
+        if self.plan.design == "pairings":
+            return [self.alone[entrant, k] for k in range(self.plan.listed) if k != entrant]
+        return [match for match, lineup in self.lineups.items() if entrant in lineup]
+
+    def _most(self, entrant: int, matches: Sequence[int]) -> float:
+        """The highest win share per seat that is possible: copies have to divide one win."""
+        return float(np.mean([1 / self.lineups[match].count(entrant) for match in matches]))
+
+    def _label(self, entrant: int, other: int | None = None) -> Row:
+        row = {"policy": self.plan.entrants[entrant].name, "entrant": entrant}
+        if other is not None:
+            row |= {"other_policy": self.plan.entrants[other].name, "other_entrant": other}
+        return {**row, "players": self.players}
