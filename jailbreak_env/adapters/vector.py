@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.errors import brief, check_choice, check_names, check_seed
+from jailbreak_env.core.errors import brief, check_choice, check_seed
 
 _MODES = {
     spelling: mode
@@ -50,7 +50,8 @@ class SoloVectorEnv(VectorEnv):
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Game `i` is dealt from `seed + i`, or from `seed[i]` if it is a list."""
-        check_names("reset option", options or {}, ["options"])
+        if options not in (None, {}):
+            raise ValueError(f"a vector environment takes no reset options, not {brief(options)}")
         if isinstance(seed, list | tuple):
             if len(seed) != self.num_envs:
                 raise ValueError(f"seed must list {self.num_envs} seeds, not {brief(seed)}")

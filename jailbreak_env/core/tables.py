@@ -25,10 +25,13 @@ def consecutive_seeds(first: int, count: int) -> np.ndarray:
 def check_actions(actions: Any, count: int) -> np.ndarray:
     """`count` action ids as a fresh int64 array, whatever their range."""
     if isinstance(actions, list | tuple):
-        # NumPy would quietly turn a bool among integers into 0 or 1.
-        for index, action in enumerate(actions):
-            if type(action) is not int and as_integer(action) is None:
-                raise IllegalActionError(f"game {index}: {brief(action)} is not an integer id")
+        # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.
+        numbers = [action if type(action) is int else as_integer(action) for action in actions]
+        for index, number in enumerate(numbers):
+            if number is None or not -(2**63) <= number < 2**63:
+                why = "not an integer id" if number is None else "out of range"
+                raise IllegalActionError(f"game {index}: {brief(actions[index])} is {why}")
+        actions = np.array(numbers, np.int64)
     array = np.asarray(actions)
     if array.dtype.kind not in "iu":
         raise IllegalActionError(f"actions must be integer ids, not of dtype {array.dtype}")

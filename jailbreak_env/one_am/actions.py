@@ -88,6 +88,12 @@ def parse_name(name: Any) -> tuple[int, list[int]]:
     if not isinstance(name, str) or len(name) > LONGEST_NAME:
         raise ValueError(f"a move is text of at most {LONGEST_NAME} characters, not {brief(name)}")
     text = re.sub(r"[\s,]", "", name.lower())
+    # Without its spaces, "play L 4" would pass for the single card of "play L4".
+    if text.startswith(("play", "shoot")) and re.search(r"l(?![1-8a-z])", name.lower()):
+        raise ValueError(
+            f"{brief(name)} is not a move: join each leader to the value that it stands for, "
+            "as in 'play 3 L4 5'"
+        )
     if cards := re.fullmatch(r"(play|shoot)((?:l?[1-8])+)", text):
         values = sorted(re.findall(r"[1-8]", cards[2]))
         placed = [int(value) for value in re.findall(r"l([1-8])", cards[2])]

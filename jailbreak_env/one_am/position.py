@@ -73,6 +73,11 @@ def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, 
     _read_progress(states[0], position)
     _read_cards(states[0], position)
     _read_tunnel(states[0], position)
+    if states[0]["escaped"] > options["escapes_to_end"]:
+        raise ValueError(
+            f"{states[0]['escaped']} of the hands are empty, "
+            f"but escapes_to_end is {options['escapes_to_end']}"
+        )
     if not states[0]["is_over"]:
         _check_playable(states[0])
     _find_legal(states)

@@ -6,7 +6,7 @@ from typing import Any
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, SHOOT, STOP
 from jailbreak_env.one_am.cards import face, faces, tunnel_cards
 from jailbreak_env.one_am.moves import values_laid
-from jailbreak_env.one_am.state import LEADER
+from jailbreak_env.one_am.state import LEADER, TURN
 
 _TASKS = (
     "to play",
@@ -38,6 +38,9 @@ def text(state: Any, shown: tuple[int, ...]) -> str:
 def status(state: Any) -> str:
     if not state["is_over"]:
         return f"seat {state['to_move']} {_TASKS[state['phase']]}"
+    ended = state["deck_size"] == 0 or state["escaped"] >= state["escapes_to_end"]
+    if not (ended and state["round"] == state["rounds"] and state["phase"] == TURN):
+        return f"game over, forfeited by seat {state['to_move']}"
     scores = state["scores"][: state["num_players"]].tolist()
     winners = [str(seat) for seat, score in enumerate(scores) if score == min(scores)]
     if len(winners) == 1:
