@@ -82,20 +82,24 @@ class NetworkPolicy(BatchPolicy):
         self.check_game(view._spec)
         if not view.legal_actions():
             raise ValueError(f"seat {view.seat} has no move to assess")
-        moves, logits, hidden = self._score(view.observation[None], view.action_mask[None])
+        moves, logits, hidden = self.score(view.observation[None], view.action_mask[None])
         probabilities = np.zeros(self._spec.num_actions)
         probabilities[moves.actions] = np.exp(logits - logits.max())
-        return probabilities / probabilities.sum(), float(self._run(self._value, hidden)[0, 0])
+        return probabilities / probabilities.sum(), float(self.values(hidden)[0])
+
+    def values(self, hidden: np.ndarray) -> np.ndarray:
+        """The value of each decision, from the trunk's output."""
+        return self._run(self._value, hidden)[:, 0]
 
     def _choose(
         self, observations: np.ndarray, masks: np.ndarray, chances: np.ndarray | None
     ) -> np.ndarray:
-        moves, logits, _ = self._score(observations, masks)
+        moves, logits, _ = self.score(observations, masks)
         if chances is None:
             return moves.actions[best_moves(logits, moves.starts)]
         return moves.actions[pick_moves(logits, moves.starts, chances)]
 
-    def _score(
+    def score(
         self, observations: np.ndarray, masks: np.ndarray
     ) -> tuple[Moves, np.ndarray, np.ndarray]:
         """The legal moves, a logit for each, and the trunk's output for each decision."""

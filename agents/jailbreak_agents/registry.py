@@ -1,5 +1,6 @@
 """Policies by name, by path, or by `module:attr`."""
 
+import functools
 import importlib
 import inspect
 import os
@@ -9,8 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jailbreak_agents.checkpoint import load_checkpoint
+from jailbreak_agents.checkpoint import Checkpoint, load_checkpoint
 from jailbreak_agents.one_am.heuristic import Heuristic
+from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.search import Search
 from jailbreak_env.core.errors import brief, check_seed, require_extra
 from jailbreak_env.core.policy import Baseline, Policy, as_policy
@@ -22,6 +24,8 @@ SHIPPED = Path(__file__).parent / "weights"
 LADDER: dict[str, Callable[[int], Policy]] = {
     "heuristic-v0": Heuristic,
     "search-v0": Search,
+    "champion-v0": lambda seed: _shipped("champion-v0").policy(seed),
+    "master-v0": lambda seed: Master(_shipped("champion-v0").policy(), seed),
 }
 
 
@@ -62,6 +66,11 @@ def shipped_or_given(source: str) -> Path:
         if name in LADDER and (SHIPPED / name).is_dir():
             return SHIPPED / name
     return Path(source)
+
+
+@functools.cache
+def _shipped(name: str) -> Checkpoint:
+    return load_checkpoint(SHIPPED / name)
 
 
 def _from_file(path: Path, seed: int, allow_pickle: bool) -> Policy:

@@ -27,18 +27,18 @@ from jailbreak_env.one_am.state import CARDS, LEADER, OPTIONAL_DRAW, next_player
 class Weights(NamedTuple):
     """Prices in cards, fitted by play against greedy and against itself."""
 
-    group: float = 1.0  # each play that it would take to shed the hand
-    leader: float = 1.5  # a leader kept
-    reach: float = 0.4  # each card of the largest group kept
-    last_group: float = 1.5  # a hand that one play would shed
-    passing: float = 2.0
-    shot: float = 2.0  # a shot costs no turn, so it beats a play of the same worth
-    stuck: float = 4.0  # a shot that makes the tunnel too long to answer
-    pressure: float = 0.1  # each card left in the tunnel for the next player
-    opening: float = 1.0  # a tunnel that could take the next player's whole hand
-    deck: float = 0.5  # an unseen card
-    second_draw: float = 0.0
-    last_turn: float = 0.2  # what plans are still worth once daybreak is near
+    group: float = 1.1  # each play that it would take to shed the hand
+    leader: float = 1.9  # a leader kept
+    reach: float = 1.2  # each card of the largest group kept
+    last_group: float = 0.8  # a hand that one play would shed
+    passing: float = 1.5
+    shot: float = 2.7  # a shot costs no turn, so it beats a play of the same worth
+    stuck: float = 4.3  # a shot that makes the tunnel too long to answer
+    pressure: float = 1.1  # each card left in the tunnel for the next player
+    opening: float = 1.6  # a tunnel that could take the next player's whole hand
+    deck: float = 0.4  # an unseen card
+    second_draw: float = 0.8
+    last_turn: float = 0.6  # what plans are still worth once daybreak is near
 
 
 WEIGHTS = Weights()

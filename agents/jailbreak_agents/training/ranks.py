@@ -11,18 +11,20 @@ from jailbreak_agents.training.tensors import find_device
 
 
 class Ranks:
-    def __init__(self, device: str) -> None:
+    def __init__(self) -> None:
         self.count = int(os.environ.get("WORLD_SIZE", 1))
         self.rank = int(os.environ.get("RANK", 0))
-        if device == "cuda" and self.count > 1:
-            device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-        self.device = find_device(device)
+
+    def device(self, name: str) -> torch.device:
+        """With several ranks, a bare "cuda" is each rank's own GPU."""
+        if name == "cuda" and self.count > 1:
+            name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        return find_device(name)
 
     def __enter__(self) -> "Ranks":
         if self.count > 1:
-            if self.device.type == "cuda":
-                torch.cuda.set_device(self.device)
-            dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+            # The gradients are under a megabyte, so gloo serves for GPUs too.
+            dist.init_process_group("gloo")
         return self
 
     def __exit__(self, *_error: Any) -> None:
@@ -47,7 +49,7 @@ class Ranks:
     def any(self, flag: bool) -> bool:
         if self.count == 1:
             return flag
-        total = torch.tensor([int(flag)], device=self.device)
+        total = torch.tensor([int(flag)])
         dist.all_reduce(total)
         return bool(total.item())
 

@@ -40,8 +40,8 @@ def settle(kind: type[S], given: Mapping[str, Any], folder: Path, resume: bool) 
         _refuse_to_overwrite(folder, resume)
         return kind.of(given)
     training = load_checkpoint(folder).training
-    if training.get("trainer") != kind.__name__ or not isinstance(training.get("settings"), dict):
-        raise ValueError(f"the run in {folder} was made by another trainer")
+    if training.get("trainer") != kind.trainer or not isinstance(training.get("settings"), dict):
+        raise ValueError(f"the run in {folder} was not made by `jailbreak {kind.trainer}`")
     before, after = kind.of(training["settings"]), kind.of({**training["settings"], **given})
     for name in given:
         if name not in MAY_CHANGE and getattr(before, name) != getattr(after, name):
@@ -125,7 +125,7 @@ class Run:
         results = [{"steps": self.steps, **evaluate(policy, settings, n)} for n in settings.players]
         self._evaluations += results
         checkpoint.training = {
-            "trainer": type(settings).__name__,
+            "trainer": settings.trainer,
             "seed": settings.seed,
             "steps": self.steps,
             "options": [spec.check_options(settings.table(n)) for n in settings.players],

@@ -45,16 +45,22 @@ class Decisions(NamedTuple):
     values: np.ndarray
 
 
-def selfplay(folder: Path, given: Mapping[str, Any], resume: bool, quiet: bool = False) -> bool:
+def selfplay(
+    folder: Path,
+    given: Mapping[str, Any],
+    resume: bool,
+    quiet: bool = False,
+    kind: type[SelfPlaySettings] = SelfPlaySettings,
+) -> bool:
     """Train into `folder`. Returns False if a signal stopped the run early."""
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_requests())
-        ranks = stack.enter_context(Ranks(str(given.get("device", "cpu"))))
-        settings, warm = ranks.from_first(lambda: _settle(folder, given, resume))
+        ranks = stack.enter_context(Ranks())
+        settings, warm = ranks.from_first(lambda: _settle(kind, folder, given, resume))
         stack.enter_context(cpu_threads(settings.threads))
 
         torch.manual_seed(settings.seed)
-        model = Model(settings).to(ranks.device)
+        model = Model(settings).to(ranks.device(settings.device))
         optimizer = torch.optim.Adam(model.parameters(), eps=1e-6, fused=True)
         if warm:
             set_weights(model, warm)
@@ -171,17 +177,18 @@ def ppo_loss(
 
 
 def _settle(
-    folder: Path, given: Mapping[str, Any], resume: bool
+    kind: type[SelfPlaySettings], folder: Path, given: Mapping[str, Any], resume: bool
 ) -> tuple[SelfPlaySettings, Tensors | None]:
     """The settings, checked before anything is written, and the weights of a warm start."""
-    settings = settle(SelfPlaySettings, given, folder, resume)
+    settings = settle(kind, given, folder, resume)
     if settings.opponents:
         as_policy(settings.opponents, settings.spec)
     if not settings.warm_start:
         return settings, None
     source = load_checkpoint(shipped_or_given(settings.warm_start))
     source.policy().check_game(settings.spec)
-    if source.training.get("trainer") != SelfPlaySettings.__name__:
+    used = source.training.get("settings")
+    if not isinstance(used, dict) or not used.keys() >= set(DESIGN_SETTINGS):
         raise ValueError(f"warm_start needs a network from selfplay, not {settings.warm_start}")
-    design = {name: source.training["settings"][name] for name in DESIGN_SETTINGS}
+    design = {name: used[name] for name in DESIGN_SETTINGS}
     return dataclasses.replace(settings, **design), source.weights

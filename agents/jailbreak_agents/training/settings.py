@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from jailbreak_env.core.errors import brief, check_choice, check_flag, check_integer, check_names
 from jailbreak_env.core.files import read_text, typed_number
@@ -24,6 +24,8 @@ def setting(default: Any, meaning: str, low: float = 0, high: float = 2**62) -> 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """What the trainers share."""
+
+    trainer: ClassVar[str]
 
     game: str = setting(MAIN_GAME, "The game to play.")
     players: tuple[int, ...] = setting((2,), "The table size.", 2, 10)
@@ -79,6 +81,8 @@ class Settings:
 class TrainSettings(Settings):
     """`jailbreak train`: MaskablePPO against fixed opponents, or against its own past."""
 
+    trainer = "train"
+
     opponents: str = setting(
         "", "A policy, or 'self' for a pool of past snapshots. By default the game's yardstick."
     )
@@ -94,6 +98,8 @@ class TrainSettings(Settings):
 @dataclasses.dataclass(frozen=True)
 class SelfPlaySettings(Settings):
     """`jailbreak selfplay`: one network in every seat."""
+
+    trainer = "selfplay"
 
     players: tuple[int, ...] = setting((2, 3, 4, 5), "Table sizes, which share the games.", 2, 10)
     steps: int = setting(5_000_000, "Decisions to train on, over all processes.", 1)
@@ -118,6 +124,23 @@ class SelfPlaySettings(Settings):
         super().__post_init__()
         if self.games < len(self.players):
             raise ValueError("games must be at least the number of table sizes in players")
+
+
+@dataclasses.dataclass(frozen=True)
+class ExploitSettings(SelfPlaySettings):
+    """`jailbreak exploit`: the same trainer, with one seat against a frozen policy."""
+
+    trainer = "exploit"
+
+    players: tuple[int, ...] = setting((2,), "Table sizes, which share the games.", 2, 10)
+    steps: int = setting(2_000_000, "Decisions to train on.", 1)
+    entropy: float = setting(0.02, "Weight of the entropy bonus at the start.", 0, 100)
+    final_entropy: float = setting(0.002, "The entropy weight falls linearly to this.", 0, 100)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.opponents:
+            raise ValueError("name the policy to exploit")
 
 
 def read_config(path: Path) -> dict[str, Any]:
