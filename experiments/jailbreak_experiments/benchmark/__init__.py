@@ -1,0 +1,1 @@
+"""`jailbreak bench`: how fast the environment is, beside its peers."""

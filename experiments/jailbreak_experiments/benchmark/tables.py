@@ -1,0 +1,140 @@
+"""The benchmark's results as Markdown, aligned so that it also reads well in a terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from jailbreak_experiments.benchmark.sections import AEC, BATCH, PLAYOUTS
+
+Data = Mapping[str, Any]
+
+RATIO_TARGETS = {AEC: 1, BATCH: 40, PLAYOUTS: 40}
+
+
+def machine_text(machine: Data) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return f"{machine['processor']}, {machine['cores']} cores, {machine['system']}.\n{versions}."
+
+
+def section_text(name: str, data: Data) -> str:
+    title, write = _SECTIONS[name]
+    return f"### {title}\n\n" + (
+        f"Not run: {data['skipped']}" if "skipped" in data else write(data)
+    )
+
+
+def targets_text(sections: Data) -> str:
+    """Empty if no section that ran has a target."""
+    done = {name: data for name, data in sections.items() if "skipped" not in data}
+    rows = [[*cells, "yes" if met else "NO"] for *cells, met in _targets(done)]
+    if not rows:
+        return ""
+    return "### Targets\n\n" + _table(["", "target", "measured", "met"], rows)
+
+
+def _targets(sections: Data) -> Iterator[tuple[str, str, str, bool]]:
+    for row in sections.get("speed", {}).get("rows", []):
+        if (least := RATIO_TARGETS.get(row["name"])) and (ratio := row["ratio"]):
+            yield row["name"], f"at least {least}x the yardstick", _ratio(ratio), ratio >= least
+    if data := sections.get("training"):
+        share = data["environment_seconds"] / data["seconds"]
+        yield "share of training in the environment", "under 5%", f"{share:.1%}", share < 0.05
+    if data := sections.get("sizes"):
+        size = data["state_bytes"]
+        yield "state of a game", "at most 512 bytes", f"{size} bytes", size <= 512
+    if data := sections.get("startup"):
+        warm, cold = data["warm_seconds"]["median"], data["cold_seconds"]
+        yield "import to first move, warm", "at most 2 s", f"{warm:.1f} s", warm <= 2
+        yield "import to first move, cold", "at most 20 s", f"{cold:.1f} s", cold <= 20
+
+
+def _speed(data: Data) -> str:
+    rows = [
+        [
+            row["name"],
+            *(row[key] or "none" for key in ("players", "observation_size", "actions")),
+            *_rate(row["decisions_per_second"]),
+            _ratio(row["ratio"]),
+        ]
+        for row in data["rows"]
+    ]
+    head = ["", "players", "observation", "actions", "decisions/s", "range", "ratio"]
+    notes = [
+        "The games differ, so this compares environments as they come, not engines on equal work.",
+        "Ratios are to the yardstick, crazy_eights, with or without observations as the row is.",
+        *(f"Not run: {name}: {why}" for name, why in data["not_installed"].items()),
+    ]
+    return _table(head, rows) + "\n\n" + "\n".join(notes)
+
+
+def _threads(data: Data) -> str:
+    rows = [
+        [f"{r['games']:,}", r["threads"], *_rate(r["decisions_per_second"]), _ratio(r["ratio"])]
+        for r in data["rows"]
+    ]
+    return _table(["games", "threads", "decisions/s", "range", "speed-up"], rows)
+
+
+def _sizes(data: Data) -> str:
+    rows = [
+        [
+            f"{row['games']:,}",
+            *_rate(row["decisions_per_second"]),
+            _rounded(1e9 / row["decisions_per_second"]["median"]),
+            _rounded(row["peak_bytes"] / row["games"]),
+        ]
+        for row in data["rows"]
+    ]
+    return _table(["games", "decisions/s", "range", "ns a decision", "peak bytes a game"], rows)
+
+
+def _arena(data: Data) -> str:
+    rows = [[row["players"], *_rate(row["games_per_second"])] for row in data["rows"]]
+    return _table(["players", "games/s", "range"], rows)
+
+
+def _training(data: Data) -> str:
+    row = [f"{data['steps']:,}", f"{data['seconds']:.1f}", f"{data['environment_seconds']:.2f}"]
+    return _table(["decisions", "CPU seconds", "of them in the environment"], [row])
+
+
+def _startup(data: Data) -> str:
+    warm = data["warm_seconds"]
+    rows = [
+        ["warm", f"{warm['median']:.2f}", f"{warm['low']:.2f} to {warm['high']:.2f}"],
+        ["cold", f"{data['cold_seconds']:.2f}", "one run"],
+    ]
+    return _table(["kernel cache", "seconds", "range"], rows)
+
+
+_SECTIONS = {
+    "speed": ("Beside the peers, on one core", _speed),
+    "threads": ("Batch.step on several threads", _threads),
+    "sizes": ("Batch.step from 1 to 100,000 games", _sizes),
+    "arena": ("The arena, greedy against greedy, on one core", _arena),
+    "training": ("jailbreak train, four players, against greedy", _training),
+    "startup": ("From a new process to the first move", _startup),
+}
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.0f}"
+
+
+def _rate(rate: Data) -> tuple[str, str]:
+    low, high = (rate[end] / rate["median"] - 1 for end in ("low", "high"))
+    return _rounded(rate["median"]), f"{low:+.0%} to {high:+.0%}"
+
+
+def _ratio(ratio: float | None) -> str:
+    if ratio is None:
+        return "-"
+    return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.1f}x"
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """The first column is aligned left, and the others right."""
+    cells = [list(map(str, row)) for row in (head, *rows)]
+    first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
+    cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
+    lines = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in cells)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

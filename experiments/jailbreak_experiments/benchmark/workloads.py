@@ -1,0 +1,104 @@
+"""Uniformly random play through each of our interfaces. Choosing and dealing are timed too."""
+
+import dataclasses
+import itertools
+import random
+from typing import Any
+
+import numpy as np
+
+import jailbreak_env
+from jailbreak_env.core.chance import below, derive
+from jailbreak_env.core.compile import kernel
+from jailbreak_env.core.legal import count_bits, nth_bit
+from jailbreak_env.core.policy import Baseline
+from jailbreak_env.core.tables import Tables, consecutive_seeds
+from jailbreak_env.one_am.spec import SPEC
+from jailbreak_experiments.benchmark.timing import Work
+
+PLAYERS = 4
+GAMES = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """`work` counts players' decisions only: no chance moves, and no steps of finished agents."""
+
+    work: Work
+    observation_size: int | None = SPEC.observation.size  # None if no observation is made
+    actions: int = SPEC.num_actions
+    players: int = PLAYERS
+
+
+def agent_loop(env: Any, sample_space: bool = False) -> Work:
+    """Games of any PettingZoo environment with masks."""
+    choose = random.Random(0).choice
+    env.reset(seed=0)
+
+    def work() -> int:
+        decisions = 0
+        for _ in range(4):
+            env.reset()
+            for agent in env.agent_iter():
+                observation, _, terminated, truncated, _ = env.last()
+                if terminated or truncated:
+                    env.step(None)
+                    continue
+                mask = observation["action_mask"]
+                if sample_space:
+                    env.step(env.action_space(agent).sample(mask))
+                else:
+                    env.step(choose(mask.nonzero()[0].tolist()))
+                decisions += 1
+        return decisions
+
+    return work
+
+
+def aec(sample_space: bool = False) -> Workload:
+    return Workload(agent_loop(jailbreak_env.env(num_players=PLAYERS), sample_space))
+
+
+@kernel
+def choose_from_masks(words: np.ndarray, seed: int, actions: np.ndarray) -> None:
+    """A uniformly random legal action from each mask, whose bytes are read eight at a time."""
+    for game in range(len(words)):
+        legal = 0
+        for word in range(words.shape[1]):
+            legal += count_bits(words[game, word])
+        pick, word = below(derive(seed, game), legal), 0
+        while pick >= count_bits(words[game, word]):
+            pick -= count_bits(words[game, word])
+            word += 1
+        actions[game] = 8 * word + nth_bit(words[game, word], pick) // 8
+
+
+def batch(games: int = GAMES, with_numpy: bool = False, **settings: Any) -> Workload:
+    tables = jailbreak_env.Batch(games, num_players=PLAYERS, seed=0, **settings)
+    step, seeds, rng = tables.reset(), itertools.count(), np.random.default_rng(0)
+    actions, steps = np.empty(games, np.int64), min(max(16_384 // games, 1), 256)
+
+    def work() -> int:
+        nonlocal step, actions
+        for _ in range(steps):
+            masks = step.action_mask
+            if with_numpy:
+                actions = (masks * (1 + rng.random(masks.shape, np.float32))).argmax(axis=1)
+            else:
+                choose_from_masks(masks.view("<i8"), next(seeds), actions)
+            step = tables.step(actions)
+        return steps * games
+
+    return Workload(work)
+
+
+def playouts() -> Workload:
+    tables = Tables(SPEC, GAMES, {"num_players": PLAYERS})
+    seating, firsts = np.zeros((GAMES, PLAYERS), np.int64), itertools.count(0, GAMES)
+    policies = [Baseline("random")]
+
+    def work() -> int:
+        tables.start(tables.rows, consecutive_seeds(next(firsts), GAMES))
+        return tables.play(policies, seating)
+
+    return Workload(work, observation_size=None)
