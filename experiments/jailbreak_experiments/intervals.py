@@ -39,3 +39,15 @@ def share_of(values: np.ndarray, lowest: float = 0, highest: float = 1) -> Estim
     reach = Z * np.sqrt(squares) / count
     low, high = max(centre - reach, lowest), min(centre + reach, highest)
     return Estimate(mean, [float(min(low, mean)), float(max(high, mean))])
+
+
+def slope_of(causes: np.ndarray, effects: np.ndarray) -> Estimate:
+    """The least-squares slope. Rows are independent; the values within a row need not be."""
+    causes = (causes - causes.mean()).reshape(len(causes), -1)
+    effects = (effects - effects.mean()).reshape(len(effects), -1)
+    spreads, products = np.square(causes).sum(axis=1), (causes * effects).sum(axis=1)
+    if not spreads.any():
+        raise ValueError("too few deals: they are all alike in what is being studied")
+    slope = products.sum() / spreads.sum()
+    # Each row's pull on the slope. Their t interval is the cluster-robust one.
+    return mean_of(slope + (products - slope * spreads) / spreads.mean())

@@ -22,7 +22,7 @@ def progress_bar(
     with progress.Progress(
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
-        progress.TextColumn(unit),
+        progress.TextColumn("{task.description}", markup=False),
         progress.TimeElapsedColumn(),
         progress.TextColumn("gone,"),
         progress.TimeRemainingColumn(),

@@ -51,6 +51,7 @@ class _Sitting:
         tables.luck[:] = derive_seeds(tables.luck, rotations)
         self.seating = match.seating[rotations]
         self.clock = np.zeros((len(plan.entrants), 2))
+        self.warm: set[int] = set()
         self.steps: list[tuple[np.ndarray, np.ndarray]] = []
 
     def play(self) -> Outcome:
@@ -96,7 +97,9 @@ class _Sitting:
         except (Exception, SystemExit) as error:
             row = self._first_to_raise(policy, rows) if batched else rows[len(actions)]
             raise self._fault(entrant, row, describe_exception(error)) from error
-        self.clock[entrant] += time.perf_counter() - started, len(rows)
+        if entrant in self.warm:  # a first call may have to load or compile something
+            self.clock[entrant] += time.perf_counter() - started, len(rows)
+        self.warm.add(entrant)
         try:
             self.tables.step(rows, actions)
         except (ValueError, TypeError, OverflowError) as error:
@@ -124,7 +127,8 @@ class _Sitting:
 
     def _fault(self, entrant: int, row: int, problem: str) -> PolicyError:
         name, deal = self.plan.entrants[entrant].name, self.chunk.start + int(row) // self.players
-        return PolicyError(name, problem, self.plan.seed, deal, self.tables.game(row).position())
+        game = self.tables.game(row)
+        return PolicyError(name, problem, self.plan.seed, deal, game.position(), game.options)
 
     def _outcome(self) -> Outcome:
         states, shape = self.tables.states, (-1, self.players, self.players)

@@ -12,21 +12,28 @@ class PolicyError(ValueError):
     """A policy raised, or chose an illegal move.
 
     `policy` is its name, `seed` the run's seed, `deal` the deal's number, and `position` the table
-    that it faced, which `Game.from_position` restores.
+    that it faced, which `Game.from_position(position, **options)` restores.
     """
 
     def __init__(
-        self, policy: str, problem: str, seed: int, deal: int, position: dict[str, Any]
+        self,
+        policy: str,
+        problem: str,
+        seed: int,
+        deal: int,
+        position: dict[str, Any],
+        options: dict[str, Any],
     ) -> None:
-        super().__init__(policy, problem, seed, deal, position)  # so that it crosses processes
+        super().__init__(policy, problem, seed, deal, position, options)  # so that it pickles
         self.policy, self.seed, self.deal, self.position = policy, seed, deal, position
-        self._problem = problem
+        self.options, self._problem = options, problem
 
     def __str__(self) -> str:
         return (
             f"policy {self.policy} {self._problem}\n"
-            f"This was deal {self.deal} of seed {self.seed}. To face the same decision, give "
-            f"Game.from_position this position:\n{json.dumps(self.position)}"
+            f"This was deal {self.deal} of seed {self.seed}. "
+            "Game.from_position(position, **options) restores the decision:\n"
+            f"options = {self.options}\nposition = {json.dumps(self.position)}"
         )
 
 

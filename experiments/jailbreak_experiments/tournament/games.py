@@ -60,5 +60,5 @@ class Games:
         return means / len(matches)
 
     def by_deal(self, name: str, entrant: int, matches: Sequence[int]) -> np.ndarray:
-        """An entrant's mean per seat played, for each deal. Deals are independent; games are not."""
+        """An entrant's mean per seat played, deal by deal. Only deals are independent."""
         return self.by_seat(name, entrant, matches).mean(axis=1)

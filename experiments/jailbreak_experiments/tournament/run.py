@@ -1,13 +1,17 @@
 """Running a plan from start to result."""
 
 import contextlib
+import dataclasses
 import os
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
 from jailbreak_env.core.errors import brief, check_flag, check_integer
 from jailbreak_env.core.spec import MAIN_GAME
+from jailbreak_experiments.outputs import check_writable
 from jailbreak_experiments.progress import progress_bar
+from jailbreak_experiments.tournament.exports import write_records
 from jailbreak_experiments.tournament.games import Games
 from jailbreak_experiments.tournament.journal import Journal
 from jailbreak_experiments.tournament.plan import Chunk, Plan, make_plan
@@ -30,6 +34,7 @@ def arena(
     workers: int = 1,
     cluster: str | None = None,
     resume: str | os.PathLike[str] | None = None,
+    record: str | os.PathLike[str] | None = None,
     progress: bool = True,
     **options: Any,
 ) -> ArenaResult:
@@ -50,6 +55,7 @@ def arena(
         workers: how many processes play. The results do not depend on it.
         cluster: the address of a Dask scheduler whose workers play.
         resume: a folder that keeps finished chunks; the same call goes on from them.
+        record: a file for every game's moves, which `jailbreak_env.records` reads.
         progress: show a bar, if in a terminal or a notebook.
         options: rule options, such as `rounds=1`.
 
@@ -69,7 +75,9 @@ def arena(
         allow_pickle=allow_pickle,
     )
     return ArenaResult._of(
-        run_plan(plan, workers=workers, cluster=cluster, resume=resume, progress=progress)
+        run_plan(
+            plan, workers=workers, cluster=cluster, resume=resume, record=record, progress=progress
+        )
     )
 
 
@@ -79,6 +87,7 @@ def run_plan(
     workers: int = 1,
     cluster: str | None = None,
     resume: str | os.PathLike[str] | None = None,
+    record: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Games:
     workers = check_integer("workers", workers, 1, MOST_WORKERS)
@@ -87,12 +96,26 @@ def run_plan(
         raise ValueError(f"cluster is a Dask scheduler's address, not {brief(cluster)}")
     if cluster is not None and workers > 1:
         raise ValueError("give workers or cluster, not both: a cluster brings its own workers")
+    if record is None:
+        journal = None if resume is None else Journal(resume, plan)
+        return _play(plan, journal, workers, cluster, progress)
+    check_writable(record)
+    plan = dataclasses.replace(plan, keep_moves=True)
+    # The moves wait on disk: chunks finish in any order, and records are written in one.
+    with tempfile.TemporaryDirectory(prefix="jailbreak-arena-") as scratch:
+        journal = Journal(scratch if resume is None else resume, plan)
+        games = _play(plan, journal, workers, cluster, progress)
+        write_records(journal, record, progress)
+    return games
 
+
+def _play(
+    plan: Plan, journal: Journal | None, workers: int, cluster: str | None, progress: bool
+) -> Games:
     def games_in(chunk: Chunk) -> int:
         return (chunk.stop - chunk.start) * plan.matches[chunk.match].players
 
     games, left = Games(plan), []
-    journal = None if resume is None else Journal(resume, plan)
     for chunk in plan.chunks():
         if journal and (outcome := journal.read(chunk)):
             games.add(chunk, outcome)

@@ -25,6 +25,7 @@ class _TableSize:
 
     def __init__(self, games: Games, players: int) -> None:
         self.games, self.plan, self.players = games, games.plan, players
+        self._means: dict[tuple[str, int], np.ndarray] = {}
         self.lineups = {
             index: match.lineup
             for index, match in enumerate(games.plan.matches)
@@ -44,7 +45,7 @@ class _TableSize:
             row |= share_of(wins.mean(axis=1), 0, self._most(entrant, matches)).under("win_share")
             row["fair_share"] = 1 / self.players
             row |= mean_of(points.mean(axis=1)).under("mean_points")
-            row |= mean_of(self.games.by_deal("margin", entrant, matches)).under("margin")
+            row |= mean_of(self._by_deal("margin", entrant)).under("margin")
             for name in self.games.tallies:
                 row |= share_of(self.games.by_deal(name, entrant, matches)).under(name)
             row["games"] = self.plan.deals * self.players * len(matches)
@@ -63,29 +64,28 @@ class _TableSize:
 
     def comparisons(self) -> Iterator[Row]:
         """The first policy's figure minus the second's, deal by deal, in the same company."""
-        listed = range(self.plan.listed)
-        for one, other in itertools.combinations(listed, 2):
-            field: list[int] = []
-            ours = theirs = list(self.lineups)
-            if self.plan.design in ("pairings", "field"):
-                field = [k for k in listed if {(one, k), (other, k)} <= self.alone.keys()]
-                if not field:
-                    continue
-                ours, theirs = ([self.alone[who, k] for k in field] for who in (one, other))
+        count, design = self.plan.listed, self.plan.design
+        field = {"pairings": list(range(count)), "field": [count - 1]}.get(design, [])
+        compared = range(count - 1 if design == "field" else count)
+        # In all pairings the field includes the two themselves. Among its own copies a policy
+        # gets a fair share and no margin, by symmetry, so those unplayed matches cancel.
+        weight = (count - 1) / count if design == "pairings" else 1
+        # At one table, each of the two margins already counts the other's points.
+        margin_weight = weight if field else (self.players - 1) / self.players
+        for one, other in itertools.combinations(compared, 2):
+            ours, theirs = self._matches_of(one), self._matches_of(other)
             wins, margins = (
-                self.games.by_deal(name, one, ours) - self.games.by_deal(name, other, theirs)
+                self._by_deal(name, one) - self._by_deal(name, other)
                 for name in ("win_share", "margin")
             )
-            if not field:
-                # At one table, each margin already counts the other's points.
-                margins *= (self.players - 1) / self.players
-            gain = share_of(wins, -self._most(other, theirs), self._most(one, ours))
+            bounds = -self._most(other, theirs) * weight, self._most(one, ours) * weight
+            gain = share_of(wins * weight, *bounds)
             low, high = gain.interval or (0, 0)
             yield {
                 **self._label(one, other),
                 "field": field,
                 **gain.under("win_share_gain"),
-                **mean_of(margins).under("margin_gain"),
+                **mean_of(margins * margin_weight).under("margin_gain"),
                 "verdict": "better" if low > 0 else "worse" if high < 0 else "undecided",
             }
 
@@ -123,6 +123,13 @@ class _TableSize:
         if self.plan.design == "pairings":
             return [self.alone[entrant, k] for k in range(self.plan.listed) if k != entrant]
         return [match for match, lineup in self.lineups.items() if entrant in lineup]
+
+    def _by_deal(self, name: str, entrant: int) -> np.ndarray:
+        if (name, entrant) not in self._means:
+            self._means[name, entrant] = self.games.by_deal(
+                name, entrant, self._matches_of(entrant)
+            )
+        return self._means[name, entrant]
 
     def _most(self, entrant: int, matches: Sequence[int]) -> float:
         """The highest win share per seat that is possible: copies have to divide one win."""

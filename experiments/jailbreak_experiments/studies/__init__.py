@@ -1,0 +1,1 @@
+"""Questions about 1 A.M. Jailbreak, each answered by play. `catalogue` lists them."""
