@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -13,11 +14,14 @@ from jailbreak_env.core.errors import (
     IllegalActionError,
     as_integer,
     brief,
+    check_flag,
     check_integer,
     check_seed,
 )
+from jailbreak_env.core.files import read_json
 from jailbreak_env.core.spec import GameSpec, find_spec
 from jailbreak_env.core.view import BaseView, Table, copy_states, legal_actions
+from jailbreak_env.pictures.picture import Picture
 
 _FIRST = np.zeros(1, np.int64)
 
@@ -39,9 +43,20 @@ class BaseGame(Table):
 
     @classmethod
     def from_position(
-        cls, position: Mapping[str, Any], *, seed: int | None = None, **options: Any
+        cls,
+        position: Mapping[str, Any] | str | os.PathLike[str],
+        *,
+        seed: int | None = None,
+        **options: Any,
     ) -> Self:
-        """Continue from a position. Later shuffles follow `seed`, else the position's, else 0."""
+        """Continue from a position, or from the path of a JSON file that holds one.
+
+        Later shuffles follow `seed`, else the position's, else 0.
+        """
+        if isinstance(position, os.PathLike) or (
+            isinstance(position, str) and position.lower().endswith(".json")
+        ):
+            position = read_json(position)
         spec = find_spec(cls._game)
         states, options = spec.read_position(position, options)
         if seed is not None:
@@ -54,7 +69,9 @@ class BaseGame(Table):
 
     def _step(self, action: Any) -> bool:
         """Returns whether the move scored points."""
-        number, detail = self._read_action(action)
+        return self._apply(*self._read_action(action))
+
+    def _apply(self, number: int, detail: int) -> bool:
         outcome = loops.step_one(self._states, number, detail)
         if outcome == loops.REFUSED:
             raise refusal(self._spec, self._states[0], number)
@@ -84,6 +101,13 @@ class BaseGame(Table):
     def position(self) -> dict[str, Any]:
         """The whole table as JSON-ready data that `from_position` restores."""
         return self._spec.write_position(self._states[0])
+
+    def picture(self, seat: int | None = None, *, all_hands: bool = False) -> Picture:
+        """The table as a seat sees it, by default the one to move; or with every hand face up."""
+        view = self.view(self.to_move if seat is None else seat)
+        if check_flag("all_hands", all_hands):
+            return Picture(self._spec, self._states[0], tuple(range(self.num_players)))
+        return view.picture()
 
     def copy(self) -> Self:
         return copy.copy(self)

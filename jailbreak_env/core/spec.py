@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from jailbreak_env.core.errors import check_choice
+from jailbreak_env.core.scene import Scene
 
 if TYPE_CHECKING:
     from jailbreak_env.core.game import BaseGame
@@ -75,6 +76,18 @@ class GameSpec:
     most_to_lose: Callable[[Any], float]
     # Finished states -> named per-seat rates, each `[games, seats]` within 0..1.
     tallies: Callable[[np.ndarray], dict[str, np.ndarray]]
+    # A state and the seats whose hidden cards may be shown -> the table to draw.
+    scene: Callable[[Any, tuple[int, ...]], Scene]
+    # The keys of a position that a shuffle can decide. A record holds them for each shuffle.
+    deal_keys: tuple[str, ...]
+    # The state after a shuffle, and the same with a record's deal in place of that shuffle's.
+    # Raises ValueError if no shuffle could have given that deal.
+    check_deal: Callable[[Any, Any], None]
+    move_help: str  # a few lines for a new player: the aim, and how to type moves
+    # A state and what a person typed -> a name for `parse_move`. ValueError if it is ambiguous.
+    read_typed: Callable[[Any, str], str] = lambda _state, typed: typed
+    # An action and a detail other than 0 -> the name that `parse_move` reads back as them.
+    name_move: Callable[[int, int], str] = lambda action, _detail: str(action)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return find_spec, (self.name,)

@@ -11,6 +11,7 @@ import numpy as np
 from jailbreak_env.core import loops
 from jailbreak_env.core.errors import check_seed
 from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.pictures.picture import Picture
 
 
 def legal_actions(state: Any) -> list[int]:
@@ -87,6 +88,16 @@ class Table:
 
     def _shown_seats(self) -> tuple[int, ...]:
         raise NotImplementedError
+
+    def picture(self) -> Picture:
+        """The table as this seat sees it."""
+        return Picture(self._spec, self._states[0], self._shown_seats())
+
+    def _repr_html_(self) -> str:
+        return self.picture()._repr_html_()
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
 
     def __str__(self) -> str:
         return self._spec.text(self._states[0], self._shown_seats())

@@ -6,9 +6,19 @@ import numpy as np
 
 from jailbreak_env.core import hooks
 from jailbreak_env.core.spec import GameSpec
-from jailbreak_env.one_am import actions, baselines, encoding, hidden, moves, position, rules
+from jailbreak_env.one_am import (
+    actions,
+    baselines,
+    encoding,
+    hidden,
+    moves,
+    notation,
+    position,
+    rules,
+)
 from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.options import TABLE_SIZES, check_options
+from jailbreak_env.one_am.scene import scene
 from jailbreak_env.one_am.state import STATE, blank_state
 from jailbreak_env.one_am.text import text
 
@@ -60,4 +70,10 @@ SPEC = GameSpec(
     text=text,
     most_to_lose=most_to_lose,
     tallies=tallies,
+    scene=scene,
+    deal_keys=notation.DEAL_KEYS,
+    check_deal=notation.check_deal,
+    move_help=notation.MOVE_HELP,
+    read_typed=notation.read_typed,
+    name_move=notation.name_move,
 )

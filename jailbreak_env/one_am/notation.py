@@ -1,0 +1,94 @@
+"""Moves and deals as records hold them, and moves as people type them at the table."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from jailbreak_env.core.errors import brief
+from jailbreak_env.one_am.actions import GROUPS, LONGEST_NAME, NAMES
+from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
+
+DEAL_KEYS = ("hands", "cell", "deck")
+MOVE_HELP = """\
+Shed your cards: each one left at the end of a round is a point, and the lowest total wins.
+Play a set or a run of one card fewer than the tunnel holds, as many, or one more (1 to 3 on an
+empty tunnel). Leaders (L) fill in for missing cards. Then draw one or two; after a pass, two.
+  345, 3 4 5, 55   play a run or a set        3 L4 5    choose where a leader goes
+  shoot 6, s6      first add to the tunnel    pass      clear the tunnel
+  4, L, deck       draw from the cell or deck stop      decline the second draw"""
+
+_WORDS = {
+    **dict.fromkeys(("p", "pass"), "pass"),
+    **dict.fromkeys(("d", "deck", "draw", "take deck"), "draw deck"),
+    **dict.fromkeys(("n", "no", "done", "stop"), "stop"),
+}
+
+
+def name_move(action: int, placed: int) -> str:
+    """The name that `parse_move` reads back as this action with these leaders placed."""
+    if not placed:
+        return NAMES[action]
+    values = values_laid(action)
+    leaders = [(placed >> 8 * card) & 0xFF for card in range(VALUES)]
+    cards = (
+        f"L{value}" if values[index:].count(value) <= leaders[value - 1] else str(value)
+        for index, value in enumerate(values)
+    )
+    return " ".join([NAMES[action].split()[0], *cards])
+
+
+def check_deal(shuffled: Any, dealt: Any) -> None:
+    """Piles of the right sizes hold the whole pack, since no position exceeds it."""
+    for seat in range(shuffled["num_players"]):
+        if (size := dealt["hand_sizes"][seat]) != shuffled["hand_size"]:
+            raise ValueError(f"hands[{seat}] has {size} cards, not {shuffled['hand_size']}")
+    if dealt["deck_size"] != shuffled["deck_size"]:
+        raise ValueError(f"the deck has {dealt['deck_size']} cards, not {shuffled['deck_size']}")
+
+
+def read_typed(state: Any, typed: str) -> str:
+    """A move's name. Bare cards are played, or drawn if the turn has come to drawing."""
+    text = " ".join(re.sub(r"[,+-]", " ", typed.lower()).replace("leader", "l").split())
+    if text in _WORDS:
+        return _WORDS[text]
+    found = re.fullmatch(r"(play|shoot|draw|take|p|s|d|t|) ?([0-9l][0-9l ]*)", text)
+    if not found or len(text) > LONGEST_NAME:
+        return typed
+    verb, cards = found[1][:1], found[2]
+    if verb in ("d", "t") or (not verb and state["phase"] > AFTER_SHOT):
+        if len(cards.replace(" ", "")) > 1:
+            raise ValueError("it is time to draw, one card at a time")
+        return f"draw {cards}"
+    if verb == "s":
+        if cards == "l":
+            raise ValueError("say what the leader stands for, as in 'shoot L6'")
+        return f"shoot {cards}"
+    return "play " + " ".join(_declare(cards))
+
+
+def _declare(cards: str) -> list[str]:
+    """The cards of a play, with a value for each bare leader if only one makes a group."""
+    tokens = re.findall(r"l?[0-9]|l", cards)
+    if "l" not in tokens:
+        if "l" not in cards or tuple(sorted(int(token[-1]) for token in tokens)) in GROUPS:
+            return tokens
+        tokens = re.findall(r"[0-9l]", cards)  # 3L5 is no group as 3 and L5, but is as 3, L and 5
+    named = [token for token in tokens if token != "l"]
+    values = Counter(int(token[-1]) for token in named)
+    groups = [group for group in GROUPS if len(group) == len(tokens) and values <= Counter(group)]
+    in_order = [
+        group
+        for group in groups
+        if all(token[-1] in ("l", str(value)) for token, value in zip(tokens, group, strict=True))
+    ]
+    ways = [
+        [*named, *(f"l{value}" for value in (Counter(group) - values).elements())]
+        for group in in_order or groups
+    ]
+    if not ways:
+        raise ValueError(f"{brief(cards.upper())} is neither a set nor a run")
+    if len(ways) > 1:
+        spelt = (" ".join(sorted(way, key=lambda token: token[-1])).upper() for way in ways[:3])
+        raise ValueError(f"say what the leader stands for, as in {' or '.join(spelt)}")
+    return ways[0]

@@ -1,0 +1,148 @@
+"""Where everything goes. The size depends on the number of seats alone, as a video needs."""
+
+import functools
+import itertools
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from jailbreak_env.core.scene import TONES, Card, Pile, Scene, Seat, plural
+from jailbreak_env.pictures.shapes import INK, Box, Drawing, Part, Polygon, Shape, Text, symbol
+
+WIDTH, MARGIN = 768, 16
+HEADER, MIDDLE, SEAT, FOOTER = 48, 112, 64, 48  # heights: multiples of 16 suit video codecs
+NAMEPLATE = 176
+NARROWEST = 21  # the least room in which a card's face can be read
+ACCENT, CARD_EDGE, MUTED = "#d98a00", "#7d8496", 0.72
+# A generous width of a character, over the font's size: a browser's font is not known here.
+CHARACTER = 0.58
+
+
+def lay_out(title: str, scene: Scene, names: Sequence[str] = ()) -> Drawing:
+    top = HEADER + MIDDLE
+    seats = (
+        _seat(number, seat, names[number] if names else "", number == scene.to_move)
+        for number, seat in enumerate(scene.seats)
+    )
+    bottom = top + SEAT * len(scene.seats)
+    heading = f"{title} · {scene.stage}" if scene.stage else title
+    parts = (_header(heading, scene.status), _middle(scene.middle), *seats)
+    return Drawing(WIDTH, bottom + FOOTER, (*parts, _footer(scene.last_move, bottom)))
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _header(heading: str, status: str) -> Part:
+    room = WIDTH - 2 * MARGIN - len(heading) * 16 * CHARACTER
+    return (
+        Text(MARGIN, 31, heading, 16, opacity=MUTED),
+        _fitted(Text(WIDTH - MARGIN, 31, sentence(status), 17, anchor="end", bold=True), room),
+    )
+
+
+def _footer(last_move: str, top: int) -> Part:
+    columns = int((WIDTH - 2 * MARGIN) / (13 * 0.54))
+    lines = textwrap.wrap(f"Last move: {last_move}", columns, max_lines=3, placeholder=" ...")
+    first = top + 33 - 7 * len(lines)
+    texts = (Text(MARGIN, first + 14 * row, line, 13) for row, line in enumerate(lines))
+    return tuple(texts) if last_move else ()
+
+
+@functools.lru_cache(256)
+def _middle(piles: tuple[Pile, ...]) -> Part:
+    shapes: list[Shape] = []
+    for pile, x, width in _share(piles, MARGIN, WIDTH - 2 * MARGIN, padding=20):
+        shapes.append(Box(x, HEADER, width, MIDDLE - 10, 10, INK, opacity=0.07))
+        shapes.append(_fitted(Text(x + 10, HEADER + 20, pile.label, 13, opacity=MUTED), width - 14))
+        shapes.extend(_pile(pile, x + 10, HEADER + 30, width - 20, 62))
+    return tuple(shapes)
+
+
+@functools.lru_cache(256)
+def _seat(number: int, seat: Seat, name: str, to_move: bool) -> Part:
+    top, left = HEADER + MIDDLE + SEAT * number, MARGIN + 22
+    panel = Box(MARGIN, top, WIDTH - 2 * MARGIN, SEAT - 5, 10, INK, opacity=0.04)
+    shapes: list[Shape] = [panel]
+    if to_move:
+        arrow = ((MARGIN + 7, top + 9), (MARGIN + 17, top + 15), (MARGIN + 7, top + 21))
+        outline = panel._replace(fill=None, edge=ACCENT, opacity=1, edge_width=2)
+        shapes = [panel._replace(fill=ACCENT, opacity=0.13), outline, Polygon(arrow, ACCENT)]
+    label = f"Seat {number}: {name}" if name else f"Seat {number}"
+    room = NAMEPLATE - 26
+    shapes += [
+        _fitted(Text(left, top + 20, label, 14, bold=True), room),
+        Text(left, top + 36, plural(seat.score, "point"), 13),
+        _fitted(Text(left, top + 51, seat.note, 12, opacity=MUTED), room),
+    ]
+    for pile, x, width in _share(seat.piles, MARGIN + NAMEPLATE, panel.width - NAMEPLATE - 6, 0):
+        shapes.extend(_pile(pile, x, top + 5, width, SEAT - 15))
+    return tuple(shapes)
+
+
+def _share(
+    piles: tuple[Pile, ...], x: float, width: float, padding: int
+) -> Iterator[tuple[Pile, float, float]]:
+    """Each pile with its left edge and its width."""
+    gap = 10
+    spare = width + gap - (gap + padding) * len(piles)
+    for pile in piles:
+        own = padding + spare * pile.room / sum(each.room for each in piles)
+        yield pile, x, own
+        x += own + gap
+
+
+def _pile(pile: Pile, x: float, y: float, width: float, height: float) -> Iterator[Shape]:
+    full = round(height * 0.72)
+    if not pile.cards:
+        yield Box(x, y, min(full, width), height, 5, None, INK, opacity=0.25)
+    elif pile.stacked:
+        yield from _card(pile.cards[0], x, y, min(full, width), height, len(pile.cards))
+    else:
+        heaps: list[tuple[Card, int | None]] = [(card, None) for card in pile.cards]
+        if len(heaps) * NARROWEST > width:
+            counts = ((card, len(list(same))) for card, same in itertools.groupby(pile.cards))
+            heaps = [(card, count if count > 1 else None) for card, count in counts]
+        lines = 1 if len(heaps) * NARROWEST <= width else 2
+        columns = -(-len(heaps) // lines)
+        step, tall = min(full + 4, (width + 2) / columns), (height + 2) / lines - 2
+        for index, (card, count) in enumerate(heaps):
+            line, column = divmod(index, columns)
+            wide = min(full, step - 2)
+            yield from _card(card, x + step * column, y + (tall + 2) * line, wide, tall, count)
+
+
+def _card(
+    card: Card, x: float, y: float, width: float, height: float, count: int | None
+) -> Iterator[Shape]:
+    """One card, or `count` of them."""
+    paper, ink = TONES[card.tone]
+    centre = x + width / 2
+    yield Box(x, y, width, height, min(5, width / 5), paper, CARD_EDGE)
+    if not card.face:
+        if count is not None:
+            size = min(0.38 * height, 1.4 * width / len(str(count)))
+            yield symbol(str(count), centre, y + 0.4 * height, size, ink)
+            noun = "card" if count == 1 else "cards"  # a bare number would pass for a face
+            yield Text(centre, y + 0.8 * height, noun, min(11, width / 3), ink, "middle")
+            return
+        for bar in (-1, 0, 1):
+            left = centre + bar * width / 4.5 - 1
+            yield Box(left, y + 0.2 * height, 2, 0.6 * height, 1, ink, opacity=0.35)
+        return
+    times = "" if count is None else f"x{count}"
+    below = card.mark or times
+    size = min((0.46 if height > 30 else 0.56) * height, 1.45 * width / len(card.face))
+    yield symbol(card.face, centre, y + height * (0.33 if below else 0.5), size, ink)
+    if below:
+        below = below if card.mark in "♠♥♦♣" else card.mark + times
+        size = min(max(0.27 * height, 9), 1.5 * width / len(below))
+        yield symbol(below, centre, y + 0.75 * height, size, ink)
+
+
+def _fitted(text: Text, room: float) -> Text:
+    """The text within a width: a little smaller if need be, and then cut short."""
+    size = max(min(text.size, room / CHARACTER / max(len(text.text), 1)), 11)
+    most = int(room / CHARACTER / size + 0.01)
+    words = text.text if len(text.text) <= most else text.text[: max(most - 2, 0)] + "..."
+    return text._replace(text=words, size=size)

@@ -1,0 +1,61 @@
+"""The picture that games, views and environments hand out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jailbreak_env.core.errors import check_choice, check_integer
+from jailbreak_env.core.files import atomic_file, write_atomically
+from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.pictures.layout import lay_out
+from jailbreak_env.pictures.shapes import Drawing
+from jailbreak_env.pictures.svg import to_svg
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+THEMES = {"light": ("#ffffff", "#1c1f2a"), "dark": ("#14171f", "#e9ebf2")}  # paper, ink
+
+
+class Picture:
+    """The table at one moment. It displays itself in a notebook, and prints as text."""
+
+    def __init__(
+        self, spec: GameSpec, state: Any, shown: tuple[int, ...], names: Sequence[str] = ()
+    ) -> None:
+        self._title, self._scene = spec.title, spec.scene(state, shown)
+        self._text = spec.text(state, shown)
+        self._names = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
+
+    def svg(self, theme: str | None = None) -> str:
+        """SVG in the "light" or "dark" theme, or with None in the colours of the page around it."""
+        colours = THEMES.get(check_choice("theme", theme, [None, *THEMES]))
+        return to_svg(self._drawing(), self._text, colours)
+
+    def image(self, theme: str = "light", scale: int = 1) -> Image:
+        """A Pillow image, `768 * scale` pixels wide."""
+        from jailbreak_env.pictures.pixels import to_image
+
+        colours = THEMES[check_choice("theme", theme, THEMES)]
+        return to_image(self._drawing(), colours, check_integer("scale", scale, 1, 4))
+
+    def save(self, path: str | os.PathLike[str], theme: str = "light", scale: int = 1) -> None:
+        """Write a .png or .svg file."""
+        if check_choice("the file's suffix", Path(path).suffix.lower(), (".png", ".svg")) == ".svg":
+            write_atomically(path, self.svg(theme))
+            return
+        image = self.image(theme, scale)
+        with atomic_file(path) as file:
+            image.save(file, "PNG", optimize=True)
+
+    def _drawing(self) -> Drawing:
+        return lay_out(self._title, self._scene, self._names)
+
+    def _repr_html_(self) -> str:
+        return f"<div>{self.svg()}</div>"
+
+    def __repr__(self) -> str:
+        return self._text
