@@ -13,9 +13,11 @@ from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.spec import SPEC as _SPEC
 
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
+PRESETS = _ReadOnly({name: _ReadOnly(options) for name, options in _SPEC.presets.items()})
 
 __all__ = [
     "OBSERVATION_SLICES",
+    "PRESETS",
     "Batch",
     "Game",
     "IllegalActionError",

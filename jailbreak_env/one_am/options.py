@@ -8,6 +8,19 @@ from jailbreak_env.one_am.state import LARGEST_SET, SEATS, VALUES
 
 TABLE_SIZES = range(2, SEATS + 1)
 
+PRESETS = {
+    # Twelve cards. A deck of three is the least in which a drawn card can still be played.
+    "tiny": {
+        "num_players": 2,
+        "rounds": 1,
+        "hand_size": 4,
+        "cell_size": 1,
+        "copies": 5,
+        "leaders": 2,
+        "highest_value": 2,
+    },
+}
+
 
 def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
     players = check_integer("num_players", given.get("num_players", 4), 2, SEATS)

@@ -17,7 +17,7 @@ from jailbreak_env.one_am import (
     rules,
 )
 from jailbreak_env.one_am.game import Game, View
-from jailbreak_env.one_am.options import TABLE_SIZES, check_options
+from jailbreak_env.one_am.options import PRESETS, TABLE_SIZES, check_options
 from jailbreak_env.one_am.scene import scene
 from jailbreak_env.one_am.state import STATE, blank_state
 from jailbreak_env.one_am.text import text
@@ -60,7 +60,7 @@ SPEC = GameSpec(
     baselines=baselines.BASELINES,
     yardstick="greedy",
     table_sizes=TABLE_SIZES,
-    presets={},
+    presets=PRESETS,
     check_options=check_options,
     blank_state=blank_state,
     read_position=position.read_position,
