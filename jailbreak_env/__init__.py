@@ -2,7 +2,7 @@
 
 from types import MappingProxyType as _ReadOnly
 
-from jailbreak_env import records
+from jailbreak_env import hunt, records
 from jailbreak_env.adapters.aec import env
 from jailbreak_env.adapters.batch import Batch
 from jailbreak_env.adapters.registration import register as _register
@@ -26,7 +26,9 @@ __all__ = [
     "action_id",
     "action_name",
     "env",
+    "hunt",
     "records",
 ]
 
 _register(_SPEC.env_id, _SPEC.name)
+_register(hunt._SPEC.env_id, hunt._SPEC.name)

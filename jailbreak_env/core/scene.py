@@ -50,7 +50,3 @@ class Scene(NamedTuple):
     middle: tuple[Pile, ...]
     seats: tuple[Seat, ...]
     last_move: str  # as everyone saw it, with what it led to; empty before the first
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jailbreak_env.core.game import BaseGame
     from jailbreak_env.core.view import BaseView
 
-GAMES = ("one_am",)
+GAMES = ("one_am", "hunt")
 MAIN_GAME = GAMES[0]
 
 
@@ -78,11 +78,15 @@ class GameSpec:
     tallies: Callable[[np.ndarray], dict[str, np.ndarray]]
     # A state and the seats whose hidden cards may be shown -> the table to draw.
     scene: Callable[[Any, tuple[int, ...]], Scene]
-    # The keys of a position that a shuffle can decide. A record holds them for each shuffle.
-    deal_keys: tuple[str, ...]
-    # The state after a shuffle, and the same with a record's deal in place of that shuffle's.
-    # Raises ValueError if no shuffle could have given that deal.
-    check_deal: Callable[[Any, Any], None]
+    # A record holds a deal for each shuffle. `before` and `after` are arrays of one state, around
+    # the move that shuffled; `before` is None for the first deal.
+    # `before` and `after` -> what the shuffle decided, as JSON-ready data.
+    write_deal: Callable[[np.ndarray | None, np.ndarray], dict[str, Any]]
+    # `before`, `after`, a deal and all options -> what `after` would be had the shuffle given
+    # that deal. Raises ValueError if no shuffle could have.
+    read_deal: Callable[
+        [np.ndarray | None, np.ndarray, Mapping[str, Any], Mapping[str, Any]], np.ndarray
+    ]
     move_help: str  # a few lines for a new player: the aim, and how to type moves
     # A state and what a person typed -> a name for `parse_move`. ValueError if it is ambiguous.
     read_typed: Callable[[Any, str], str] = lambda _state, typed: typed

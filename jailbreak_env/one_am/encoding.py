@@ -7,6 +7,7 @@ lacks stay zero. Counts are divided by powers of two, so they can be read back e
 import numpy as np
 
 from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.core.seats import seat_after, steps_to
 from jailbreak_env.core.spec import Layout
 from jailbreak_env.one_am.rules import opener, tunnel_shots
 from jailbreak_env.one_am.state import (
@@ -16,7 +17,6 @@ from jailbreak_env.one_am.state import (
     SEATS,
     VALUES,
     in_pack,
-    seat_after,
 )
 
 LEVELS = 4  # of `hand_at_least`
@@ -73,11 +73,6 @@ def observe(state: Record, seat: int, out: Record) -> None:
     if not state.is_over:
         out.phase[state.phase] = 1
         out.to_move[steps_to(state, seat, state.to_move)] = 1
-
-
-@inline
-def steps_to(state: Record, seat: int, other: int) -> int:
-    return other - seat if other >= seat else other - seat + state.num_players
 
 
 @inline

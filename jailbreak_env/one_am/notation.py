@@ -2,11 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-from jailbreak_env.core.errors import brief
+import numpy as np
+
+from jailbreak_env.core.errors import brief, check_names
 from jailbreak_env.one_am.actions import GROUPS, LONGEST_NAME, NAMES
 from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.position import read_position, write_position
 from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
 
 DEAL_KEYS = ("hands", "cell", "deck")
@@ -38,7 +42,27 @@ def name_move(action: int, placed: int) -> str:
     return " ".join([NAMES[action].split()[0], *cards])
 
 
-def check_deal(shuffled: Any, dealt: Any) -> None:
+def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
+    position = write_position(after[0])
+    return {key: position[key] for key in DEAL_KEYS}
+
+
+def read_deal(
+    before: np.ndarray | None,
+    after: np.ndarray,
+    deal: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> np.ndarray:
+    check_names("key", deal, DEAL_KEYS)
+    rest = {key: value for key, value in write_position(after[0]).items() if key not in DEAL_KEYS}
+    states, _ = read_position({**rest, **deal}, options)
+    _check_sizes(after[0], states[0])
+    for field in ("last_action", "last_seat", "points", "shuffles"):  # which positions leave out
+        states[field] = after[field]
+    return states
+
+
+def _check_sizes(shuffled: Any, dealt: Any) -> None:
     """Piles of the right sizes hold the whole pack, since no position exceeds it."""
     for seat in range(shuffled["num_players"]):
         if (size := dealt["hand_sizes"][seat]) != shuffled["hand_size"]:

@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.errors import brief, check_choice, check_integer, check_names
-from jailbreak_env.core.files import typed_number
+from jailbreak_env.core.errors import brief
+from jailbreak_env.core.positions import (
+    check_keys,
+    read_integer,
+    read_list,
+    read_options,
+    read_phase,
+    read_seed,
+)
 from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.cards import face, faces, tunnel_values
 from jailbreak_env.one_am.encoding import MOST_SCORE
@@ -28,11 +35,7 @@ from jailbreak_env.one_am.state import (
 )
 
 REQUIRED = ("hands", "cell", "deck")
-KEYS = (
-    *REQUIRED,
-    *("tunnel", "to_move", "round", "scores"),
-    *("phase", "tunnel_leaders", "known", "seed"),
-)
+OPTIONAL = ("tunnel", "to_move", "round", "scores", "phase", "tunnel_leaders", "known", "seed")
 OVER = "over"
 
 
@@ -54,21 +57,8 @@ def write_position(state: Any) -> dict[str, Any]:
 
 
 def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
-    if not isinstance(position, Mapping):
-        raise ValueError(
-            f"a position is a mapping with hands, cell and deck, not {brief(position)}"
-        )
-    check_names("position key", position, KEYS)
-    for key in REQUIRED:
-        if key not in position:
-            raise ValueError(f"the position has no {key!r}")
-    players = len(_list("hands", position["hands"]))
-    if players not in TABLE_SIZES:
-        raise ValueError(f"hands must list 2 to {TABLE_SIZES[-1]} hands, not {players}")
-    options = check_options({"num_players": players, **given})
-    if options["num_players"] != players:
-        raise ValueError(f"num_players is {options['num_players']}, but there are {players} hands")
-
+    check_keys(position, REQUIRED, OPTIONAL)
+    options = read_options(position, given, TABLE_SIZES, check_options)
     states = blank_state(options)
     _read_progress(states[0], position)
     _read_cards(states[0], position)
@@ -91,23 +81,24 @@ def _find_legal(states: np.ndarray) -> None:
 
 def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
     players = int(state["num_players"])
-    number = _integer("round", position.get("round", 1), 1, int(state["rounds"]))
+    number = read_integer("round", position.get("round", 1), 1, int(state["rounds"]))
     state["round"] = state["shuffles"] = number
     opener = (number - 1) % players
-    state["to_move"] = _integer("to_move", position.get("to_move", opener), 0, players - 1)
-    state["seed"] = _integer("seed", position.get("seed", 0), 0, 2**64 - 1)
+    state["to_move"] = read_integer("to_move", position.get("to_move", opener), 0, players - 1)
+    state["seed"] = read_seed(position)
     state["last_action"] = -1
 
-    phase = position.get("phase", PHASES[0])
-    phase = phase.strip().lower() if isinstance(phase, str) else phase
-    state["is_over"] = check_choice("phase", phase, (*PHASES, OVER)) == OVER
+    phase = read_phase(position, (*PHASES, OVER))
+    state["is_over"] = phase == OVER
     if phase != OVER:
         state["phase"] = PHASES.index(phase)
 
     # Leave room for the rounds to come, so that a total never outgrows the observation's bounds.
     most = MOST_SCORE - LARGEST_PACK * (int(state["rounds"]) - number + (phase != OVER))
-    for seat, score in enumerate(_list("scores", position.get("scores", [0] * players), players)):
-        state["scores"][seat] = _integer(f"scores[{seat}]", score, 0, most)
+    for seat, score in enumerate(
+        read_list("scores", position.get("scores", [0] * players), players)
+    ):
+        state["scores"][seat] = read_integer(f"scores[{seat}]", score, 0, most)
 
 
 def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
@@ -130,7 +121,9 @@ def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     state["cell"], state["cell_gaps"] = cell, state["cell_size"] - cell.sum()
     state["deck"][: len(deck)], state["deck_size"] = deck[::-1], len(deck)
     state["played"] = pack - listed
-    for seat, cards in enumerate(_list("known", position.get("known", [[]] * players), players)):
+    for seat, cards in enumerate(
+        read_list("known", position.get("known", [[]] * players), players)
+    ):
         known = _counts(f"known[{seat}]", cards)
         if (known > hands[seat]).any():
             raise ValueError(f"known[{seat}] lists a card that is not in hands[{seat}]")
@@ -186,28 +179,12 @@ def _check_playable(state: Any) -> None:
         raise ValueError(f"a tunnel of {tunnel} cards is impossible in phase {PHASES[phase]!r}")
 
 
-def _integer(name: str, value: Any, low: int, high: int) -> int:
-    return check_integer(name, typed_number(value), low, high)
-
-
-def _list(name: str, value: Any, length: int | None = None) -> list[Any]:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if not isinstance(value, list | tuple):
-        raise ValueError(f"{name} must be a list, not {brief(value)}")
-    if len(value) > LARGEST_PACK:
-        raise ValueError(f"{name} has {len(value)} entries; the limit is {LARGEST_PACK}")
-    if length is not None and len(value) != length:
-        raise ValueError(f"{name} must have one entry for each of {length} seats, not {len(value)}")
-    return list(value)
-
-
 def _cards(name: str, value: Any) -> list[int]:
     return [
         LEADER
         if isinstance(card, str) and card.strip().upper() == "L"
-        else _integer(f'a card in {name}, if not "L",', card, 1, VALUES) - 1
-        for card in _list(name, value)
+        else read_integer(f'a card in {name}, if not "L",', card, 1, VALUES) - 1
+        for card in read_list(name, value)
     ]
 
 

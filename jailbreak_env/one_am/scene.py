@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from jailbreak_env.core.scene import FACE_DOWN, Card, Pile, Scene, Seat, plural
+from jailbreak_env.core.scene import FACE_DOWN, Card, Pile, Scene, Seat
+from jailbreak_env.core.words import plural
 from jailbreak_env.one_am.cards import faces, tunnel_cards
 from jailbreak_env.one_am.state import TURN
 from jailbreak_env.one_am.text import last_move, status

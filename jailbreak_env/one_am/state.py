@@ -11,6 +11,7 @@ import numpy as np
 
 from jailbreak_env.core.compile import Record, inline
 from jailbreak_env.core.hooks import common_fields
+from jailbreak_env.core.seats import seat_after
 
 SEATS = 5
 VALUES = 8
@@ -73,12 +74,6 @@ def in_pack(state: Record, card: int) -> int:
     if card == LEADER:
         return state.leaders
     return state.copies if card < state.highest_value else 0
-
-
-@inline
-def seat_after(state: Record, seat: int, steps: int) -> int:
-    seat += steps
-    return seat - state.num_players if seat >= state.num_players else seat
 
 
 @inline

@@ -1,8 +1,8 @@
 """The table in words."""
 
-from collections.abc import Iterable
 from typing import Any
 
+from jailbreak_env.core.words import plural, seat_line, spaced, verdict
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, SHOOT, STOP
 from jailbreak_env.one_am.cards import face, faces, tunnel_cards
 from jailbreak_env.one_am.moves import values_laid
@@ -22,14 +22,12 @@ def text(state: Any, shown: tuple[int, ...]) -> str:
     tunnel = (f"L{value}" if leader else value for value, leader in tunnel_cards(state))
     lines = [
         f"Round {state['round']} of {state['rounds']}: {status(state)}",
-        f"Tunnel: {_spaced(tunnel) or 'empty'}",
-        f"Cell:   {_spaced(faces(state['cell'])) or 'empty'}",
-        f"Deck:   {_plural(state['deck_size'], 'card')}",
+        f"Tunnel: {spaced(tunnel) or 'empty'}",
+        f"Cell:   {spaced(faces(state['cell'])) or 'empty'}",
+        f"Deck:   {plural(state['deck_size'], 'card')}",
     ]
     for seat in range(state["num_players"]):
-        marker = ">" if seat == state["to_move"] and not state["is_over"] else " "
-        score = _plural(state["scores"][seat], "point")
-        lines.append(f"{marker} Seat {seat}, {score}: {_hand(state, seat, seat in shown)}")
+        lines.append(seat_line(state, seat, _hand(state, seat, seat in shown)))
     if move := last_move(state):
         lines.append(f"Last move: {move}")
     return "\n".join(lines)
@@ -41,11 +39,7 @@ def status(state: Any) -> str:
     ended = state["deck_size"] == 0 or state["escaped"] >= state["escapes_to_end"]
     if not (ended and state["round"] == state["rounds"] and state["phase"] == TURN):
         return f"game over, forfeited by seat {state['to_move']}"
-    scores = state["scores"][: state["num_players"]].tolist()
-    winners = [str(seat) for seat, score in enumerate(scores) if score == min(scores)]
-    if len(winners) == 1:
-        return f"game over, seat {winners[0]} wins"
-    return f"game over, seats {' and '.join(winners)} share the win"
+    return verdict(state, min)
 
 
 def last_move(state: Any) -> str:
@@ -56,7 +50,7 @@ def last_move(state: Any) -> str:
     if action == PASS:
         deed = "passed"
     elif action < DRAW_DECK:
-        deed = f"{'played' if action < SHOOT else 'shot ahead with'} {_spaced(values_laid(action))}"
+        deed = f"{'played' if action < SHOOT else 'shot ahead with'} {spaced(values_laid(action))}"
     elif action == DRAW_DECK:
         deed = "drew from the deck"
     elif action == STOP:
@@ -72,14 +66,6 @@ def _hand(state: Any, seat: int, shown: bool) -> str:
     if size == 0:
         return "escaped"
     if shown:
-        return _spaced(faces(state["hands"][seat]))
-    known = _spaced(faces(state["known"][seat]))
-    return _plural(size, "card") + (f", known: {known}" if known else "")
-
-
-def _spaced(cards: Iterable[Any]) -> str:
-    return " ".join(map(str, cards))
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+        return spaced(faces(state["hands"][seat]))
+    known = spaced(faces(state["known"][seat]))
+    return plural(size, "card") + (f", known: {known}" if known else "")

@@ -5,7 +5,8 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from jailbreak_env.core.scene import TONES, Card, Pile, Scene, Seat, plural
+from jailbreak_env.core.scene import TONES, Card, Pile, Scene, Seat
+from jailbreak_env.core.words import plural
 from jailbreak_env.pictures.shapes import INK, Box, Drawing, Part, Polygon, Shape, Text, symbol
 
 WIDTH, MARGIN = 768, 16

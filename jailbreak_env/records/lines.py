@@ -7,7 +7,7 @@ from typing import Any
 from jailbreak_env.core.errors import as_integer, brief, check_choice, check_names, check_seed
 from jailbreak_env.core.files import parse_json, typed_number
 from jailbreak_env.core.spec import GAMES, MAIN_GAME, find_spec
-from jailbreak_env.records.record import ENDS, FINISHED, UNFINISHED, Record, check_players
+from jailbreak_env.records.record import ENDS, FORFEITED, UNFINISHED, Record, check_players, end_of
 
 VERSION = 1
 KEYS = ("version", "game", "options", "players", "seed", "position", "deals", "moves", "result")
@@ -74,9 +74,9 @@ def _replayed(record: Record, result: dict[str, Any]) -> Record:
             moves.append(move)
 
     check_names("result key", result, ("scores", "end"))
-    reached = FINISHED if game.is_over else UNFINISHED
+    reached = end_of(game)
     end = check_choice("the result's end", _word(result.get("end", reached)), ENDS)
-    if (end == FINISHED) != game.is_over:
+    if end != reached and (end, reached) != (FORFEITED, UNFINISHED):
         raise ValueError(f"the result says {end}, but the moves leave the game {reached}")
     scores = result.get("scores", game.scores)
     if not isinstance(scores, list) or [typed_number(each) for each in scores] != game.scores:

@@ -6,11 +6,18 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jailbreak_env.core.errors import IllegalActionError, brief, check_names
+import numpy as np
+
+from jailbreak_env.core.errors import IllegalActionError, brief
 from jailbreak_env.core.game import BaseGame
 from jailbreak_env.core.spec import find_spec
 
-ENDS = FINISHED, UNFINISHED, FORFEITED = "finished", "unfinished", "forfeited"
+ENDS = FINISHED, UNFINISHED, FORFEITED, TRUNCATED = (
+    "finished",
+    "unfinished",
+    "forfeited",
+    "truncated",
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -41,17 +48,17 @@ class Record:
         players = check_players(players, game.num_players)
         seed, position = game._states["seed"].item(), game.position()
         fresh = position == spec.game_type(seed=seed, **game._options).position()
-        deals, names = [_deal_of(game)] if fresh else [], []
+        deals, names = [spec.write_deal(None, game._states)] if fresh else [], []
         for move in moves:
             try:
                 action, detail = game._read_action(move)
-                shuffled = _step(game, action, detail)
+                before = _step(game, action, detail)
             except IllegalActionError as error:
                 raise IllegalActionError(f"move {len(names) + 1}: {error}") from None
             named = spec.name_move(action, detail) if detail else spec.action_names[action]
             names.append(named)
-            if shuffled:
-                deals.append(_deal_of(game))
+            if before is not None:
+                deals.append(spec.write_deal(before, game._states))
         return cls(
             game=spec.name,
             options=game.options,
@@ -61,7 +68,7 @@ class Record:
             deals=deals,
             moves=names,
             scores=game.scores,
-            end=FINISHED if game.is_over else UNFINISHED,
+            end=end_of(game),
         )
 
     def games(self) -> Iterator[Any]:
@@ -73,18 +80,19 @@ class Record:
         game_type, deals = find_spec(self.game).game_type, enumerate(self.deals, 1)
         if self.position is None:
             game = game_type(seed=self.seed or 0, **self.options)
-            _deal(game, next(deals, None), "the first deal is missing")
+            _deal(game, None, next(deals, None), "the first deal is missing")
         else:
             game = game_type.from_position(self.position, seed=self.seed, **self.options)
         for number, move in enumerate(self.moves, 1):
             try:
                 action, detail = game._read_action(move)
                 yield game, action
-                shuffled = _step(game, action, detail)
+                before = _step(game, action, detail)
             except IllegalActionError as error:
                 raise IllegalActionError(f"move {number} ({brief(move)}): {error}") from None
-            if shuffled:
-                _deal(game, next(deals, None), f"move {number} shuffles, but no deal is left")
+            if before is not None:
+                if_missing = f"move {number} shuffles, but no deal is left"
+                _deal(game, before, next(deals, None), if_missing)
         if unused := next(deals, None):
             raise ValueError(f"the moves end before deal {unused[0]} is reached")
         yield game, None
@@ -102,19 +110,25 @@ def check_players(players: Any, seats: int) -> list[str]:
     return list(players)
 
 
-def _step(game: BaseGame, action: int, detail: int) -> bool:
-    """Make a move, and return whether cards were shuffled."""
-    before = game._states["shuffles"].item()
+def end_of(game: BaseGame) -> str:
+    """How the rules alone say that a game stands."""
+    if game._states["truncated"].item():
+        return TRUNCATED
+    return FINISHED if game.is_over else UNFINISHED
+
+
+def _step(game: BaseGame, action: int, detail: int) -> np.ndarray | None:
+    """Make a move. If it shuffled cards, return the state from before it."""
+    shuffles, before = game._states["shuffles"].item(), game._states.tobytes()
     game._apply(action, detail)
-    return game._states["shuffles"].item() != before
+    if game._states["shuffles"].item() == shuffles:
+        return None
+    return np.frombuffer(before, game._states.dtype)
 
 
-def _deal_of(game: BaseGame) -> dict[str, Any]:
-    position = game.position()
-    return {key: position[key] for key in game._spec.deal_keys if key in position}
-
-
-def _deal(game: BaseGame, entry: tuple[int, Any] | None, if_missing: str) -> None:
+def _deal(
+    game: BaseGame, before: np.ndarray | None, entry: tuple[int, Any] | None, if_missing: str
+) -> None:
     """Replace the cards that the game has just shuffled with the recorded ones."""
     if entry is None:
         raise ValueError(if_missing)
@@ -122,15 +136,7 @@ def _deal(game: BaseGame, entry: tuple[int, Any] | None, if_missing: str) -> Non
     try:
         if not isinstance(deal, Mapping):
             raise ValueError(f"it must be an object, not {brief(deal)}")
-        check_names("key", deal, spec.deal_keys)
-        shuffled = _deal_of(game)
-        if deal == shuffled:
-            return
-        position = {key: value for key, value in game.position().items() if key not in shuffled}
-        states, _ = spec.read_position({**position, **deal}, game._options)
-        spec.check_deal(game._states[0], states[0])
+        if deal != spec.write_deal(before, game._states):
+            game._states = spec.read_deal(before, game._states, deal, game._options)
     except ValueError as error:
         raise ValueError(f"deal {number}: {error}") from None
-    for field in ("last_action", "last_seat", "points", "shuffles"):  # which positions leave out
-        states[field] = game._states[field]
-    game._states = states

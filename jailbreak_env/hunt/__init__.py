@@ -1,0 +1,26 @@
+"""Hunt: Tom Acker's Jailbreak, a push-your-luck game for a standard pack."""
+
+from types import MappingProxyType as _ReadOnly
+from typing import Any as _Any
+
+from jailbreak_env.adapters import aec as _aec
+from jailbreak_env.adapters import batch as _batch
+from jailbreak_env.hunt.actions import action_id, action_name
+from jailbreak_env.hunt.game import Game, View
+from jailbreak_env.hunt.spec import SPEC as _SPEC
+
+OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
+
+__all__ = ["OBSERVATION_SLICES", "Batch", "Game", "View", "action_id", "action_name", "env"]
+
+
+def env(num_players: int | None = None, **options: _Any) -> _aec.TableEnv:
+    """A PettingZoo AEC environment. Takes `reward`, `on_illegal`, `render_mode` and `max_hunts`."""
+    return _aec.env(num_players, game=_SPEC.name, **options)
+
+
+class Batch(_batch.Batch):
+    """Games of Hunt that advance together. Takes what `jailbreak_env.Batch` takes."""
+
+    def __init__(self, num_envs: int, **options: _Any) -> None:
+        super().__init__(num_envs, game=_SPEC.name, **options)

@@ -1,0 +1,45 @@
+"""Cards as people write them: a rank and a suit, such as "QH" or "10D"."""
+
+from typing import Any
+
+from jailbreak_env.core.errors import brief
+from jailbreak_env.core.positions import read_list
+from jailbreak_env.hunt.state import NONE
+
+FACES = tuple(f"{rank}{suit}" for rank in (*range(2, 11), *"JQKA") for suit in "CDHS")
+_CARDS = {name: card for card, name in enumerate(FACES)}
+_SPELLINGS = str.maketrans({"T": "10", "♣": "C", "♦": "D", "♥": "H", "♠": "S", "\ufe0f": ""})
+
+
+def faces(cards: Any) -> list[str]:
+    return [FACES[card] for card in cards]
+
+
+def faces_by_seat(state: Any, field: str) -> list[str | None]:
+    cards = state[field][: state["num_players"]]
+    return [None if card == NONE else FACES[card] for card in cards]
+
+
+def prisons(state: Any) -> list[list[str]]:
+    """Each seat's convicts, with the top one last."""
+    sizes = state["convicts"][: state["num_players"]]
+    return [faces(state["prisons"][seat, :size]) for seat, size in enumerate(sizes)]
+
+
+def parse_card(where: str, name: Any) -> int:
+    text = name.strip().upper().translate(_SPELLINGS) if isinstance(name, str) else None
+    if text not in _CARDS:
+        raise ValueError(
+            f"{brief(name)} in {where} is not a card: write a rank (2 to 10, J, Q, K or A) "
+            "and a suit (C, D, H or S), such as 'QH'"
+        )
+    return _CARDS[text]
+
+
+def parse_pile(where: str, names: Any) -> list[int]:
+    return [parse_card(where, name) for name in read_list(where, names)]
+
+
+def reserve_faces(state: Any) -> list[str]:
+    """Top first."""
+    return faces(state["reserve"][: state["reserve_size"]][::-1])

@@ -1,0 +1,78 @@
+"""Hunt, as the shared code sees it."""
+
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.core import hooks
+from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.hunt import (
+    actions,
+    baselines,
+    encoding,
+    hidden,
+    moves,
+    notation,
+    position,
+    rules,
+)
+from jailbreak_env.hunt.game import Game, View
+from jailbreak_env.hunt.options import TABLE_SIZES, check_options
+from jailbreak_env.hunt.scene import scene
+from jailbreak_env.hunt.state import ALL_POINTS, STATE, blank_state
+from jailbreak_env.hunt.text import text
+
+POINT_VALUE = 1 / 12
+
+
+def most_to_lose(state: Any) -> float:
+    """At worst the leader loses all its points, and the others end with the whole pack."""
+    others = int(state["num_players"]) - 1
+    return POINT_VALUE * (int(state["scores"].max()) + ALL_POINTS / others)
+
+
+def tallies(states: np.ndarray) -> dict[str, np.ndarray]:
+    hunted = states["times_hunted"][:, : states["num_players"][0]]
+    return {"hunt_rate": hunted / np.maximum(states["hunts"], 1)[:, None]}
+
+
+hooks.register(
+    STATE,
+    start=rules.start,
+    apply=rules.apply,
+    observe=encoding.observe,
+    reveal=encoding.reveal,
+    hide=hidden.hide,
+    sample=hidden.sample,
+    baseline=baselines.baseline,
+)
+
+SPEC = GameSpec(
+    name="hunt",
+    title="Hunt",
+    env_id="jailbreak_env/Hunt-v0",
+    game_type=Game,
+    view_type=View,
+    action_names=actions.NAMES,
+    observation=encoding.OBSERVATION,
+    hidden=encoding.HIDDEN,
+    point_value=POINT_VALUE,
+    baselines=baselines.BASELINES,
+    yardstick="always-hunt",
+    table_sizes=TABLE_SIZES,
+    presets={},
+    check_options=check_options,
+    blank_state=blank_state,
+    read_position=position.read_position,
+    write_position=position.write_position,
+    parse_move=moves.parse_move,
+    why_illegal=moves.why_illegal,
+    text=text,
+    most_to_lose=most_to_lose,
+    tallies=tallies,
+    scene=scene,
+    write_deal=notation.write_deal,
+    read_deal=notation.read_deal,
+    move_help=notation.MOVE_HELP,
+    read_typed=notation.read_typed,
+)
