@@ -4,20 +4,28 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from jailbreak_experiments.replay.replay import Replay
+    from jailbreak_experiments.table.widget import play
     from jailbreak_experiments.tournament.faults import PolicyError
     from jailbreak_experiments.tournament.result import ArenaResult
     from jailbreak_experiments.tournament.run import arena
 
-__all__ = ["ArenaResult", "PolicyError", "arena"]
+__all__ = ["ArenaResult", "PolicyError", "Replay", "arena", "play"]
 
 # Imported on first use, so that `jailbreak --help` does not wait for SciPy.
-_HOMES = {"ArenaResult": "result", "PolicyError": "faults", "arena": "run"}
+_HOMES = {
+    "ArenaResult": "tournament.result",
+    "PolicyError": "tournament.faults",
+    "Replay": "replay.replay",
+    "arena": "tournament.run",
+    "play": "table.widget",
+}
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_importlib.import_module(f"{__name__}.tournament.{_HOMES[name]}"), name)
+    return getattr(_importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """The PettingZoo AEC environment. It makes its own checks, since wrappers would triple a step."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,12 +16,14 @@ from jailbreak_env.core.errors import (
     ResetNeededError,
     brief,
     check_choice,
+    check_flag,
     check_seed,
 )
 from jailbreak_env.core.game import refusal
 from jailbreak_env.core.rewards import Payoff
 from jailbreak_env.core.spec import MAIN_GAME, find_spec
 from jailbreak_env.core.view import observe, whole_table
+from jailbreak_env.records.recorder import Recorder
 
 
 class TableEnv(AECEnv):
@@ -33,6 +36,8 @@ class TableEnv(AECEnv):
         reward: str = "margin",
         on_illegal: str = "raise",
         render_mode: str | None = None,
+        show_all_hands: bool = False,
+        record: str | os.PathLike[str] | None = None,
         game: str = MAIN_GAME,
         **options: Any,
     ) -> None:
@@ -42,6 +47,7 @@ class TableEnv(AECEnv):
         self._options = spec.check_options(options)
         self._payoff = Payoff(spec, reward, on_illegal)
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
+        self._all_hands = check_flag("show_all_hands", show_all_hands)
         self.metadata = {
             "name": spec.env_id.partition("/")[2].lower().replace("-", "_"),
             "render_modes": list(RENDER_MODES),
@@ -63,6 +69,7 @@ class TableEnv(AECEnv):
         self._game: Any = None
         self._seed: int | None = None
         self._paid = False
+        self._recorder = None if record is None else Recorder(record)
 
     @property
     def game(self) -> Any:
@@ -88,6 +95,9 @@ class TableEnv(AECEnv):
             game = game_type(seed=derive_seed(self._seed, NEXT_GAME), **self._options)
         else:
             game = game_type(seed=check_seed(seed), **self._options)
+        if self._recorder is not None:
+            self._recorder.end()
+            self._recorder.begin(game)
         self._game, self._seed, self._paid = game, game._states["seed"].item(), False
 
         self.agents = list(self.possible_agents)
@@ -147,6 +157,11 @@ class TableEnv(AECEnv):
         elif self._paid:
             self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
         self.agent_selection = self.possible_agents[game.to_move]
+        if self._recorder is not None:
+            if outcome != loops.REFUSED:
+                self._recorder.moves.append(action if detail else number)
+            if game.is_over:
+                self._recorder.end(is_over=True)
         if self.render_mode == "human":
             self.render()
 
@@ -156,10 +171,17 @@ class TableEnv(AECEnv):
         return whole_table(self._spec, self.game._states, observation[None])[0]
 
     def render(self) -> Any:
-        return render(self.game, self.game.to_move, self.render_mode)
+        return render(self.game, self.game.to_move, self.render_mode, self._all_hands)
 
     def close(self) -> None:
-        pass
+        """Records a game in progress as unfinished."""
+        if self._recorder is not None:
+            self._recorder.end()
+
+    def _repr_html_(self) -> str | None:
+        if self._game is None:
+            return None
+        return self._game.picture(all_hands=self._all_hands)._repr_html_()
 
     def _settle(self, rewards: np.ndarray, offender: str | None) -> None:
         self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
@@ -196,5 +218,8 @@ def position_in(options: Mapping[str, Any] | None, rule_options: Mapping[str, An
 
 
 def env(num_players: int | None = None, **options: Any) -> TableEnv:
-    """A PettingZoo AEC environment. Takes `reward`, `on_illegal`, `render_mode` and rule options."""
+    """A PettingZoo AEC environment.
+
+    Takes `reward`, `on_illegal`, `render_mode`, `show_all_hands`, `record` and the rule options.
+    """
     return TableEnv(num_players, **options)

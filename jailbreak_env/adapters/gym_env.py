@@ -1,5 +1,6 @@
 """The Gymnasium environment: one learner, with the other seats played by opponents."""
 
+import os
 from typing import Any, ClassVar
 
 import gymnasium
@@ -8,19 +9,38 @@ import numpy as np
 from jailbreak_env.adapters.aec import position_in
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.errors import ResetNeededError, as_integer, check_choice, check_seed
+from jailbreak_env.core.errors import (
+    ResetNeededError,
+    as_integer,
+    check_choice,
+    check_flag,
+    check_seed,
+)
+from jailbreak_env.records.recorder import RecordedTable, Recorder
 
 
 class SoloEnv(gymnasium.Env):
-    """Takes `opponents`, `seat`, `reward`, `on_illegal`, `render_mode` and the rule options."""
+    """Takes `opponents`, `seat`, `reward`, `on_illegal`, `render_mode`, `show_all_hands`, `record`
+    and the rule options.
+    """
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": RENDER_MODES, "render_fps": 2}  # type: ignore[misc]
 
     def __init__(
-        self, *, on_illegal: str = "forfeit", render_mode: str | None = None, **options: Any
+        self,
+        *,
+        on_illegal: str = "forfeit",
+        render_mode: str | None = None,
+        show_all_hands: bool = False,
+        record: str | os.PathLike[str] | None = None,
+        **options: Any,
     ) -> None:
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
         self._solo = Solo(1, on_illegal=on_illegal, **options)
+        self._all_hands = check_flag("show_all_hands", show_all_hands)
+        self._recorder = None if record is None else Recorder(record)
+        if self._recorder is not None:
+            self._solo.tables = RecordedTable(self._solo.tables, self._recorder)
         self.observation_space = self._solo.spec.observation_space()
         self.action_space = gymnasium.spaces.Discrete(self._solo.spec.num_actions)
 
@@ -60,7 +80,17 @@ class SoloEnv(gymnasium.Env):
         return observation, reward, bool(solo.ended[0]) and not truncated, truncated, info
 
     def render(self) -> Any:
-        return render(self.game, int(self._solo.seats[0]), self.render_mode)
+        return render(self.game, int(self._solo.seats[0]), self.render_mode, self._all_hands)
+
+    def close(self) -> None:
+        """Records a game in progress as unfinished."""
+        if self._recorder is not None:
+            self._recorder.end()
+
+    def _repr_html_(self) -> str | None:
+        if not self._solo.started:
+            return None
+        return self.game.picture(self._solo.seats[0], all_hands=self._all_hands)._repr_html_()
 
     def _report(self) -> tuple[np.ndarray, dict[str, Any]]:
         if self.render_mode == "human":

@@ -1,18 +1,22 @@
-"""The render modes, for the AEC and Gymnasium environments alike."""
+"""The render modes, for the AEC and Gymnasium environments alike. None needs a display."""
 
 from typing import Any
 
+import numpy as np
+
 from jailbreak_env.core.game import BaseGame
 
-RENDER_MODES = ["ansi", "human"]
+RENDER_MODES = ["ansi", "human", "rgb_array"]
 
 
-def render(game: BaseGame, seat: int, mode: str | None) -> Any:
-    """Show what `seat` knows."""
+def render(game: BaseGame, seat: int, mode: str | None, all_hands: bool = False) -> Any:
+    """Show what `seat` knows, or every hand."""
     if mode is None:
         return None
-    text = str(game.view(seat))
+    picture = game.picture(seat, all_hands=all_hands)
+    if mode == "rgb_array":
+        return np.array(picture.image())
     if mode == "ansi":
-        return text
-    print(text, end="\n\n")
+        return str(picture)
+    print(picture, end="\n\n")
     return None

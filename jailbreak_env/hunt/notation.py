@@ -19,10 +19,11 @@ from jailbreak_env.hunt.position import read_position
 from jailbreak_env.hunt.rules import finish_move, forget_last_move, turn_up
 
 MOVE_HELP = """\
-Take convicts: each is 1 point, plus 3 for a diamond, 2 for a red ace and 4 for a deuce. The most
-points win. Nobody has seen your card. The highest card turned takes the pot, black aces above all.
-A red jack frees your convicts. A red ace fills your prison to 12, or halves it if it is above 12.
-  hunt, h          turn your card up          pass, p   keep it for a later hunt"""
+Take convicts: each is 1 point, plus 3 for a diamond, 2 for a red ace and 4 for
+a deuce. The most points win. Nobody has seen your card. The highest card turned
+takes the pot, black aces above all. A red jack frees your convicts. A red ace
+fills your prison to 12, or halves it if it is above 12.
+  hunt, h  turn your card up        pass, p  keep it for a later hunt"""
 
 
 def read_typed(state: Any, typed: str) -> str:

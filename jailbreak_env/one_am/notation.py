@@ -15,12 +15,13 @@ from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
 
 DEAL_KEYS = ("hands", "cell", "deck")
 MOVE_HELP = """\
-Shed your cards: each one left at the end of a round is a point, and the lowest total wins.
-Play a set or a run of one card fewer than the tunnel holds, as many, or one more (1 to 3 on an
-empty tunnel). Leaders (L) fill in for missing cards. Then draw one or two; after a pass, two.
-  345, 3 4 5, 55   play a run or a set        3 L4 5    choose where a leader goes
-  shoot 6, s6      first add to the tunnel    pass      clear the tunnel
-  4, L, deck       draw from the cell or deck stop      decline the second draw"""
+Shed your cards: each one left after a round is a point, and fewest points win.
+Play a set or a run, as many cards as the tunnel holds, one fewer or one more
+(1 to 3 if it is empty). Leaders (L) fill in for missing cards. Then draw one
+or two cards; after a pass, two.
+  345, 3 4 5, 55  play a run or a set        3 L4 5  place a leader yourself
+  shoot 6, s6     first add to the tunnel    pass    clear the tunnel
+  4, L, deck      draw from cell or deck     stop    decline the second draw"""
 
 _WORDS = {
     **dict.fromkeys(("p", "pass"), "pass"),

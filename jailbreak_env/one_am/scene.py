@@ -3,7 +3,8 @@
 from typing import Any
 
 from jailbreak_env.core.scene import FACE_DOWN, Card, Pile, Scene, Seat
-from jailbreak_env.core.words import plural
+from jailbreak_env.core.words import plural, spaced
+from jailbreak_env.one_am.actions import DRAW_DECK, PASS, SHOOT
 from jailbreak_env.one_am.cards import faces, tunnel_cards
 from jailbreak_env.one_am.state import TURN
 from jailbreak_env.one_am.text import last_move, status
@@ -26,7 +27,7 @@ def scene(state: Any, shown: tuple[int, ...]) -> Scene:
             Pile("Deck", (FACE_DOWN,) * int(state["deck_size"]), 1, stacked=True),
         ),
         seats=tuple(_seat(state, seat, seat in shown) for seat in range(state["num_players"])),
-        last_move=last_move(state) + _round_ended(state),
+        last_move=_last_move(state) + _round_ended(state),
     )
 
 
@@ -38,6 +39,17 @@ def _seat(state: Any, seat: int, shown: bool) -> Seat:
         note += f", {len(cards)} seen"
     hand = Pile("Hand", cards + (FACE_DOWN,) * (size - len(cards)), 1)
     return Seat(int(state["scores"][seat]), note, (hand,))
+
+
+def _last_move(state: Any) -> str:
+    """With the leaders that it laid, which a reader of the moves alone would otherwise miss."""
+    action = state["last_action"]
+    group = spaced(f"L{value}" if leader else value for value, leader in tunnel_cards(state))
+    if group and 0 <= action < PASS:
+        return f"seat {state['last_seat']} played {group}"
+    if group and SHOOT <= action < DRAW_DECK:
+        return f"{last_move(state)}, making {group}"
+    return last_move(state)
 
 
 def _round_ended(state: Any) -> str:

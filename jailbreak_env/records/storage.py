@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from jailbreak_env.core.errors import as_integer, brief
 from jailbreak_env.core.files import MOST_BYTES, atomic_file, encoding_of
 from jailbreak_env.records.lines import from_line, to_line
 from jailbreak_env.records.record import Record
@@ -25,10 +26,14 @@ def read(path: Source) -> Iterator[Record]:
 
 
 def read_one(path: Source, number: int) -> Record:
-    """One game, counted from 1. The others are not replayed."""
-    count = 0
+    """One game, counted from 1, or back from -1. The others are not replayed."""
+    wanted, count = as_integer(number), 0
+    if not wanted:
+        raise ValueError(f"games are numbered from 1, or back from -1, not {brief(number)}")
+    if wanted < 0:
+        wanted += 1 + sum(1 for _ in _lines(path))
     for count, entry in enumerate(_lines(path), 1):
-        if count == number:
+        if count == wanted:
             return _parse(*entry)
     raise ValueError(f"there is no game {number} in {path}, which has {count}")
 

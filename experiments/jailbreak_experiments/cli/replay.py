@@ -1,0 +1,58 @@
+"""`jailbreak replay`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jailbreak_experiments.outputs import check_writable
+from jailbreak_experiments.terminal import printable
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def command(
+    records: Annotated[Path, typer.Argument(metavar="FILE", help="A file of game records.")],
+    number: Annotated[int, _option("N", "Which game: 1 is the first, and -1 the last.")] = 1,
+    html: Annotated[
+        Path | None, _option("FILE", "The page.  [default, without --gif: FILE's name, as .html]")
+    ] = None,
+    seat: Annotated[int | None, _option("N", "Whose view.  [default: the seat to move]")] = None,
+    all_hands: Annotated[bool, typer.Option("--all-hands", help="Show every hand.")] = False,
+    policy: Annotated[
+        str | None, _option("NAME", "Show this policy's probabilities and value on the page.")
+    ] = None,
+    gif: Annotated[Path | None, _option("FILE", "Save an animation.")] = None,
+    theme: Annotated[str, _option("light|dark", "The GIF's colours.")] = "light",
+    first: Annotated[int, _option("N", "Start the GIF after this many moves.")] = 0,
+    last: Annotated[int | None, _option("N", "End the GIF after this many moves.")] = None,
+    allow_pickle: Annotated[
+        bool,
+        typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code."),
+    ] = False,
+) -> None:
+    """Turn a recorded game into a page to step through, or a GIF.
+
+    Example: jailbreak replay games.jsonl --policy champion
+    """
+    import jailbreak_agents
+    from jailbreak_experiments.replay.replay import Replay
+
+    if gif is None and (theme, first, last) != ("light", 0, None):
+        raise ValueError("--theme, --first and --last are for a GIF: add --gif FILE")
+    if html is None and (gif is None or policy is not None):
+        html = records.with_suffix(".html")
+    if any(path.resolve() == records.resolve() for path in (html, gif) if path is not None):
+        raise ValueError(f"the output would replace the records in {records}")
+    check_writable(html, gif)
+    loaded = policy and jailbreak_agents.load(policy, 0, allow_pickle=allow_pickle)
+    replay = Replay(records, number, seat=seat, all_hands=all_hands, policy=loaded)
+    replay._policy_name = policy or ""
+    if gif is not None:
+        replay.save_gif(gif, theme=theme, first=first, last=last)
+        print(f"Wrote {printable(str(gif))}")
+    if html is not None:
+        replay.save_html(html)
+        print(f"Wrote {printable(str(html))}: open it in a browser")

@@ -1,0 +1,1 @@
+"""Watching a recorded game: a page to step through, and a GIF."""

@@ -1,0 +1,1 @@
+"""A person at the table against policies, in a terminal or a notebook."""
