@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import operator
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,7 +21,7 @@ from jailbreak_env.core.view import whole_table
 
 @dataclasses.dataclass(slots=True)
 class Step:
-    """One row a game. Where a game ended, the first three fields are those of its successor."""
+    """One row a game. Where a game ended, the first three fields and `state` are its successor's."""
 
     observation: np.ndarray  # float32 [games, size], of the seat to move
     action_mask: np.ndarray  # int8 [games, actions]
@@ -31,6 +32,10 @@ class Step:
     scores: np.ndarray  # int32 [games, seats] after the move: final where the game ended
     illegal_action: np.ndarray  # bool [games]: the game was forfeited
     state: np.ndarray | None = None  # float32 [games, size], with `full_state=True`
+
+
+# The arrays that the kernel writes, in its order: all but `state`.
+_outputs = operator.attrgetter(*(field.name for field in dataclasses.fields(Step)[:-1]))
 
 
 class Batch:
@@ -86,7 +91,9 @@ class Batch:
                 self._seed if seed is None else check_seed(seed), self.num_envs
             )
         tables.start(tables.rows, seeds)
-        step = self._blank_step()
+        step = self._buffers()
+        for array in _outputs(step):
+            array.fill(0)
         records = self._spec.observation.records(step.observation)
         loops.observe_movers(tables.states, records, step.action_mask)
         step.to_move[:] = tables.states["to_move"]
@@ -95,65 +102,53 @@ class Batch:
     def step(self, actions: Any) -> Step:
         """Make one move in every game. If any is refused, no game moves."""
         self._check_started()
-        actions = check_actions(actions, self.num_envs)
-        if len(self._parts) == 1 and not (self._reuse_buffers or self._tables.payoff.forfeits):
-            # The kernel validates too, and a fresh step is simply dropped if it refuses.
-            step = self._blank_step()
-            if (row := self._advance(step, actions, slice(None))) >= 0:
-                raise self._tables.refusal(row, actions[row])
-            return self._finish(step)
-
-        tables = self._tables
-        forfeited = tables.screen(tables.rows, actions)
-        step = self._blank_step()
-        for row in np.flatnonzero(forfeited):
-            step.rewards[row] = tables.payoff.forfeit(tables.states[row])
-        step.illegal_action[:] = forfeited
+        tables, actions = self._tables, check_actions(actions, self.num_envs)
+        step = self._buffers()
+        # The kernel validates too, but only its own part, and it cannot forfeit.
+        if len(self._parts) > 1 or tables.payoff.forfeits:
+            for row in np.flatnonzero(tables.screen(tables.rows, actions)):
+                step.rewards[row] = tables.payoff.forfeit(tables.states[row])
         own, *others = self._parts
         pool = _thread_pool(os.getpid(), len(others)) if others else None
         jobs = [pool.submit(self._advance, step, actions, part) for part in others] if pool else []
-        self._advance(step, actions, own)
+        if (row := self._advance(step, actions, own)) >= 0:
+            raise tables.refusal(row, actions[row])
         for job in jobs:
             job.result()
         return self._finish(step)
 
     def _advance(self, step: Step, actions: np.ndarray, part: slice) -> int:
+        outputs = [array[part] for array in _outputs(step)]
         return loops.step_batch(
             self._tables.states[part],
             actions[part],
             self._spec.point_value,
             self._tables.payoff.for_win,
-            self._spec.observation.records(step.observation[part]),
-            step.action_mask[part],
-            step.to_move[part],
-            step.rewards[part],
-            step.terminated[part],
-            step.truncated[part],
-            step.scores[part],
+            self._spec.observation.records(outputs[0]),
+            *outputs,
         )
 
-    def _blank_step(self) -> Step:
+    def _buffers(self) -> Step:
+        """A step whose arrays are yet to be written."""
         if self._reuse_buffers and self._step is not None:
-            for field in dataclasses.fields(Step)[:-1]:
-                getattr(self._step, field.name).view(np.uint8).fill(0)
-            return dataclasses.replace(self._step)
+            return Step(*_outputs(self._step))
         games, seats = self.num_envs, self.num_players
         return Step(
-            observation=np.zeros((games, self._spec.observation.size), np.float32),
-            action_mask=np.zeros((games, self._spec.num_actions), np.int8),
-            to_move=np.zeros(games, np.int64),
-            rewards=np.zeros((games, seats), np.float32),
-            terminated=np.zeros(games, bool),
-            truncated=np.zeros(games, bool),
-            scores=np.zeros((games, seats), np.int32),
-            illegal_action=np.zeros(games, bool),
+            observation=np.empty((games, self._spec.observation.size), np.float32),
+            action_mask=np.empty((games, self._spec.num_actions), np.int8),
+            to_move=np.empty(games, np.int64),
+            rewards=np.empty((games, seats), np.float32),
+            terminated=np.empty(games, bool),
+            truncated=np.empty(games, bool),
+            scores=np.empty((games, seats), np.int32),
+            illegal_action=np.empty(games, bool),
         )
 
     def _finish(self, step: Step) -> Step:
         if self._full_state:
             step.state = whole_table(self._spec, self._tables.states, step.observation)
         # A copy of the fields, so that rebinding one cannot hand the kernel a wrong buffer.
-        self._step = dataclasses.replace(step) if self._reuse_buffers else step
+        self._step = Step(*_outputs(step)) if self._reuse_buffers else step
         return step
 
     def _check_started(self) -> None:

@@ -56,8 +56,13 @@ def derive_seeds(seeds: Any, indices: Any) -> np.ndarray:
     return out
 
 
+@kernel
+def _derive_one(seed: Any, index: int) -> Any:
+    return derive(seed, index)
+
+
 def derive_seed(seed: int, *indices: int) -> int:
     """The seed that a path of indices leads to."""
     for index in indices:
-        seed = int(derive_seeds(seed, index)[0])
+        seed = _derive_one(np.uint64(seed), int(index))
     return seed

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,6 +24,11 @@ def inline(function: Function) -> Function:
         forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
     )(function)
     return cast(Function, compiled)
+
+
+def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by its LLVM code, where Python cannot express the fast way."""
+    return intrinsic(prefer_literal=True)(function)
 
 
 def kernel(function: Function) -> Function:

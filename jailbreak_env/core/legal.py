@@ -2,21 +2,22 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
 
 from jailbreak_env.core.chance import below
-from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.core.compile import Record, inline, instruction
 
 
-@intrinsic
+@instruction
 def _count_bits(_context: Any, _word: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
 
 
 @inline
 def count_bits(word: int) -> int:
-    return _count_bits(word)  # type: ignore[call-arg]
+    return _count_bits(word)
 
 
 @inline
@@ -25,7 +26,7 @@ def lowest_bit(word: int) -> int:
     return count_bits(~word & _less_one(word))
 
 
-@intrinsic
+@instruction
 def _wrapping_decrement(_context: Any, _word: Any) -> Any:
     def generate(_c: Any, builder: Any, _s: Any, args: Any) -> Any:
         return builder.sub(args[0], args[0].type(1))
@@ -36,7 +37,7 @@ def _wrapping_decrement(_context: Any, _word: Any) -> Any:
 @inline
 def _less_one(word: int) -> int:
     # Numba's own subtraction assumes no overflow, which a word with only its top bit set breaks.
-    return _wrapping_decrement(word)  # type: ignore[call-arg]
+    return _wrapping_decrement(word)
 
 
 @inline
@@ -44,11 +45,30 @@ def without_lowest_bit(word: int) -> int:
     return word & _less_one(word)
 
 
-@inline
-def nth_bit(word: int, n: int) -> int:
+def _drop_bits(word: int, n: int) -> int:
     for _ in range(n):
         word = without_lowest_bit(word)
-    return lowest_bit(word)
+    return word
+
+
+@instruction
+def _without_lowest_bits(_context: Any, _word: Any, _n: Any) -> Any:
+    """`_drop_bits`, in one instruction where the processor has it: the loop mispredicts."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+bmi2" not in context.codegen().magic_tuple()[2]:
+            return context.compile_internal(builder, _drop_bits, signature, args)
+        word, n = args
+        kind = ir.FunctionType(word.type, [word.type] * 2)
+        deposit = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.bmi.pdep.64")
+        return builder.call(deposit, [builder.shl(word.type(-1), n), word])
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@inline
+def nth_bit(word: int, n: int) -> int:
+    return lowest_bit(_without_lowest_bits(word, n))
 
 
 @inline
@@ -75,21 +95,33 @@ def is_legal(state: Record, action: int) -> bool:
 
 
 @inline
-def count_legal(state: Record) -> int:
+def count_all(words: Any) -> int:
+    """How many bits are set in a row of 64-bit words."""
     total = 0
-    for word in range(len(state.legal)):
-        total += count_bits(state.legal[word])
+    for index in range(len(words)):
+        total += count_bits(words[index])
     return total
 
 
 @inline
+def nth_of_all(words: Any, n: int) -> int:
+    """The position of the nth of them, found without a branch. There must be more than `n`."""
+    index = passed = seen = 0
+    for earlier in range(len(words) - 1):
+        seen += count_bits(words[earlier])
+        index += n >= seen
+        passed = seen if n >= seen else passed
+    return 64 * index + nth_bit(words[index], n - passed)
+
+
+@inline
+def count_legal(state: Record) -> int:
+    return count_all(state.legal)
+
+
+@inline
 def nth_legal(state: Record, n: int) -> int:
-    for word in range(len(state.legal)):
-        here = count_bits(state.legal[word])
-        if n < here:
-            return 64 * word + nth_bit(state.legal[word], n)
-        n -= here
-    return -1
+    return nth_of_all(state.legal, n)
 
 
 @inline

@@ -10,6 +10,7 @@ from jailbreak_env.core.compile import Record, inline, kernel
 from jailbreak_env.core.legal import forbid_all, is_legal, lowest_bit, without_lowest_bit
 
 REFUSED, MOVED, SCORED = 0, 1, 2
+BLOCK = 64  # games that are played out together, few enough to stay in the fastest cache
 
 
 @inline
@@ -61,6 +62,12 @@ def conceal(state: Record, seat: int) -> None:
     if seat != state.to_move:
         forbid_all(state)
     hooks.hide(state, seat)
+
+
+@inline
+def clear(table: np.ndarray, row: int) -> None:
+    for column in range(table.shape[1]):
+        table[row, column] = 0
 
 
 @inline
@@ -196,15 +203,29 @@ def play_baselines(
 ) -> int:
     """Play each game until it ends or reaches a seat whose baseline is -1. Count the decisions."""
     decisions = 0
-    for row in range(len(states)):
-        state, counter = states[row], luck[row]
-        while not state.is_over and baselines[row, state.to_move] >= 0:
-            action = hooks.baseline(state, baselines[row, state.to_move], derive(counter, 0))
-            counter += np.uint64(1)
-            decisions += 1
-            if move(state, action, 0):
-                pay(state, point_value, for_win, rewards, row)
-        luck[row] = counter
+    rows, actions = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
+    for first in range(0, len(states), BLOCK):
+        waiting = min(BLOCK, len(states) - first)
+        for i in range(waiting):
+            rows[i] = first + i
+        while waiting:
+            # All choose, then all move: the processor overlaps work on independent games.
+            moving = 0
+            for i in range(waiting):
+                row = rows[i]
+                state = states[row]
+                which = baselines[row, state.to_move]
+                if not state.is_over and which >= 0:
+                    rows[moving] = row
+                    actions[moving] = hooks.baseline(state, which, derive(luck[row], 0))
+                    moving += 1
+            for i in range(moving):
+                row = rows[i]
+                luck[row] += np.uint64(1)
+                if move(states[row], actions[i], 0):
+                    pay(states[row], point_value, for_win, rewards, row)
+            decisions += moving
+            waiting = moving
     return decisions
 
 
@@ -214,6 +235,7 @@ def step_batch(
     actions: np.ndarray,
     point_value: float,
     for_win: bool,
+    records: np.ndarray,
     observations: np.ndarray,
     masks: np.ndarray,
     to_move: np.ndarray,
@@ -221,26 +243,34 @@ def step_batch(
     terminated: np.ndarray,
     truncated: np.ndarray,
     scores: np.ndarray,
+    forfeited: np.ndarray,
 ) -> int:
-    """Move every game, restart those that end, and fill the zeroed outputs.
+    """Move every game, restart those that end, and overwrite the outputs.
 
-    Returns -1, or the first game with an illegal action, and then nothing has moved.
+    `records` is the memory of `observations`. A game that is over on arrival was forfeited, and
+    has its rewards already. Returns -1, or the first game with an illegal action, and then
+    nothing has changed.
     """
     for i in range(len(states)):
         if not states[i].is_over and not is_legal(states[i], actions[i]):
             return i
     for i in range(len(states)):
         state = states[i]
-        # A game that is over on arrival was forfeited, and only needs restarting.
-        if not state.is_over and move(state, actions[i], 0):
-            pay(state, point_value, for_win, rewards, i)
+        forfeited[i] = state.is_over
+        if not state.is_over:
+            clear(rewards, i)
+            if move(state, actions[i], 0):
+                pay(state, point_value, for_win, rewards, i)
         for seat in range(state.num_players):
             scores[i, seat] = state.scores[seat]
+        terminated[i] = state.is_over and not state.truncated
+        truncated[i] = state.truncated
         if state.is_over:
-            terminated[i] = not state.truncated
-            truncated[i] = state.truncated
             begin(state, derive(state.seed, NEXT_GAME))
         to_move[i] = state.to_move
-        hooks.observe(state, state.to_move, observations[i])
+        # Cleared row by row, the outputs pass through the cache once and not twice.
+        clear(observations, i)
+        clear(masks, i)
+        hooks.observe(state, state.to_move, records[i])
         mark_legal(state, masks, i)
     return -1

@@ -7,16 +7,17 @@ lacks stay zero. Counts are divided by powers of two, so they can be read back e
 import numpy as np
 
 from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.core.lanes import add_scaled
 from jailbreak_env.core.seats import seat_after, steps_to
 from jailbreak_env.core.spec import Layout
 from jailbreak_env.one_am.rules import opener, tunnel_shots
 from jailbreak_env.one_am.state import (
     CARDS,
     LARGEST_PACK,
+    LEADER,
     PHASES,
     SEATS,
     VALUES,
-    in_pack,
 )
 
 LEVELS = 4  # of `hand_at_least`
@@ -56,7 +57,9 @@ HIDDEN = Layout(
     deck=(LARGEST_PACK, CARDS / 8),
 )
 
-_AT_LEAST = (np.arange(LEVELS + 1)[:, None] > np.arange(LEVELS)).astype(np.float32)
+# Row n of the first is n ones, then zeros; row n of the second is the bits of n.
+_FIRST = np.tri(VALUES + 1, VALUES, -1, np.int8)
+_BITS = (np.arange(1 << VALUES)[:, None] >> np.arange(VALUES) & 1).astype(np.int8)
 
 
 @inline
@@ -77,30 +80,32 @@ def observe(state: Record, seat: int, out: Record) -> None:
 
 @inline
 def observe_cards(state: Record, seat: int, out: Record) -> None:
+    hand = state.hands[seat]
+    add_scaled(out.hand, hand, QUARTER, CARDS)
     for card in range(CARDS):
-        held = state.hands[seat, card]
-        out.hand[card] = np.float32(held) * QUARTER
-        for level in range(LEVELS):
-            out.hand_at_least[card, level] = _AT_LEAST[min(held, LEVELS), level]
-        out.cell[card] = np.float32(state.cell[card]) * HALF
-        out.played[card] = np.float32(state.played[card]) * QUARTER
-        unseen = in_pack(state, card) - held - state.cell[card] - state.played[card]
-        for steps in range(1, state.num_players):
-            known = state.known[seat_after(state, seat, steps), card]
-            out.known[steps - 1, card] = np.float32(known) * HALF
-            unseen -= known
-        out.unseen[card] = np.float32(unseen) * QUARTER
+        add_scaled(out.hand_at_least[card], _FIRST[min(hand[card], LEVELS)], 1, LEVELS)
+    add_scaled(out.cell, state.cell, HALF, CARDS)
+    add_scaled(out.played, state.played, QUARTER, CARDS)
+
+    # Unseen is the pack, less every card that the seat can place.
+    add_scaled(out.unseen, _FIRST[state.highest_value], state.copies * QUARTER, VALUES)
+    out.unseen[LEADER] = state.leaders * QUARTER
+    add_scaled(out.unseen, hand, -QUARTER, CARDS)
+    add_scaled(out.unseen, state.cell, -QUARTER, CARDS)
+    add_scaled(out.unseen, state.played, -QUARTER, CARDS)
+    for steps in range(1, state.num_players):
+        known = state.known[seat_after(state, seat, steps)]
+        add_scaled(out.known[steps - 1], known, HALF, CARDS)
+        add_scaled(out.unseen, known, -QUARTER, CARDS)
 
 
 @inline
 def observe_tunnel(state: Record, out: Record) -> None:
     out.tunnel_size[min(state.tunnel_size, STEPS - 1)] = 1
-    each = np.float32(state.tunnel_size if state.tunnel_low == state.tunnel_high else 1) * HALF
-    for card in range(state.tunnel_low, state.tunnel_high + 1):
-        out.tunnel[card] = each
-    shots = tunnel_shots(state)
-    for card in range(VALUES):
-        out.tunnel_shots[card] = (shots >> card) & 1
+    values = (2 << state.tunnel_high) - (1 << state.tunnel_low)
+    each = np.float32(state.tunnel_size if state.tunnel_low == state.tunnel_high else 1)
+    add_scaled(out.tunnel, _BITS[values], each * HALF, VALUES)
+    add_scaled(out.tunnel_shots, _BITS[tunnel_shots(state)], 1, VALUES)
 
 
 @inline

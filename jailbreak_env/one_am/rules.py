@@ -8,6 +8,7 @@ from typing import Any
 
 from jailbreak_env.core.chance import derive, shuffle
 from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.core.lanes import bits_at_least
 from jailbreak_env.core.legal import allow, forbid_all
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
@@ -118,7 +119,7 @@ def window(tunnel_size: int) -> tuple[int, int]:
 def allow_plays(state: Record) -> None:
     fewest, most = window(state.tunnel_size)
     runs = 0
-    for size in range(fewest, most + 1):
+    for size in (fewest, fewest + 1, most):  # a window holds two sizes or three
         allow(state, set_of(size), values_within_reach(state, size))
         runs |= RUNS_OF_LENGTH[size]
     runs &= runs_within_reach(values_held(state, 1), state.hands[state.to_move, LEADER])
@@ -127,10 +128,7 @@ def allow_plays(state: Record) -> None:
 
 @inline
 def allow_draws(state: Record) -> None:
-    cards = 0
-    for card in range(CARDS):
-        cards |= (state.cell[card] > 0) << card
-    allow(state, DRAW_CELL, cards)
+    allow(state, DRAW_CELL, bits_at_least(state.cell, 1, CARDS))
     allow(state, DRAW_DECK, state.deck_size > 0)
     allow(state, STOP, state.phase == OPTIONAL_DRAW)
 
@@ -143,10 +141,7 @@ def values_in_play(state: Record) -> int:
 @inline
 def values_held(state: Record, count: int) -> int:
     """One bit for each value of which the mover holds `count` numbered cards."""
-    values = 0
-    for card in range(VALUES):
-        values |= (state.hands[state.to_move, card] >= count) << card
-    return values
+    return bits_at_least(state.hands[state.to_move], count, VALUES)
 
 
 @inline

@@ -10,7 +10,8 @@ import numpy as np
 import jailbreak_env
 from jailbreak_env.core.chance import below, derive
 from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.legal import count_bits, nth_bit
+from jailbreak_env.core.lanes import bits_at_least
+from jailbreak_env.core.legal import count_all, nth_of_all
 from jailbreak_env.core.policy import Baseline
 from jailbreak_env.core.tables import Tables, consecutive_seeds
 from jailbreak_env.one_am.spec import SPEC
@@ -60,17 +61,15 @@ def aec(sample_space: bool = False) -> Workload:
 
 
 @kernel
-def choose_from_masks(words: np.ndarray, seed: int, actions: np.ndarray) -> None:
-    """A uniformly random legal action from each mask, whose bytes are read eight at a time."""
-    for game in range(len(words)):
-        legal = 0
-        for word in range(words.shape[1]):
-            legal += count_bits(words[game, word])
-        pick, word = below(derive(seed, game), legal), 0
-        while pick >= count_bits(words[game, word]):
-            pick -= count_bits(words[game, word])
-            word += 1
-        actions[game] = 8 * word + nth_bit(words[game, word], pick) // 8
+def choose_from_masks(masks: np.ndarray, seed: int, actions: np.ndarray) -> None:
+    """A uniformly random legal action from each mask."""
+    for game in range(len(masks)):
+        legal = (
+            bits_at_least(masks[game], 1, 64),
+            bits_at_least(masks[game, 64:], 1, 64),
+            bits_at_least(masks[game, 128:], 1, 48),
+        )
+        actions[game] = nth_of_all(legal, below(derive(seed, game), count_all(legal)))
 
 
 def batch(games: int = GAMES, with_numpy: bool = False, **settings: Any) -> Workload:
@@ -85,7 +84,7 @@ def batch(games: int = GAMES, with_numpy: bool = False, **settings: Any) -> Work
             if with_numpy:
                 actions = (masks * (1 + rng.random(masks.shape, np.float32))).argmax(axis=1)
             else:
-                choose_from_masks(masks.view("<i8"), next(seeds), actions)
+                choose_from_masks(masks, next(seeds), actions)
             step = tables.step(actions)
         return steps * games
 
