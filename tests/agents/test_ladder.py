@@ -1,0 +1,113 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+import jailbreak_agents
+from jailbreak_env import Game, IllegalActionError, action_name
+from jailbreak_experiments import arena
+
+RUNGS = ["random", "greedy", "heuristic", "search", "champion", "master"]
+TABLE = {"cell": [2, 2, 6, 7, 7], "deck": [8, 3, 1, 6, 4]}
+
+
+def share(first, second, players, deals, **options):
+    result = arena(first, second, players=players, deals=deals, seed=5, progress=False, **options)
+    return result.results[0]["win_share"]
+
+
+def mid_game(players, moves):
+    game, greedy = Game(players, seed=players), jailbreak_agents.load("greedy", seed=0)
+    for _ in range(moves):
+        game.step(greedy.act(game.view(game.to_move)))
+    return game
+
+
+@pytest.mark.parametrize(("players", "least"), [(2, 0.85), (4, 0.65)])
+def test_heuristic_beats_greedy(players, least):
+    assert share("heuristic", "greedy", players, 300) >= least
+
+
+@pytest.mark.parametrize("players", [2, 3, 4, 5])
+def test_champion_beats_heuristic(players):
+    assert share("champion", "heuristic", players, 150) > 1.2 / players
+
+
+def test_search_beats_heuristic_even_on_a_small_budget():
+    search = jailbreak_agents.load("search")
+    search.simulations = 300
+    assert share(search, "heuristic", 2, 40) > 0.55
+
+
+@pytest.mark.parametrize("name", RUNGS)
+@pytest.mark.parametrize(("players", "moves"), [(2, 12), (5, 41)])
+def test_a_move_depends_on_the_seed_and_on_no_hidden_card(name, players, moves):
+    game = mid_game(players, moves)
+    twin = game.view(game.to_move).sample_game(1)
+    assert twin.position()["deck"] != game.position()["deck"]
+    actions = {jailbreak_agents.load(name, seed=3).act(g.view(g.to_move)) for g in (game, twin)}
+    assert len(actions) == 1
+    assert actions <= set(game.legal_actions())
+
+
+@pytest.mark.parametrize("name", RUNGS[2:])
+def test_takes_an_escape(name):
+    game = Game.from_position({"hands": [[3, "L", 5], [1, 8, 8, 5, 5]], **TABLE}, rounds=1)
+    assert action_name(jailbreak_agents.load(name, seed=0).act(game.view(0))) == "play 3 4 5"
+
+
+@pytest.mark.parametrize("name", ["search", "master"])
+def test_search_blocks_a_hand_that_it_can_work_out(name):
+    # The 8 was taken from the cell in the open. Only three cards keep it from being played.
+    hands = [[1, 1, 1, 4, 4, 6], [8]]
+    game = Game.from_position({"hands": hands, **TABLE, "known": [[], [8]]}, rounds=1)
+    assert action_name(jailbreak_agents.load(name, seed=0).act(game.view(0))) == "play 1 1 1"
+
+
+@pytest.mark.parametrize("name", RUNGS)
+def test_every_rung_is_an_opponent_by_name_under_odd_options(name):
+    options = {"rounds": 1, "hand_size": 5, "highest_value": 4, "copies": 6, "cell_size": 2}
+    env = gymnasium.make("jailbreak_env/Jailbreak-v0", num_players=3, opponents=name, **options)
+    _, info = env.reset(seed=1)
+    done = False
+    while not done:
+        _, _, done, _, info = env.step(int(np.argmax(info["action_mask"])))
+    assert env.unwrapped.game.is_over
+    assert not info["illegal_action"]
+
+
+@pytest.mark.parametrize("name", ["greedy", "heuristic", "champion"])
+def test_only_the_movers_view_is_accepted(name):
+    game, policy = Game(2, seed=0), jailbreak_agents.load(name)
+    with pytest.raises(IllegalActionError, match="seat 1 has no move"):
+        policy.act(game.view(1))
+    with pytest.raises(TypeError, match="view"):
+        policy.act(game)
+
+
+def test_the_champion_treats_a_mirrored_table_alike():
+    def probabilities(flip):
+        position = {"hands": [[1, 2, 2, 3, 7, "L"], [1, 8, 8]], "tunnel": [3, 4], **TABLE}
+        for cards in [*position["hands"], position["tunnel"]]:
+            cards[:] = map(flip, cards)
+        position |= {key: [flip(card) for card in cards] for key, cards in TABLE.items()}
+        chances, _ = jailbreak_agents.load("champion").assess(Game.from_position(position).view(0))
+        assert chances.sum() == pytest.approx(1)
+        return np.sort(chances)
+
+    mirrored = probabilities(lambda card: card if card == "L" else 9 - card)
+    assert mirrored == pytest.approx(probabilities(lambda card: card), abs=1e-5)
+
+
+def test_the_champion_is_small_and_needs_no_torch():
+    weights = Path(jailbreak_agents.__file__).parent / "weights"
+    assert sum(path.stat().st_size for path in weights.rglob("*.*")) < 3_000_000
+    program = (
+        "import sys, jailbreak_env, jailbreak_agents;"
+        "jailbreak_agents.load('champion').act(jailbreak_env.Game(seed=0).view(0));"
+        "print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -1,0 +1,91 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import gymnasium
+import pytest
+
+import jailbreak_agents
+from jailbreak_env import Game
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    return shutil.copytree(DATA / "checkpoint-v1-train", tmp_path / "checkpoint")
+
+
+def edit(checkpoint, **changes):
+    path = checkpoint / "checkpoint.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("trainer", ["train", "selfplay"])
+def test_a_version_1_checkpoint_plays_as_it_did(trainer):
+    folder = DATA / f"checkpoint-v1-{trainer}"
+    game, policy = Game(2, seed=0), jailbreak_agents.load(folder)
+    moves = []
+    while not game.is_over:
+        moves.append(policy.act(game.view(game.to_move)))
+        game.step(moves[-1])
+    assert moves == json.loads((folder / "moves.json").read_text())
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ValueError, match=r"unknown policy 'champ'.*greedy.*champion, master"):
+        jailbreak_agents.load("champ")
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "checkpoint.json"])
+def test_a_truncated_file_says_so(checkpoint, name):
+    path = checkpoint / name
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="truncated"):
+        jailbreak_agents.load(checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "format version is 2"),
+        ({"environment": "jailbreak_env/Jailbreak-v9"}, "another environment version.*v9"),
+        ({"game": "poker"}, "game must be one of"),
+        ({"network": {"activation": "relu", "move_features": True, "mirror": False}}, "not fit"),
+    ],
+)
+def test_a_foreign_checkpoint_says_so(checkpoint, changes, message):
+    edit(checkpoint, **changes)
+    with pytest.raises(ValueError, match=message):
+        jailbreak_agents.load(checkpoint)
+
+
+@pytest.mark.parametrize("name", ["champion", "heuristic", "greedy"])
+def test_a_policy_of_another_game_is_refused_at_once(name):
+    with pytest.raises(ValueError, match="Hunt"):
+        gymnasium.make("jailbreak_env/Hunt-v0", opponents=name)
+
+
+def test_a_zip_is_not_unpickled_unasked(tmp_path):
+    (tmp_path / "model.zip").write_bytes(b"not a zip")
+    with pytest.raises(ValueError, match="--allow-pickle"):
+        jailbreak_agents.load(tmp_path / "model.zip")
+    with pytest.raises(ValueError, match="not a MaskablePPO model"):
+        jailbreak_agents.load(tmp_path / "model.zip", allow_pickle=True)
+
+
+def test_module_attr_in_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "my_bots.py").write_text(
+        "class Nth:\n"
+        "    def __init__(self, seed): self.seed = seed\n"
+        "    def act(self, view): return view.legal_actions()[self.seed]\n"
+        "def first(observation, mask): return int(mask.argmax())\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    game = Game(seed=0)
+    assert jailbreak_agents.load("my_bots:Nth", seed=2).act(game.view(0)) == game.legal_actions()[2]
+    assert jailbreak_agents.load("my_bots:first").act(game.view(0)) == game.legal_actions()[0]
+    with pytest.raises(ValueError, match=r"my_bots:absent.*no attribute"):
+        jailbreak_agents.load("my_bots:absent")
