@@ -1,0 +1,10 @@
+"""1 A.M. Jailbreak for OpenSpiel. Importing this module registers `python_jailbreak`."""
+
+from jailbreak_env.core.errors import require_extra as _require_extra
+
+_require_extra("openspiel", "pyspiel")
+
+from jailbreak_env.openspiel.game import load_game  # noqa: E402
+from jailbreak_env.openspiel.policy import as_policy  # noqa: E402
+
+__all__ = ["as_policy", "load_game"]
