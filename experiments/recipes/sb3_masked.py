@@ -1,0 +1,70 @@
+"""Stable-Baselines3: MaskablePPO against greedy, in worker processes, with masked evaluation."""
+
+import argparse
+import functools
+from collections.abc import Callable
+
+import gymnasium
+import numpy as np
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from jailbreak_experiments import ArenaResult, arena
+
+# The part before the colon makes each new process import jailbreak_env, which registers the id.
+ENV_ID = "jailbreak_env:jailbreak_env/Jailbreak-v0"
+make_env = functools.partial(
+    gymnasium.make, ENV_ID, num_players=2, opponents="greedy", on_illegal="raise"
+)
+WORKERS, ROLLOUT = 2, 512
+
+
+def train(steps: int, seed: int, start_method: str) -> Callable[[np.ndarray, np.ndarray], int]:
+    envs = make_vec_env(
+        make_env,
+        n_envs=WORKERS,
+        seed=seed,
+        vec_env_cls=SubprocVecEnv,
+        vec_env_kwargs={"start_method": start_method},
+    )
+    model = MaskablePPO(
+        "MlpPolicy",
+        envs,
+        n_steps=ROLLOUT,
+        batch_size=256,
+        n_epochs=4,
+        learning_rate=2e-3,
+        seed=seed,
+    )
+    # The stock EvalCallback ignores masks, and would forfeit every game.
+    evaluation = MaskableEvalCallback(
+        make_vec_env(make_env, seed=seed + WORKERS),
+        eval_freq=max(steps // WORKERS // 4, 1),
+        n_eval_episodes=20,
+    )
+    try:
+        model.learn(steps, callback=evaluation)
+    finally:
+        envs.close()
+
+    def policy(observation: np.ndarray, mask: np.ndarray) -> int:
+        return int(model.predict(observation, action_masks=mask, deterministic=True)[0])
+
+    return policy
+
+
+def main(arguments: list[str] | None = None) -> ArenaResult:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=30_000, help="decisions to train on")
+    parser.add_argument("--deals", type=int, default=200, help="deals in the arena")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start-method", choices=["spawn", "forkserver"], default="spawn")
+    args = parser.parse_args(arguments)
+    policy = train(args.steps, args.seed, args.start_method)
+    return arena(policy, "greedy", names=["MaskablePPO", "greedy"], players=2, deals=args.deals)
+
+
+if __name__ == "__main__":
+    print(main())
