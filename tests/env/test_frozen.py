@@ -1,6 +1,8 @@
 """What results are quoted against: version 0's deals and observations, `random` and `greedy`."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,3 +84,9 @@ def test_means_match_an_independent_engine(name, players, points, decisions, day
     assert made / games == pytest.approx(decisions, abs=0.3)
     assert tables.states["scores"][:, :players].mean() == pytest.approx(points, abs=0.15)
     assert tables.states["daybreaks"].mean() / 3 == pytest.approx(daybreak, abs=0.008)
+
+
+def test_the_manual_gives_each_slice():
+    manual = (Path(__file__).parents[2] / "docs" / "environment.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\d+):(\d+) \|", manual, re.MULTILINE)
+    assert {name: slice(int(start), int(stop)) for name, start, stop in rows} == OBSERVATION_SLICES
