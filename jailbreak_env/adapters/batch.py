@@ -21,7 +21,7 @@ from jailbreak_env.core.view import whole_table
 
 @dataclasses.dataclass(slots=True)
 class Step:
-    """One row a game. Where a game ended, the first three fields and `state` are its successor's."""
+    """One row a game. Where a game ended, the first three fields and `state` show the next."""
 
     observation: np.ndarray  # float32 [games, size], of the seat to move
     action_mask: np.ndarray  # int8 [games, actions]

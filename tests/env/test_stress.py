@@ -1,0 +1,15 @@
+"""A short run of tests/stress.py. Bounds checks are set on import, so it needs its own process."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from jailbreak_env.core.spec import GAMES
+
+
+def test_random_variants_keep_their_invariants_and_bounds():
+    command = [sys.executable, Path(__file__).parents[1] / "stress.py", "--decisions", "300000"]
+    output = subprocess.run(command, capture_output=True, text=True)
+    assert output.returncode == 0, output.stderr
+    lines = [line.partition(" decisions")[0] for line in output.stdout.splitlines()]
+    assert lines == [f"{game}: 300,000" for game in GAMES]
