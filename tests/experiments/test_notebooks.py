@@ -1,0 +1,32 @@
+"""The notebooks run from top to bottom, with less training and fewer deals."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
+SMALLER = {"STEPS": 16_384, "STAGES": 2, "DEALS": 20}
+EXPECTED = {
+    "1-tour.ipynb": ["<svg", "takes 2 to 4 cards", "<iframe", "jupyter.widget-view"],
+    "2-train.ipynb": ["16,384 decisions: wins", "image/png", "<iframe"],
+    "3-write-a-policy.ipynb": ["<table", "Collector", "<iframe"],
+}
+
+
+@pytest.mark.parametrize(
+    "name", sorted({*EXPECTED, *(path.name for path in FOLDER.glob("*.ipynb"))})
+)
+def test_a_notebook_runs_and_shows_its_results(name, tmp_path):
+    notebook = nbformat.read(FOLDER / name, as_version=4)
+    for cell in notebook.cells:
+        assert not cell.get("outputs"), "stored outputs go stale: clear them"
+        for constant, value in SMALLER.items():
+            cell.source = re.sub(rf"(?m)^{constant} = \S+", f"{constant} = {value}", cell.source)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output.text for output in outputs if output.get("name") == "stderr"]
+    for text in EXPECTED[name]:
+        assert text in str(outputs)

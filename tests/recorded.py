@@ -1,0 +1,35 @@
+"""What the tests of pictures, records, replay and play share."""
+
+import json
+import random
+
+from jailbreak_env import Game
+from jailbreak_env.records import Record
+from playing import eager_action
+
+# Seat 0 escapes in its second turn, and seat 1 is left with three cards.
+POSITION = {
+    "hands": [[3, 5, 7, "L"], [1, 1, 8, 8]],
+    "cell": [2, 2, 6, 7, 7],
+    "deck": [8, 3, 1, 6, 4],
+}
+MOVES = ["play 3 4 5", "draw 7", "stop", "play 1 1", "draw deck", "stop", "play 7 7"]
+SHORT = {"version": 1, "options": {"rounds": 1}, "position": POSITION, "moves": MOVES}
+
+
+def short_record(players=()):
+    return Record.from_moves(Game.from_position(POSITION, rounds=1), MOVES, players)
+
+
+def eager_record(players, seed, **options):
+    start, rng, moves = Game(players, seed=seed, **options), random.Random(seed), []
+    game = start.copy()
+    while not game.is_over:
+        moves.append(eager_action(game.legal_actions(), rng))
+        game.step(moves[-1])
+    return Record.from_moves(start, moves)
+
+
+def write_lines(path, *lines):
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
