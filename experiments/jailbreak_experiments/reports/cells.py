@@ -15,7 +15,7 @@ def one_line(name: str) -> str:
 
 def percent(row: Row, key: str, sign: str = "") -> str:
     low, high = (100 * bound for bound in row[f"{key}_ci"])
-    return f"{100 * row[key]:{sign}z.1f}% [{low:{sign}z.1f}, {high:{sign}z.1f}]"
+    return f"{100 * row[key]:{sign}z.1f}% [{low:{sign}.1f}, {high:{sign}.1f}]"
 
 
 def plus_minus(row: Row, key: str, sign: str = "", scale: float = 1, digits: int = 2) -> str:

@@ -51,7 +51,7 @@ def study(lab: Lab, deals: int) -> Findings:
             shares = [percent(step, "win_share") for step in row["ladder"]]
             ladder_lines.append([str(players), ruling, row["order"], *shares])
             place = f"{players} players" + (", our rulings" if ruling == OURS else f", {ruling}")
-            dots.append(Dot(place, row["by_escape"], row["by_escape_ci"]))
+            dots.append(Dot(place, row["decisions"], row["decisions_ci"]))
 
     play = Table(
         f"Play with {lab.strongest.name} in every seat",
@@ -67,7 +67,7 @@ def study(lab: Lab, deals: int) -> Findings:
         "The order holds if every interval is above a fair share.",
         labels=3,
     )
-    plot = Plot(play.title, "share of rounds ended by escape", dots, 100, "%")
+    plot = Plot(play.title, "decisions a game", dots)
     return Findings(rows, [play, ladder] if steps else [play], plot)
 
 

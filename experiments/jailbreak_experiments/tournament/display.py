@@ -102,25 +102,24 @@ class Display:
         note += f"{'Fewest' if self.spec.point_value < 0 else 'Most'} points wins; "
         note += "a positive margin is good."
         if any(row["truncated_games"] for row in results):
-            note += " Some games reached the length limit, and count with their scores so far."
-        return Table(f"Results with {players} players", [*headings, "a move"], rows, note)
+            note += " Some games reached the length limit, and count as draws."
+        return Table(f"Results with {players} players", [*headings, "decision"], rows, note)
 
     def _comparisons(self, players: int) -> Table:
         comparisons = self._rows("comparisons", players)
-        words = {"better": "yes", "worse": "no, worse", "undecided": "can't tell"}
         rows = [
             [
                 self.names[row["entrant"]],
                 self.names[row["other_entrant"]],
-                words.get(row["verdict"], ""),
+                one_line(row["verdict"]),
                 percent(row, "win_share_gain", "+"),
                 plus_minus(row, "margin_gain", "+"),
             ]
             for row in comparisons
         ]
         company = "against the same field" if comparisons[0]["field"] else "at the same table"
-        note = f"A minus B, deal by deal, {company}. The answer goes by win share."
-        headings = ["A", "B", "A is better", "win share", "margin"]
+        note = f"A minus B, deal by deal, {company}. The verdict goes by win share."
+        headings = ["A", "B", "verdict on A", "win share", "margin"]
         return Table("Paired comparison", headings, rows, note, labels=3)
 
     def _cross_play(self, players: int) -> Table:

@@ -42,7 +42,10 @@ class Games:
         scores = self.matches[match]["scores"][deals]
         players = scores.shape[-1]
         if name == "win_share":
-            return win_shares(self.plan.spec, scores.reshape(-1, players)).reshape(scores.shape)
+            shares = win_shares(self.plan.spec, scores.reshape(-1, players)).reshape(scores.shape)
+            # As in the environments' rewards, so that stalling with a lead is not a win.
+            shares[self.matches[match]["truncated"][deals]] = 1 / players
+            return shares
         if name == "margin":
             others = (scores.sum(axis=-1, keepdims=True) - scores) / (players - 1)
             return (scores - others) * np.sign(self.plan.spec.point_value)

@@ -1,0 +1,24 @@
+"""Run every study, and put its tables and plot into docs/studies.md between its two markers."""
+
+import re
+from pathlib import Path
+
+from jailbreak_experiments.cli import main
+
+FOLDER = Path(__file__).parent
+PAGE = FOLDER.with_suffix(".md")
+
+try:
+    main(["study", "all", "--out", str(FOLDER)])
+except SystemExit as stop:
+    if stop.code:
+        raise
+
+page = PAGE.read_text(encoding="utf-8")
+for path in FOLDER.glob("*.md"):
+    name = path.stem
+    findings = path.read_text(encoding="utf-8").replace(f"]({name}.svg)", f"](studies/{name}.svg)")
+    before, _, after = re.split(rf"(?s)(<!-- {name} -->.*<!-- /{name} -->)", page)
+    page = f"{before}<!-- {name} -->\n{findings}<!-- /{name} -->{after}"
+    path.unlink()
+PAGE.write_text(page, encoding="utf-8")

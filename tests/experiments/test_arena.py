@@ -1,0 +1,256 @@
+"""The arena's designs and figures, against games played here one by one."""
+
+import itertools
+import json
+import math
+import shlex
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jailbreak_agents
+from arena_tools import csv_rows, figures, first_legal, jailbreak, last_legal
+from jailbreak_env import Game, View, records
+from jailbreak_env.core.spec import GAMES, find_spec
+from jailbreak_experiments import arena
+
+
+def play(seed, policies, **options):
+    game = Game(len(policies), seed=seed, **options)
+    while not game.is_over:
+        game.step(policies[game.to_move].act(game.view(game.to_move)))
+    return game.scores
+
+
+class Hoarder:
+    """The heuristic, but it takes every optional draw."""
+
+    def act(self, view):
+        if view.phase == "optional_draw":
+            return view.legal_actions()[0]
+        return jailbreak_agents.load("heuristic").act(view)
+
+
+def test_figures_match_games_played_one_by_one(tmp_path):
+    result = arena(Hoarder(), "heuristic", players=3, deals=12, seed=5, rounds=2, hand_size=4)
+    result.save_csv(tmp_path / "games.csv")
+    rows = csv_rows(tmp_path / "games.csv")
+    seeds = list(dict.fromkeys(int(row["deal_seed"]) for row in rows))
+    assert (len(seeds), len(rows)) == (12, 36)
+
+    wins, points, margins = (np.zeros((12, 3)) for _ in range(3))
+    for (deal, seed), seat in itertools.product(enumerate(seeds), range(3)):
+        policies = [jailbreak_agents.load("heuristic")] * 3
+        policies[seat] = Hoarder()
+        scores = play(seed, policies, rounds=2, hand_size=4)
+        row = rows[3 * deal + seat]
+        assert row[f"policy_{seat}"] == "Hoarder"
+        assert [int(row[f"points_{each}"]) for each in range(3)] == scores
+        wins[deal, seat] = (scores[seat] == min(scores)) / scores.count(min(scores))
+        points[deal, seat] = scores[seat]
+        margins[deal, seat] = (sum(scores) - scores[seat]) / 2 - scores[seat]
+
+    ours, theirs = result.results
+    assert 0 < wins.mean() < 1
+    assert ours["win_share"] == pytest.approx(wins.mean())
+    assert theirs["win_share"] == pytest.approx((1 - wins.mean()) / 2)
+    assert ours["fair_share"] == pytest.approx(1 / 3)
+    assert ours["mean_points"] == pytest.approx(points.mean())
+    assert [seat["win_share"] for seat in ours["by_seat"]] == pytest.approx(wins.mean(axis=0))
+    assert [seat["mean_points"] for seat in ours["by_seat"]] == pytest.approx(points.mean(axis=0))
+    over_deals = stats.ttest_1samp(margins.mean(axis=1), 0).confidence_interval()
+    assert ours["margin_ci"] == pytest.approx(list(over_deals))
+    (comparison,) = result.comparisons
+    assert comparison["margin_gain"] == pytest.approx(margins.mean())
+    assert comparison["win_share_gain"] == pytest.approx(ours["win_share"] - theirs["win_share"])
+
+
+def test_escape_rate_counts_empty_hands(tmp_path):
+    result = arena("heuristic", "greedy", deals=50, rounds=1)
+    result.save_csv(tmp_path / "games.csv")
+    own = [
+        int(row[f"points_{row['rotation']}"]) for row in csv_rows(tmp_path / "games.csv")
+    ]  # one round, so no points is an escape
+    assert 0 < result.results[0]["escape_rate"] == pytest.approx(own.count(0) / 100)
+
+
+def test_greedy_scores_what_the_prototype_measured():
+    result = arena("greedy", "greedy", players=[2, 5], deals=1500)
+    assert [row["players"] for row in result.results] == [2, 2, 5, 5]
+    assert [row["mean_points"] for row in result.results] == pytest.approx(
+        [9.8, 9.8, 10.3, 10.3], abs=0.25
+    )
+    assert result.results[0]["win_share"] != 0.5  # rotations do not share the policies' dice
+
+
+def test_rotation_cancels_the_luck_of_the_cards():
+    result = arena("heuristic", "heuristic", players=4, deals=20)
+    assert [row["win_share"] for row in result.results] == pytest.approx([0.25, 0.25])
+    low, high = result.results[0]["win_share_ci"]
+    assert low < 0.25 < high
+    assert result.comparisons[0]["verdict"] == "undecided"
+
+
+def test_the_seed_decides_the_run():
+    def run(seed):
+        return arena("greedy", "random", deals=20, seed=seed).results
+
+    assert run(1) == run(1) != run(2)
+
+
+def test_all_pairings():
+    result = arena("heuristic", "random", "greedy", players=[2, 3], deals=40)
+    for players in (2, 3):
+        cross = {
+            (row["policy"], row["other_policy"]): row["win_share"]
+            for row in result.cross_play
+            if row["players"] == players
+        }
+        assert len(cross) == 6
+        duel = arena("heuristic", "greedy", players=players, deals=40)
+        assert cross["heuristic", "greedy"] == duel.results[0]["win_share"]
+        rating = {r["policy"]: r["rating"] for r in result.ratings if r["players"] == players}
+        assert cross["random", "greedy"] == cross["random", "heuristic"] == 0
+        assert -math.inf < rating["random"] < rating["greedy"] == 0 < rating["heuristic"]
+
+        # Against the whole field, in which a policy among its own copies has a fair share.
+        field = ("heuristic", "random", "greedy")
+        gains = [
+            cross.get(("heuristic", k), 1 / players) - cross.get(("random", k), 1 / players)
+            for k in field
+        ]
+        comparison = next(row for row in result.comparisons if row["players"] == players)
+        assert comparison["win_share_gain"] == pytest.approx(np.mean(gains))
+        assert comparison["verdict"] == "better"
+
+
+def test_greedy_joins_to_anchor_the_ratings():
+    result = arena("heuristic", "random", first_legal, deals=6)
+    assert [row["policy"] for row in result.results] == ["heuristic", "random", "first_legal"]
+    assert [row["games"] for row in result.results] == [24] * 3
+    assert [(r["policy"], r["rating"]) for r in result.ratings if r["anchor"]] == [("greedy", 0)]
+
+
+def test_paired_comparison_against_one_field():
+    names = ["old", "new", "same", "field"]
+    result = arena("greedy", "heuristic", "greedy", against="greedy", deals=60, names=names)
+    verdicts = {(row["policy"], row["other_policy"]): row for row in result.comparisons}
+    assert list(verdicts) == [("old", "new"), ("old", "same"), ("new", "same")]
+    assert [row["verdict"] for row in verdicts.values()] == ["worse", "undecided", "better"]
+    assert verdicts["old", "same"]["margin_gain_ci"] == [0, 0]  # the same cards and the same dice
+    assert result.ratings == result.cross_play == []
+
+
+def test_a_mixed_table_keeps_its_order_through_every_seat(tmp_path):
+    result = arena("random", "greedy", "heuristic", mixed=True, deals=10)
+    result.save_csv(tmp_path / "games.csv")
+    rows = csv_rows(tmp_path / "games.csv")[:3]
+    assert ["".join(row[f"policy_{seat}"][0] for seat in range(3)) for row in rows] == [
+        *("rgh", "hrg", "ghr")
+    ]
+    assert sum(row["win_share"] for row in result.results) == pytest.approx(1)
+
+
+def test_policies_get_views_and_batches():
+    seen, sizes = set(), []
+
+    class Watcher:
+        def act(self, view):
+            seen.add(type(view))
+            return view.legal_actions()[0]
+
+    class Batched(Watcher):
+        def act_batch(self, views):
+            sizes.append(len(views))
+            return views.action_mask.argmax(axis=1)
+
+    result = arena(Watcher(), Batched(), deals=128, rounds=1, hand_size=2, copies=2)
+    assert seen == {View}
+    assert max(sizes) > 1
+    assert result.results[0]["win_share"] == 0.5  # both play the first legal move
+    assert all(row["seconds_per_decision"] > 0 for row in result.timing)
+
+
+@pytest.mark.parametrize("game", GAMES)
+def test_every_game_and_its_records(game, tmp_path):
+    spec = find_spec(game)
+    players = spec.table_sizes[-1]
+    run = {"game": game, "players": players, "deals": 3}
+    result = arena(spec.yardstick, "random", record=tmp_path / "games.jsonl", **run)
+    assert result.results == arena(spec.yardstick, "random", **run).results
+    result.save_csv(tmp_path / "games.csv")
+    result.save_html(tmp_path / "report.html")
+    rows = csv_rows(tmp_path / "games.csv")
+    assert len(rows) == 3 * players
+    for record, row in zip(records.read(tmp_path / "games.jsonl"), rows, strict=True):
+        assert record.seed == int(row["deal_seed"])
+        assert record.players == [row[f"policy_{seat}"] for seat in range(players)]
+        assert record.scores == [int(row[f"points_{seat}"]) for seat in range(players)]
+        best = (min if game == "one_am" else max)(record.scores)
+        winners = [float(row[f"win_share_{seat}"]) > 0 for seat in range(players)]
+        assert winners == [score == best for score in record.scores]
+
+
+def test_hunt_is_rated_from_its_own_yardstick():
+    result = arena("odds", "random", "random", game="hunt", players=3, deals=100)
+    odds, random, _ = result.results
+    assert odds["mean_points"] > random["mean_points"]
+    assert odds["margin"] > 0
+    assert random["hunt_rate"] == pytest.approx(0.5, abs=0.03)
+    assert [row["policy"] for row in result.ratings if row["anchor"]] == ["always-hunt"]
+
+
+def test_games_cut_short_are_draws():
+    result = arena("always-hunt", "random", game="hunt", players=4, deals=10, max_hunts=2)
+    assert [(row["win_share"], row["truncated_games"]) for row in result.results] == [
+        (0.25, 40)
+    ] * 2
+    assert "count as draws" in str(result)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "champion greedy --players 2,3 -o pass_on_empty_tunnel=true -o rounds=1",
+        "random heuristic --against greedy",
+        "random greedy greedy --mixed",
+    ],
+)
+def test_the_saved_command_repeats_the_run(words, tmp_path, capsys):
+    first, second = tmp_path / "first.json", tmp_path / "second.json"
+    assert jailbreak("arena", *words.split(), "--deals", 4, "--seed", 9, "--json", first) == 0
+    saved = json.loads(first.read_text())
+    assert f"{saved['results'][0]['win_share']:.1%}" in capsys.readouterr().out
+    assert {"policy", "win_share", "win_share_ci", "mean_points"} <= saved["results"][0].keys()
+    assert jailbreak(*shlex.split(saved["command"])[1:], "--json", second) == 0
+    assert figures(first) == figures(second)
+
+
+@pytest.mark.parametrize(
+    ("entrants", "arguments", "message"),
+    [
+        (["greedy"], {}, "takes 2 to 64 policies"),
+        (["greedy", "gredy"], {}, "unknown policy 'gredy'.*random, greedy"),
+        (["greedy", 3], {}, "3 is not a policy"),
+        (["greedy", Hoarder], {}, "pass an instance"),
+        ([], {"deals": 0}, "deals must be"),
+        ([], {"deals": 1.5}, "deals must be"),
+        ([], {"seed": -1}, "seed must be"),
+        ([], {"players": 6}, "from 2 to 5"),
+        ([], {"players": [2, 2]}, "list of different ones"),
+        ([], {"players": "2"}, "players must be"),
+        ([], {"players": 2, "num_players": 3}, "options set num_players=3"),
+        ([], {"players": 3, "mixed": True}, "a seat for each of its 2"),
+        ([], {"against": "greedy", "mixed": True}, "mixed table"),
+        ([], {"names": ["one"]}, "one name for each"),
+        ([], {"names": ["one", 2]}, "a name is text"),
+        ([], {"workers": 0}, "workers must be"),
+        ([], {"workers": 2, "cluster": "127.0.0.1:1"}, "not both"),
+        ([], {"round": 1}, "unknown option 'round'"),
+        ([], {"game": "chess"}, "game must be one of"),
+    ],
+)
+def test_bad_arguments(entrants, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        arena(*(entrants or [first_legal, last_legal]), **arguments)

@@ -1,0 +1,152 @@
+"""JSON, CSV, HTML and the terminal."""
+
+import copy
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from arena_tools import csv_rows, figures, jailbreak
+from jailbreak_experiments import ArenaResult, arena
+
+SAVED = Path(__file__).parents[1] / "data" / "arena-v1.json"
+NAMES = [
+    "<img src=x onerror=alert(1)></table>&amp;",
+    '=HYPERLINK("x"),"y"',
+    "[bold red]:smile:[/]\x1b[2J\r\n{{ 7 * 7 }}",
+    " @sum",
+]
+QUIET = "background-networking", "component-update", "sync", "quic"
+
+
+@pytest.fixture(scope="module")
+def oddly_named():
+    return arena("greedy", "random", "heuristic", "random", deals=8, names=NAMES)
+
+
+def test_a_saved_result_opens_again(oddly_named, tmp_path):
+    oddly_named.save_json(tmp_path / "result.json")
+    loaded = ArenaResult.load(tmp_path / "result.json")
+    assert [row["policy"] for row in loaded.results] == NAMES
+    for section in ("results", "comparisons", "cross_play", "ratings", "timing"):
+        assert getattr(loaded, section) == getattr(oddly_named, section) != []
+    assert str(loaded) == str(oddly_named)
+    with pytest.raises(ValueError, match="holds no single games"):
+        loaded.save_csv(tmp_path / "games.csv")
+
+
+def test_version_1_still_opens_and_reproduces(tmp_path, capsys):
+    assert jailbreak("arena", "--load", SAVED, "--html", tmp_path / "report.html") == 0
+    assert "Cross-play" in capsys.readouterr().out
+    assert "<svg" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    saved = figures(SAVED)
+    assert jailbreak(*saved["command"].split()[1:], "--json", tmp_path / "again.json") == 0
+    for then, now in zip(
+        saved["results"], figures(tmp_path / "again.json")["results"], strict=True
+    ):
+        for key in ("win_share", "win_share_ci", "mean_points", "margin_ci"):
+            assert now[key] == pytest.approx(then[key])
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield from places(part, (*path, key))
+    elif isinstance(value, list) and value:
+        yield from places(value[0], (*path, 0))
+
+
+def test_a_damaged_result_is_refused_or_shown_whole(tmp_path):
+    whole, refused, path = json.loads(SAVED.read_text()), 0, tmp_path / "result.json"
+    for *steps, last in list(places(whole))[1:]:
+        for value in (None, "x", -1, 99, float("nan"), [], "delete"):
+            parent = document = copy.deepcopy(whole)
+            for step in steps:
+                parent = parent[step]
+            parent[last] = value
+            if value == "delete":
+                del parent[last]
+            path.write_text(json.dumps(document))
+            try:
+                result = ArenaResult.load(path)
+            except ValueError as error:
+                refused += "result.json" in str(error)
+            else:
+                result.save_html(tmp_path / "report.html")
+    assert refused > 300
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[]", "not an arena's result"),
+        ('{"format": "jailbreak-arena", "version": 2}', "format version 2"),
+        ('{"format": "jailbreak-arena", "vers', "not valid JSON"),
+    ],
+)
+def test_other_files_are_refused(text, message, tmp_path):
+    (tmp_path / "result.json").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        ArenaResult.load(tmp_path / "result.json")
+
+
+def test_names_stay_text_in_the_terminal_and_a_notebook(oddly_named):
+    text = str(oddly_named)
+    assert r"[bold red]:smile:[/]\x1b[2J\r\n{{ 7 * 7 }}" in text
+    assert NAMES[0] in text
+    html = oddly_named._repr_html_()
+    assert "<table>" in html
+    assert "<img" not in html
+
+
+def test_names_stay_text_in_a_spreadsheet(oddly_named, tmp_path):
+    oddly_named.save_csv(tmp_path / "games.csv")
+    rows = csv_rows(tmp_path / "games.csv")
+    assert len(rows) == 6 * 8 * 2
+    assert {row["policy_0"] for row in rows} >= {NAMES[0], f"'{NAMES[1]}", "' @sum"}
+
+
+def test_the_report_in_a_browser(oddly_named, tmp_path):
+    oddly_named.save_html(tmp_path / "report.html")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "this test needs Chromium on the PATH"
+    flags = [*(f"--disable-{feature}" for feature in QUIET), "--no-first-run"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
+        requests, complaints = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert (requests, complaints) == ([(tmp_path / "report.html").as_uri()], [])
+        assert page.locator("img, script").count() == 0
+        assert page.locator("td").first.inner_text() == NAMES[0]
+        assert page.locator("svg").count() == 3
+
+        # In the plot of win shares, each dot lies where the axis says that it should.
+        plot = page.locator("svg").first
+
+        def middle(locator):
+            box = locator.bounding_box()
+            return box["x"] + box["width"] / 2
+
+        zero, full = (middle(plot.get_by_text(tick, exact=True)) for tick in ("0%", "100%"))
+        shown = [(middle(dot) - zero) / (full - zero) for dot in plot.locator("circle").all()]
+        assert shown == pytest.approx([row["win_share"] for row in oddly_named.results], abs=0.01)
+
+
+def test_outputs_are_checked_before_any_game(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    for words, message in [
+        (["--json", tmp_path], "it is a folder"),
+        (["--csv", tmp_path / "file" / "games.csv"], "cannot write"),
+        (["--json", tmp_path / "a", "--html", tmp_path / "a"], "the same file"),
+        (["--load", SAVED], "--load plays no games"),
+        (["--players", "two"], "--players takes a number"),
+        (["-o", "deals=3"], "unknown option 'deals'"),
+    ]:
+        assert jailbreak("arena", "search", "search", "--deals", 10**6, *words) == 1
+        assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]

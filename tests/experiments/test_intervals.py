@@ -1,0 +1,113 @@
+"""Do the 95% intervals cover the truth 95% of the time?"""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from jailbreak_experiments import arena
+from jailbreak_experiments.intervals import mean_of, share_of, slope_of
+from jailbreak_experiments.tournament.ratings import Pairing, rate
+
+
+def covers(interval, truth):
+    return interval[0] <= truth <= interval[1]
+
+
+@pytest.mark.parametrize("deals", [10, 100, 1000])
+def test_exact_coverage_when_a_deal_is_won_or_lost_whole(deals):
+    wins = np.arange(deals + 1)
+    lows, highs = np.array([share_of(1.0 * (wins[1:] <= k)).interval for k in wins]).T
+    truths = np.concatenate([np.geomspace(1e-5, 0.02, 100), np.linspace(0.02, 0.98, 400)])
+    coverage = [stats.binom.pmf(wins, deals, p)[(lows <= p) & (p <= highs)].sum() for p in truths]
+    assert min(coverage) > 0.92
+    assert 0.945 < np.mean(coverage[100:]) < 0.97
+
+
+@pytest.mark.parametrize(
+    ("values", "chances"),
+    [
+        ((0, 0.5, 1), (0.25, 0.5, 0.25)),  # evenly matched
+        ((0, 0.5, 1), (0.001, 0.989, 0.01)),  # nearly the same policy
+        ((0, 0.25, 1), (0.98, 0.015, 0.005)),  # nearly hopeless
+        ((0, 0.25, 0.5, 0.75), (0.2, 0.62, 0.16, 0.02)),  # four seats
+        ((0.2, 0.4), (0.9, 0.1)),  # five seats and little spread
+    ],
+)
+@pytest.mark.parametrize("deals", [30, 300])
+def test_coverage_of_shares(values, chances, deals):
+    samples = np.random.default_rng(0).choice(values, (1500, deals), p=chances)
+    truth = np.dot(values, chances)
+    assert np.mean([covers(share_of(sample).interval, truth) for sample in samples]) > 0.935
+
+
+def test_coverage_in_the_arena_itself():
+    """Greedy against itself has a fair share and no margin, and a long run gives its points."""
+    points = arena("greedy", "greedy", deals=60_000, seed=10**6).results[0]["mean_points"]
+    runs = [arena("greedy", "greedy", deals=100, seed=seed) for seed in range(600)]
+    for section, key, truth in [
+        ("results", "win_share", 0.5),
+        ("results", "margin", 0),
+        ("results", "mean_points", points),
+        ("comparisons", "win_share_gain", 0),
+    ]:
+        covered = [covers(getattr(run, section)[0][f"{key}_ci"], truth) for run in runs]
+        assert 0.925 < np.mean(covered) < 0.985, key
+
+
+def test_no_wins_is_not_certainty():
+    winner, loser = arena("heuristic", "random", deals=50).results
+    assert (winner["win_share"], loser["win_share"]) == (1, 0)
+    unseen = 1 - 0.025 ** (1 / 50)  # the exact bound for no successes in 50
+    assert loser["win_share_ci"][0] == 0
+    assert unseen < loser["win_share_ci"][1] < 1.3 * unseen
+    assert winner["win_share_ci"] == pytest.approx([1 - loser["win_share_ci"][1], 1])
+
+
+def test_one_deal_has_no_interval_for_points():
+    assert mean_of(np.array([3.0])) == (3, None)
+    assert "±" not in str(arena("greedy", "random", "random", deals=1))
+
+
+def test_coverage_of_a_slope_with_dependent_seats():
+    dice, covered = np.random.default_rng(0), []
+    for _ in range(1000):
+        causes = dice.integers(0, 3, (200, 1)) + dice.integers(0, 2, (200, 4))
+        effects = 1.5 * causes + dice.normal(size=(200, 1)) + dice.normal(size=(200, 4))
+        covered.append(covers(slope_of(causes, effects).interval, 1.5))
+    assert 0.93 < np.mean(covered) < 0.97
+    fitted = stats.linregress(causes.ravel(), effects.ravel()).slope
+    assert slope_of(causes, effects).mean == pytest.approx(fitted)
+
+
+def simulated_pairings(dice, ratings, players, deals):
+    strengths = 10 ** (np.array(ratings) / 400)
+    for one, own in enumerate(strengths):
+        for other, rival in enumerate(strengths):
+            if one != other:
+                chance = own / (own + (players - 1) * rival)
+                yield Pairing(one, other, dice.binomial(players, chance, deals) / players)
+
+
+@pytest.mark.parametrize("players", [2, 5])
+def test_ratings_recover_known_strengths(players):
+    pairings = list(simulated_pairings(np.random.default_rng(0), [-200, 0, 300], players, 20_000))
+    ratings = [estimate.mean for estimate in rate(pairings, players, anchor=1)]
+    assert ratings == pytest.approx([-200, 0, 300], abs=5)
+
+
+def test_ratings_stay_finite_when_a_long_run_is_all_one_way(monkeypatch):
+    monkeypatch.setattr("jailbreak_experiments.tournament.ratings.RESAMPLES", 40)
+    sweep, even = np.ones(1_000_000), np.full(1_000_000, 0.5)
+    pairings = [Pairing(one, other, sweep) for one in (2, 3) for other in (0, 1)]
+    ratings = rate([*pairings, Pairing(0, 1, even), Pairing(3, 2, sweep)], 2, anchor=0)
+    assert abs(ratings[1].mean) < 1
+    assert 2000 < ratings[2].interval[0] < ratings[2].mean < ratings[3].mean < 10_000
+
+
+def test_coverage_of_ratings(monkeypatch):
+    monkeypatch.setattr("jailbreak_experiments.tournament.ratings.RESAMPLES", 120)
+    dice, truths, covered = np.random.default_rng(0), [0, -150, 100, 250], []
+    for _ in range(40):
+        estimates = rate(list(simulated_pairings(dice, truths, 3, 60)), 3, anchor=0)
+        covered += [covers(estimates[k].interval, truths[k]) for k in (1, 2, 3)]
+    assert 0.88 < np.mean(covered) < 1
