@@ -139,8 +139,9 @@ def _layers(weights: Mapping[str, np.ndarray], name: str, width: int) -> tuple[L
         weight, bias = weights[f"{key}.weight"], weights.get(f"{key}.bias")
         if bias is None or bias.ndim != 1 or weight.shape != (len(bias), width):
             raise ValueError(f"layer {key} has shape {weight.shape}, but gets {width} inputs")
-        if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
-            raise ValueError(f"layer {key} holds values that are not finite")
+        for tensor in (weight, bias):
+            if tensor.dtype.kind != "f" or not (np.abs(tensor) <= np.finfo(np.float32).max).all():
+                raise ValueError(f"layer {key} holds values that are not finite 32-bit floats")
         layers.append((np.ascontiguousarray(weight.T, np.float32), bias.astype(np.float32)))
         width = len(bias)
     return layers, width

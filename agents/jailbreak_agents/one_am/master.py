@@ -20,11 +20,11 @@ from jailbreak_env.one_am.state import SEATS
 
 
 class Master(OneAmPolicy):
-    evaluations = 12_000  # of the network; no stage starts once a decision has spent as many
+    evaluations = 8000  # of the network; no stage starts once a decision has spent as many
     candidates = 4
     least_logit = -7.0  # below the best move's; rarer moves are not worth trying
     trust = 0.004  # reward that one unit of the champion's logit is worth
-    depth = 8  # decisions that a trial plays before a value may end it
+    depth = 16  # decisions that a trial plays before a value may end it
     worlds = 48  # in a stage
     doubt = 1.5  # standard errors behind at which a candidate is dropped
 

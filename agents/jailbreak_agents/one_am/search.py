@@ -18,7 +18,7 @@ from jailbreak_env.one_am.hidden import sample
 from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.state import CARDS
 
-SIMULATIONS = 4000
+SIMULATIONS = 2400
 ROUND_SPREAD = 2.5  # points: the logistic scale of one round's luck between two seats
 
 
