@@ -63,9 +63,11 @@ class TableEnv(AECEnv):
             )
             for agent in self.possible_agents
         }
-        self.action_spaces = {agent: spaces.Discrete(spec.num_actions) for agent in self._seats}
+        self.action_spaces: dict[str, spaces.Space] = {
+            agent: spaces.Discrete(spec.num_actions) for agent in self._seats
+        }
         self.state_space = spec.state_space()
-        self.agents = []
+        self.agents: list[str] = []
         self._game: Any = None
         self._seed: int | None = None
         self._paid = False

@@ -65,17 +65,11 @@ class BaseGame(Table):
 
     def step(self, action: int | str) -> None:
         """Make a move, given by id or by name. A refused move changes nothing."""
-        self._step(action)
+        self._apply(*self._read_action(action))
 
-    def _step(self, action: Any) -> bool:
-        """Returns whether the move scored points."""
-        return self._apply(*self._read_action(action))
-
-    def _apply(self, number: int, detail: int) -> bool:
-        outcome = loops.step_one(self._states, number, detail)
-        if outcome == loops.REFUSED:
+    def _apply(self, number: int, detail: int) -> None:
+        if loops.step_one(self._states, number, detail) == loops.REFUSED:
             raise refusal(self._spec, self._states[0], number)
-        return outcome == loops.SCORED
 
     def _read_action(self, action: Any) -> tuple[int, int]:
         """An action id within range, legal or not, and its detail."""

@@ -11,7 +11,7 @@ from jailbreak_env.records.record import ENDS, FORFEITED, UNFINISHED, Record, ch
 
 VERSION = 1
 KEYS = ("version", "game", "options", "players", "seed", "position", "deals", "moves", "result")
-_KINDS = {dict: "an object", list: "a list"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list"}
 
 
 def to_line(record: Record) -> bytes:

@@ -48,7 +48,8 @@ class Record:
         players = check_players(players, game.num_players)
         seed, position = game._states["seed"].item(), game.position()
         fresh = position == spec.game_type(seed=seed, **game._options).position()
-        deals, names = [spec.write_deal(None, game._states)] if fresh else [], []
+        deals = [spec.write_deal(None, game._states)] if fresh else []
+        names: list[str] = []
         for move in moves:
             try:
                 action, detail = game._read_action(move)

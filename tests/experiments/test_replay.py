@@ -107,8 +107,9 @@ def test_it_works_inline_in_both_themes_and_names_stay_text(page):
     assert "Seat 0: </script>" in table(frame)
     assert frame.locator("#x").count() == 0
     assert frame.evaluate("document.documentElement.scrollHeight <= innerHeight")
-    for scheme, ink in [("light", "rgb(28, 31, 42)"), ("dark", "rgb(233, 235, 242)")]:
-        page.emulate_media(color_scheme=scheme)
+    page.emulate_media(color_scheme="null")  # or Playwright's own choice would overrule the page's
+    for light, ink in [("false", "rgb(233, 235, 242)"), ("true", "rgb(28, 31, 42)")]:
+        page.evaluate("light => document.body.dataset.jpThemeLight = light", light)
         frame.wait_for_function(
             "ink => getComputedStyle(document.querySelector('text')).fill == ink", arg=ink
         )

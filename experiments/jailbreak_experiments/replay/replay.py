@@ -18,6 +18,12 @@ from jailbreak_experiments.replay.page import ALL_HANDS, MOVER, make_page
 
 MOST_FRAMES = 2000  # Pillow holds a GIF's frames in memory
 
+# A frame's colour scheme is the browser's, unless it is told that of JupyterLab, VS Code or Colab.
+_FOLLOW_THEME = """<style>
+:is([data-jp-theme-light=true], .vscode-light, [theme=light]) .jailbreak-replay {color-scheme:light}
+:is([data-jp-theme-light=false], .vscode-dark, [theme=dark]) .jailbreak-replay {color-scheme:dark}
+</style>"""
+
 
 class Replay:
     """One game, from a `Record` or from a file of them. It displays itself in a notebook.
@@ -102,8 +108,9 @@ class Replay:
         page = html.escape(self._page())
         height += 190 if self._policy is None else 370
         return (
-            f'<div><iframe title="Replay" sandbox="allow-scripts" srcdoc="{page}"'
-            f' style="width:100%;height:{height}px;border:0"></iframe></div>'
+            f'<div>{_FOLLOW_THEME}<iframe class="jailbreak-replay" title="Replay" '
+            f'sandbox="allow-scripts" srcdoc="{page}" '
+            f'style="width:100%;height:{height}px;border:0"></iframe></div>'
         )
 
     def __repr__(self) -> str:
