@@ -31,4 +31,3 @@ __all__ = [
 ]
 
 _register(_SPEC.env_id, _SPEC.name)
-_register(hunt._SPEC.env_id, hunt._SPEC.name)

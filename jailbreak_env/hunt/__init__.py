@@ -5,6 +5,7 @@ from typing import Any as _Any
 
 from jailbreak_env.adapters import aec as _aec
 from jailbreak_env.adapters import batch as _batch
+from jailbreak_env.adapters.registration import register as _register
 from jailbreak_env.hunt.actions import action_id, action_name
 from jailbreak_env.hunt.game import Game, View
 from jailbreak_env.hunt.spec import SPEC as _SPEC
@@ -12,6 +13,8 @@ from jailbreak_env.hunt.spec import SPEC as _SPEC
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
 
 __all__ = ["OBSERVATION_SLICES", "Batch", "Game", "View", "action_id", "action_name", "env"]
+
+_register(_SPEC.env_id, _SPEC.name)
 
 
 def env(num_players: int | None = None, **options: _Any) -> _aec.TableEnv:
