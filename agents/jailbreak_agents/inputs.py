@@ -74,7 +74,7 @@ def aids_for(spec: GameSpec, move_features: bool, mirror: bool) -> Aids:
 
 
 def list_moves(masks: np.ndarray) -> Moves:
-    return Moves(*_list_moves(masks, np.count_nonzero(masks)))
+    return Moves(*_list_moves(masks, int(np.count_nonzero(masks))))
 
 
 @kernel

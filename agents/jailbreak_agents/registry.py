@@ -20,6 +20,12 @@ from jailbreak_env.core.spec import GAMES, find_spec
 
 SHIPPED = Path(__file__).parent / "weights"
 
+
+@functools.cache
+def _shipped(name: str) -> Checkpoint:
+    return load_checkpoint(SHIPPED / name)
+
+
 # Released names are frozen: a better policy gets the next version, and the bare name stays on v0.
 LADDER: dict[str, Callable[[int], Policy]] = {
     "heuristic-v0": Heuristic,
@@ -66,11 +72,6 @@ def shipped_or_given(source: str) -> Path:
         if name in LADDER and (SHIPPED / name).is_dir():
             return SHIPPED / name
     return Path(source)
-
-
-@functools.cache
-def _shipped(name: str) -> Checkpoint:
-    return load_checkpoint(SHIPPED / name)
 
 
 def _from_file(path: Path, seed: int, allow_pickle: bool) -> Policy:

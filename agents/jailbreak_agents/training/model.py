@@ -35,7 +35,7 @@ class Model(nn.Module):
             self.critic = _stack([width + hands, CRITIC_WIDTH, 1], last_gain=1)
         # Single rounds never show these inputs. From zero they then stay silent in whole games.
         for name in {"round", "scores"} & spec.observation.slices.keys():
-            self.trunk[0].weight.data[:, spec.observation.slices[name]] = 0
+            next(self.trunk.parameters()).data[:, spec.observation.slices[name]] = 0
 
     def forward(
         self, observations: np.ndarray, hands: np.ndarray, moves: Moves
@@ -56,7 +56,7 @@ class Model(nn.Module):
         return logits, torch.cat(values, dim=1)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.trunk[0].weight.device)
+        return torch.from_numpy(array).to(next(self.trunk.parameters()).device)
 
 
 def log_softmax(logits: Tensor, rows: Tensor, decisions: int) -> Tensor:

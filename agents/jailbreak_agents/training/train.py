@@ -57,14 +57,14 @@ def train(folder: Path, given: Mapping[str, Any], resume: bool, quiet: bool = Fa
                     run.save(DESIGN, weights_of(layers), moments_of(optimizer))
                     _offer_snapshot(env, folder)
                     with atomic_file(folder / "model.zip") as file:
-                        model.save(file)
+                        model.save(file)  # type: ignore[arg-type]
                 if stopping:
                     return run.steps >= settings.steps
                 run.advance(settings.games * settings.rollout, _update(model, settings))
 
 
 def make_env(settings: TrainSettings) -> JailbreakVecEnv:
-    options = {"game": settings.game, "reward": settings.reward}
+    options: dict[str, Any] = {"game": settings.game, "reward": settings.reward}
     options |= settings.table(settings.players[0])
     if settings.opponents != "self":
         return JailbreakVecEnv(settings.games, opponents=settings.opponents or None, **options)

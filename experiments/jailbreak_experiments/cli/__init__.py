@@ -1,7 +1,6 @@
 """The `jailbreak` command. Each subcommand is the function `command` of the module of its name."""
 
 import importlib
-import importlib.util
 import sys
 
 import typer
@@ -19,10 +18,8 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):  # TEMPORARY until all exist
-            app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 
 

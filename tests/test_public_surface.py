@@ -1,0 +1,75 @@
+"""Everything that a user's program may rely on, as text in tests/data/public-surface.txt.
+
+A line there is a promise: it may gain optional arguments, but never go. After a deliberate
+addition, rewrite the file with `python tests/test_public_surface.py`.
+"""
+
+import importlib
+import inspect
+from pathlib import Path
+
+import gymnasium
+import typer.main
+
+import jailbreak_env
+from jailbreak_experiments.cli import build_app
+
+PINNED = Path(__file__).parent / "data" / "public-surface.txt"
+MODULES = [
+    "jailbreak_env",
+    "jailbreak_env.hunt",
+    "jailbreak_env.records",
+    "jailbreak_env.wrappers",
+    "jailbreak_env.openspiel",
+    "jailbreak_agents",
+    "jailbreak_agents.sb3",
+    "jailbreak_experiments",
+]
+
+
+def arguments(function):
+    signature = inspect.signature(function)
+    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return str(inspect.Signature([p for p in plain if p.name != "self"]))
+
+
+def describe(name, thing):
+    if inspect.isclass(thing):
+        ours = [base for base in thing.__mro__ if base.__module__.startswith("jailbreak_")]
+        members = {member for base in ours for member in vars(base)}
+        made = "__init__" in members and not getattr(thing, "_is_protocol", False)
+        yield f"class {name}{arguments(thing.__init__) if made else ''}"
+        for member in sorted(members):
+            if not member.startswith("_"):
+                yield from describe(f"{name}.{member}", getattr(thing, member))
+    else:
+        yield name + (arguments(thing) if inspect.isroutine(thing) else "")
+
+
+def surface():
+    for module in map(importlib.import_module, MODULES):
+        for name in sorted(module.__all__):
+            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+    env_id = "jailbreak_env/Jailbreak-v0"
+    yield from describe("env()", type(jailbreak_env.env()))
+    yield from describe("gymnasium.make()", type(gymnasium.make(env_id)))
+    yield from describe("gymnasium.make_vec()", type(gymnasium.make_vec(env_id)))
+    yield from describe("Batch.step()", type(jailbreak_env.Batch(1).reset()))
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        for parameter in command.params:
+            flags = " ".join(parameter.opts + parameter.secondary_opts)
+            yield f"jailbreak {name} {flags} = {parameter.default!s}"
+
+
+def test_the_surface_is_the_pinned_one():
+    assert list(surface()) == PINNED.read_text().splitlines()
+
+
+def test_every_command_and_flag_has_help():
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        assert command.help, name
+        assert [parameter.name for parameter in command.params if not parameter.help] == []
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(surface()) + "\n")
