@@ -77,6 +77,8 @@ def refitted(draw, weights):
     return safetensors.numpy.save(tensors)
 
 
+@pytest.mark.filterwarnings("error:.*(in cast|Casting)")
+@pytest.mark.filterwarnings("ignore:.* encountered in (matmul|add)")
 @fuzz
 @given(data=st.data())
 def test_weights(folder, checkpoint, data):
