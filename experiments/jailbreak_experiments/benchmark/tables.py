@@ -61,8 +61,9 @@ def _speed(data: Data) -> str:
     notes = [
         "The games differ, so this compares environments as they come, not engines on equal work.",
         "Ratios are to the yardstick, crazy_eights, with or without observations as the row is.",
-        *(f"Not run: {name}: {why}" for name, why in data["not_installed"].items()),
     ]
+    if missing := data["not_installed"]:
+        notes.append(f"Not run: {'; '.join(missing)}. {next(iter(missing.values()))}")
     return _table(head, rows) + "\n\n" + "\n".join(notes)
 
 

@@ -1,0 +1,121 @@
+"""`jailbreak bench`: what it counts and what it reports. No test depends on a speed."""
+
+import importlib.util
+import json
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jailbreak_env
+from jailbreak_experiments.benchmark import peers, sections, tables, timing, workloads
+from jailbreak_experiments.cli import main
+
+STORED = json.loads((Path(__file__).parents[1] / "data" / "bench-v1.json").read_text())
+QUICK = ["--seconds", "0.001", "--repeats", "1"]
+
+
+def bench(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["bench", *map(str, arguments)])
+    return stop.value.code
+
+
+def outline(data):
+    if isinstance(data, dict):
+        return {key: outline(value) for key, value in data.items() if key != "versions"}
+    return outline(data[0]) if isinstance(data, list) else type(data)
+
+
+def test_a_whole_run(tmp_path, capsys, monkeypatch):
+    # The real first move, without compiling it afresh.
+    run = subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda *args, env=None, **rest: run(*args, **rest))
+    monkeypatch.setattr(sections, "SIZES", (1, 1000))
+    assert bench(*QUICK, "--steps", 1, "--json", tmp_path / "bench.json") == 0
+    results, text = json.loads((tmp_path / "bench.json").read_text()), capsys.readouterr().out
+    assert outline(results) == outline(STORED)
+
+    rows = {row["name"]: row for row in results["sections"]["speed"]["rows"]}
+    assert list(rows) == list(sections.CONTENDERS)
+    speeds = {name: row["decisions_per_second"]["median"] for name, row in rows.items()}
+    assert rows["Batch.step"]["ratio"] == speeds["Batch.step"] / speeds["OpenSpiel crazy_eights"]
+    bare = speeds[sections.PLAYOUTS] / speeds["OpenSpiel crazy_eights, no observations"]
+    assert rows[sections.PLAYOUTS]["ratio"] == bare
+    training = results["sections"]["training"]
+    assert 0 < training["environment_seconds"] < training["seconds"]
+    # Two steps' observations and masks are alive at once.
+    assert 2 * 976 < results["sections"]["sizes"]["rows"][1]["peak_bytes"] / 1000 < 3000
+    assert text.count("###") == 7 and "The games differ" in text
+
+
+def test_what_is_not_installed_is_named_and_left_out(capsys, monkeypatch):
+    find, absent = importlib.util.find_spec, ("pyspiel", "rlcard", "pgx", "sb3_contrib")
+    monkeypatch.setattr(
+        importlib.util,
+        "find_spec",
+        lambda name, *rest: None if name in absent else find(name, *rest),
+    )
+    assert bench("speed", "training", *QUICK) == 0
+    text = capsys.readouterr().out
+    assert "| Batch.step" in text and "| OpenSpiel" not in text and "Targets" not in text
+    assert text.count(".[bench]") == 1 and ".[train]" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "why"),
+    [
+        (["sped"], "unknown section 'sped'"),
+        (["--seconds", "nan"], "--seconds"),
+        (["--repeats", 0], "--repeats"),
+        (["--steps", -1], "--steps"),
+    ],
+)
+def test_bad_arguments_fail_before_any_timing(arguments, why, capsys):
+    assert bench(*arguments) == 1
+    output = capsys.readouterr()
+    assert why in output.err and not output.out
+
+
+def test_workloads_take_turns_and_the_warm_up_is_not_counted():
+    now, calls = [0.0], []
+
+    def workload(name, durations):
+        def work():
+            calls.append(name)
+            now[0] += durations.pop(0)
+            return 100
+
+        return work
+
+    works = [workload("a", [50, 1, 4, 2]), workload("b", [50, 1, 1, 1])]
+    found = timing.rates(works, timing.Effort(1, 3, None), lambda: now[0])
+    assert calls == ["a", "b"] * 4
+    assert found[0] == {"median": 50, "low": 25, "high": 100}
+
+
+def test_a_missed_target_is_reported_as_missed():
+    rows = [{"name": "Batch.step", "ratio": 39.9}, {"name": "env() loop", "ratio": 1.0}]
+    lines = tables.targets_text({"speed": {"rows": rows}}).splitlines()
+    assert [line.split()[-2] for line in lines[-2:]] == ["NO", "yes"]
+
+
+def test_only_players_decisions_are_counted():
+    env, moves = jailbreak_env.env(), []
+    step = env.step
+    env.step = lambda action: (moves.append(action), step(action))
+    assert workloads.agent_loop(env)() == len(moves) - moves.count(None) < len(moves)
+    assert workloads.playouts().work() / 1024 == pytest.approx(118.7, abs=1)
+    # Crazy eights stops after 100 turns, and dealing would add some 50 moves to each game.
+    work = peers.crazy_eights(observed=False).work
+    assert 60 < sum(work() for _ in range(25)) / 100 < 105
+
+
+def test_the_compiled_choice_is_uniform_over_the_mask():
+    legal, actions = [0, 63, 64, 127, 128, 175], np.empty(6000, np.int64)
+    masks = np.zeros((6000, 176), np.int8)
+    masks[:, legal] = 1
+    workloads.choose_from_masks(masks, 0, actions)
+    assert Counter(actions.tolist()) == pytest.approx(dict.fromkeys(legal, 1000), abs=100)
