@@ -4,26 +4,30 @@ import argparse
 from collections.abc import Callable
 
 import numpy as np
+from pettingzoo import ParallelEnv
 from pettingzoo.test import parallel_api_test, state_test
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel
 
 import jailbreak_env
 from jailbreak_experiments import ArenaResult, arena
 
-make_parallel = turn_based_aec_to_parallel(jailbreak_env.env)
 LEARNING_RATE = 0.1
 
 
+def make_parallel() -> ParallelEnv:
+    return turn_based_aec_to_parallel(jailbreak_env.env(num_players=2))
+
+
 def check() -> None:
-    parallel_api_test(make_parallel(num_players=2))
+    parallel_api_test(make_parallel())
     # state_test ignores masks, so an illegal action has to end the game rather than raise.
-    state_test(jailbreak_env.env(num_players=2, on_illegal="forfeit"), make_parallel(num_players=2))
+    state_test(jailbreak_env.env(num_players=2, on_illegal="forfeit"), make_parallel())
 
 
 def train(steps: int, seed: int) -> Callable[[np.ndarray, np.ndarray], int]:
     """REINFORCE in self-play, with one preference for each action and no look at the cards."""
     check()
-    env, rng = make_parallel(num_players=2), np.random.default_rng(seed)
+    env, rng = make_parallel(), np.random.default_rng(seed)
     preferences = np.zeros(env.action_space("player_0").n)
     env.reset(seed=seed)
     while steps > 0:
@@ -51,8 +55,8 @@ def train(steps: int, seed: int) -> Callable[[np.ndarray, np.ndarray], int]:
 
 def main(arguments: list[str] | None = None) -> ArenaResult:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=100_000, help="decisions to train on")
-    parser.add_argument("--deals", type=int, default=200, help="deals in the arena")
+    parser.add_argument("--steps", type=int, default=50_000, help="decisions to train on")
+    parser.add_argument("--deals", type=int, default=100, help="deals in the arena")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(arguments)
     policy = train(args.steps, args.seed)

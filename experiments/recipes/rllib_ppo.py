@@ -100,8 +100,8 @@ def train(steps: int, seed: int) -> Callable[[np.ndarray, np.ndarray], int]:
 
 def main(arguments: list[str] | None = None) -> ArenaResult:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=40_000, help="decisions to train on")
-    parser.add_argument("--deals", type=int, default=200, help="deals in the arena")
+    parser.add_argument("--steps", type=int, default=20_000, help="decisions to train on")
+    parser.add_argument("--deals", type=int, default=100, help="deals in the arena")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(arguments)
     policy = train(args.steps, args.seed)

@@ -1,0 +1,9 @@
+#!/bin/sh
+# The table in docs/ground-truth.md. Writes its networks under runs/.
+set -e
+jailbreak selfplay --preset tiny --steps 300000 --seed 0 --out runs/tiny
+for policy in random greedy runs/tiny; do
+    jailbreak exploit "$policy" --preset tiny --steps 300000 --deals 20000 --seed 0 \
+        --out "runs/exploit-$(basename "$policy")"
+done
+python -m jailbreak_experiments.ground_truth random greedy runs/tiny runs/tiny@sampled cfr
