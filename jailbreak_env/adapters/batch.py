@@ -106,7 +106,7 @@ class Batch:
         step = self._buffers()
         # The kernel validates too, but only its own part, and it cannot forfeit.
         if len(self._parts) > 1 or tables.payoff.forfeits:
-            for row in np.flatnonzero(tables.screen(tables.rows, actions)):
+            for row in np.flatnonzero(tables.screen(tables.rows, actions)).tolist():
                 step.rewards[row] = tables.payoff.forfeit(tables.states[row])
         own, *others = self._parts
         pool = _thread_pool(os.getpid(), len(others)) if others else None

@@ -141,8 +141,8 @@ class Solo:
         }
 
     def _take_seats(self, rows: np.ndarray, seeds: np.ndarray) -> None:
-        drawn = self._seat is None
-        self.seats[rows] = derive_seeds(seeds, SEAT) % self.players if drawn else self._seat
+        seat = self._seat
+        self.seats[rows] = derive_seeds(seeds, SEAT) % self.players if seat is None else seat
         self.forfeited[rows] = False
 
     def _play_opponents(self) -> None:

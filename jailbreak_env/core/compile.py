@@ -17,10 +17,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # One element of a structured array. Numba passes it by pointer, with no reference counting.
 Record: TypeAlias = Any
 
+_njit: Any = numba.njit  # its type stubs leave out the options that skip unused wrappers
+
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
-    compiled = numba.njit(
+    compiled = _njit(
         forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
     )(function)
     return cast(Function, compiled)
@@ -33,7 +35,7 @@ def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached if possible."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     folder = _cache_folder(function.__module__.partition(".")[0])
     if folder is not None and not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         settings: Any = numba.config

@@ -108,7 +108,7 @@ def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     pack = np.zeros(CARDS, int)
     pack[: state["highest_value"]], pack[LEADER] = state["copies"], state["leaders"]
     listed = hands.sum(axis=0) + cell + _counts("deck", position["deck"])
-    for card in np.flatnonzero(listed > pack):
+    for card in np.flatnonzero(listed > pack).tolist():
         name = "leaders" if card == LEADER else f"cards of value {face(card)}"
         raise ValueError(f"the position has {listed[card]} {name}, but the pack has {pack[card]}")
     if max(len(deck), hands.sum(axis=1).max()) >= LARGEST_PACK:
