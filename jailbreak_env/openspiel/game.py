@@ -60,7 +60,7 @@ class JailbreakGame(pyspiel.Game):
         given["num_players"] = check_integer(
             "players", given.pop("players"), SPEC.table_sizes[0], SPEC.table_sizes[-1]
         )
-        for_win = Payoff(SPEC, given.pop("reward")).for_win
+        for_win = Payoff(SPEC, str(given.pop("reward"))).for_win
         options = SPEC.check_options(given)
         start = History.start(options)
         most = 1.0 if for_win else SPEC.most_to_lose(start.states[0])
