@@ -115,7 +115,8 @@ def test_selfplay_learns_at_mixed_tables(tmp_path):
 
 def test_exploit_breaks_greedy(tmp_path, capsys):
     flags = ["--games", 256, "--rollout", 32, "--batch-size", 512, "--deals", 200]
-    assert jailbreak("exploit", "greedy", *flags, "--steps", 100_000, "--out", tmp_path) == 0
+    flags += ["--learning-rate", 2e-3, "--final-learning-rate", 5e-4]
+    assert jailbreak("exploit", "greedy", *flags, "--steps", 200_000, "--out", tmp_path) == 0
     (gain,) = json.loads((tmp_path / "exploit.json").read_text())["gains"]
     assert 0.25 < gain["win_share_gain_ci"][0] < gain["win_share_gain"] <= 0.5
     assert gain["margin_ci"][0] > 0
