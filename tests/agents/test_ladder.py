@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -111,3 +112,18 @@ def test_the_champion_is_small_and_needs_no_torch():
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def first_round(name):
+    game, policy = Game(2, seed=11, rounds=1), jailbreak_agents.load(name, seed=0)
+    moves = []
+    while not game.is_over:
+        moves.append(action_name(policy.act(game.view(game.to_move))))
+        game.step(moves[-1])
+    return ", ".join(moves)
+
+
+@pytest.mark.parametrize("name", RUNGS[2:])
+def test_a_released_policy_is_frozen(name):
+    frozen = json.loads((Path(__file__).parents[1] / "data" / "ladder-v0.json").read_text())
+    assert first_round(name) == first_round(f"{name}-v0") == frozen[f"{name}-v0"]
