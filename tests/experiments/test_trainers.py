@@ -4,15 +4,18 @@ import errno
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.distributed import TCPStore
 
@@ -33,6 +36,7 @@ SMALL = [
     "--eval-deals",
     "4",
 ]
+DATA = Path(__file__).parents[1] / "data"
 TRAINERS = ["train", "selfplay"]
 
 
@@ -117,10 +121,32 @@ def test_exploit_breaks_greedy(tmp_path, capsys):
     flags = ["--games", 256, "--rollout", 32, "--batch-size", 512, "--deals", 200]
     flags += ["--learning-rate", 2e-3, "--final-learning-rate", 5e-4]
     assert jailbreak("exploit", "greedy", *flags, "--steps", 200_000, "--out", tmp_path) == 0
-    (gain,) = json.loads((tmp_path / "exploit.json").read_text())["gains"]
+    report = json.loads((tmp_path / "exploit.json").read_text())
+    released = json.loads((DATA / "exploit-v1.json").read_text())
+    (gain,) = report["gains"]
+    assert report.keys() >= released.keys() and gain.keys() >= released["gains"][0].keys()
     assert 0.25 < gain["win_share_gain_ci"][0] < gain["win_share_gain"] <= 0.5
     assert gain["margin_ci"][0] > 0
     assert "lower bound" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_version_1_run_resumes(trainer, tmp_path, capsys):
+    stored = shutil.copytree(DATA / f"checkpoint-v1-{trainer}", tmp_path / "checkpoints" / "16384")
+    assert jailbreak(trainer, "--resume", "--steps", 16385, "--out", tmp_path) == 0
+    later = json.loads((stored.parent / "000000018432" / "checkpoint.json").read_text())
+    assert [row["steps"] for row in later["evaluations"]] == [0, 16384, 18432]
+
+    save_file({"0.exp_avg": np.zeros(3)}, stored.parent / "000000018432" / "optimizer.safetensors")
+    assert jailbreak(trainer, "--resume", "--steps", 20000, "--out", tmp_path) == 1
+    assert "optimizer state does not fit" in capsys.readouterr().err
+
+
+def test_a_last_batch_of_one_is_refused(tmp_path, capsys):
+    assert (
+        jailbreak("train", "--games", 5, "--rollout", 5, "--batch-size", 8, "--out", tmp_path) == 1
+    )
+    assert "last batch of one" in capsys.readouterr().err
 
 
 def test_a_warm_start_begins_as_its_source(tmp_path):

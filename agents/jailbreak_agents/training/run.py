@@ -1,7 +1,6 @@
 """A run's folder, and all that the trainers do beside learning: logs, checkpoints and stopping."""
 
 import contextlib
-import json
 import signal
 import threading
 from collections.abc import Iterator, Mapping
@@ -26,7 +25,6 @@ from jailbreak_agents.training.curve import plot_curve
 from jailbreak_agents.training.evaluation import evaluate
 from jailbreak_agents.training.settings import Settings
 from jailbreak_env.core.errors import check_integer
-from jailbreak_env.core.files import write_atomically
 
 S = TypeVar("S", bound=Settings)
 
@@ -138,8 +136,6 @@ class Run:
         for earlier in checkpoints_of(self.folder)[:-2]:
             (earlier / OPTIMIZER).unlink(missing_ok=True)
 
-        lines = (json.dumps(row) + "\n" for row in self._evaluations)
-        write_atomically(self.folder / "evaluations.jsonl", "".join(lines))
         plot_curve(self._evaluations, spec.yardstick, self.folder / "curve.png")
         for row in results:
             for name in ("win_share", "mean_points"):

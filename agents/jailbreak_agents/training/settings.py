@@ -93,6 +93,11 @@ class TrainSettings(Settings):
         super().__post_init__()
         if len(self.players) > 1:
             raise ValueError("train takes one table size in players; selfplay can mix several")
+        if self.games * self.rollout % self.batch_size == 1:
+            raise ValueError(
+                "games times rollout leaves a last batch of one decision, which MaskablePPO "
+                "turns into NaN: change batch_size"
+            )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -51,6 +51,15 @@ def moments_of(optimizer: torch.optim.Optimizer) -> Tensors:
 
 def set_moments(optimizer: torch.optim.Optimizer, moments: Tensors) -> None:
     state = optimizer.state_dict()
+    shapes = [parameter.shape for parameter in optimizer.param_groups[0]["params"]]
+    expected = {
+        f"{index}.{name}": () if name == "step" else tuple(shape)
+        for index, shape in enumerate(shapes)
+        for name in ("step", "exp_avg", "exp_avg_sq")
+    }
+    # Fused Adam checks no shapes. Before the first update there are no moments at all.
+    if moments and {key: value.shape for key, value in moments.items()} != expected:
+        raise ValueError("the checkpoint's optimizer state does not fit its network")
     for key, value in moments.items():
         index, name = key.split(".")
         state["state"].setdefault(int(index), {})[name] = torch.tensor(value)

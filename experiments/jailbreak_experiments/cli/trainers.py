@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,6 +63,8 @@ def given_settings(
 
 
 def conclude(out: Path, finished: bool) -> None:
+    if int(os.environ.get("RANK", 0)):  # under torchrun, rank 0 has the run and speaks for all
+        raise typer.Exit(0 if finished else 130)
     folder = printable(str(out))
     if not finished:
         typer.echo(f"Stopped and saved in {folder}. Add --resume to go on.", err=True)
