@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
+from jailbreak_env.adapters.resets import game_at, position_in
 from jailbreak_env.core import loops
 from jailbreak_env.core.chance import NEXT_GAME, derive_seed
 from jailbreak_env.core.errors import (
@@ -88,19 +89,19 @@ class TableEnv(AECEnv):
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         """Deal from `seed`, or the last game's successor; or start at `options["position"]`."""
-        game_type, position = self._spec.game_type, position_in(options, self._options)
-        if position is not None:
-            game = game_type.from_position(position, seed=seed, **self._options)
-            if game.is_over:
-                raise ValueError("the position's game is already over")
-        elif seed is None and self._seed is not None:
-            game = game_type(seed=derive_seed(self._seed, NEXT_GAME), **self._options)
+        position = position_in(options, self._options)
+        if seed is None and self._seed is not None:
+            next_seed = derive_seed(self._seed, NEXT_GAME)
         else:
-            game = game_type(seed=check_seed(seed), **self._options)
+            next_seed = check_seed(seed)
+        if position is None:
+            game = self._spec.game_type(seed=next_seed, **self._options)
+        else:
+            game = game_at(self._spec, position, self._options, seed, next_seed)
         if self._recorder is not None:
             self._recorder.end()
             self._recorder.begin(game)
-        self._game, self._seed, self._paid = game, game._states["seed"].item(), False
+        self._game, self._seed, self._paid = game, next_seed, False
 
         self.agents = list(self.possible_agents)
         self.agent_selection = self.agents[game.to_move]
@@ -203,20 +204,6 @@ class TableEnv(AECEnv):
     def _not_running(self) -> ResetNeededError:
         why = "no game has started" if self._game is None else "the game is over"
         return ResetNeededError(f"{why}: call reset()")
-
-
-def position_in(options: Mapping[str, Any] | None, rule_options: Mapping[str, Any]) -> Any:
-    """The position in `reset`'s options. PettingZoo's own test passes a key named "options"."""
-    if options is None:
-        return None
-    if not isinstance(options, Mapping):
-        raise ValueError(f'reset options look like {{"position": ...}}, not {brief(options)}')
-    for key in options:
-        if key in rule_options:
-            raise ValueError(f"{key} is a rule option: give it when making the environment")
-        if key not in ("position", "options"):
-            raise ValueError(f"unknown reset option {brief(key)}; the known one is 'position'")
-    return options.get("position")
 
 
 def env(num_players: int | None = None, **options: Any) -> TableEnv:

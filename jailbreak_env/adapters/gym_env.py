@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from jailbreak_env.adapters.aec import position_in
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
+from jailbreak_env.adapters.resets import position_in
 from jailbreak_env.adapters.solo import Solo
 from jailbreak_env.core.errors import (
     ResetNeededError,

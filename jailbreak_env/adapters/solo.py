@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_env.adapters.resets import game_at
 from jailbreak_env.core import loops
 from jailbreak_env.core.chance import NEXT_GAME, SEAT, derive_seeds
 from jailbreak_env.core.errors import ResetNeededError, check_integer, check_seed
@@ -42,6 +43,7 @@ class Solo:
         self.seats = np.zeros(num_envs, np.int64)
         self.forfeited = np.zeros(num_envs, bool)
         self.started = False
+        self._seeds = np.zeros(num_envs, np.uint64)  # each row's sequence; no position alters it
 
     def set_opponents(self, opponents: Any) -> None:
         if isinstance(opponents, list | tuple):
@@ -59,19 +61,16 @@ class Solo:
 
     def reset(self, seed: int | None) -> None:
         """Game `i` is dealt from `seed + i`; without a seed, each row goes on to its next game."""
-        rows = self.tables.rows
-        if seed is None and self.started:
-            self.restart(rows)
-        else:
-            self.start(rows, consecutive_seeds(check_seed(seed), len(rows)))
+        self.start(self.tables.rows, self._next_seeds(seed))
 
     def restart(self, rows: np.ndarray) -> None:
         if len(rows):
-            self.start(rows, derive_seeds(self.tables.states["seed"][rows], NEXT_GAME))
+            self.start(rows, derive_seeds(self._seeds[rows], NEXT_GAME))
 
     def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         for _ in range(MOST_REDEALS):
             self.tables.start(rows, seeds)
+            self._seeds[rows] = seeds
             self._take_seats(rows, seeds)
             self._play_opponents()
             # With tiny hands, a game can end before its learner has had a turn.
@@ -83,10 +82,10 @@ class Solo:
 
     def start_position(self, position: Mapping[str, Any], seed: int | None) -> None:
         """Continue every game from a position. A learner with no fixed seat is the one to move."""
-        game = self.spec.game_type.from_position(position, seed=seed, **self.tables.options)
-        if game.is_over:
-            raise ValueError("the position's game is already over")
-        self.tables.start(self.tables.rows, np.repeat(game._states["seed"], len(self.seats)))
+        seeds = self._next_seeds(seed)
+        game = game_at(self.spec, position, self.tables.options, seed, int(seeds[0]))
+        self.tables.start(self.tables.rows, seeds)
+        self._seeds[:] = seeds
         self.tables.states[:] = game._states
         self.seats[:] = game.to_move if self._seat is None else self._seat
         self.forfeited[:] = False
@@ -139,6 +138,11 @@ class Solo:
             "score": self.tables.states["scores"][self.tables.rows, self.seats].astype(np.int64),
             "illegal_action": self.forfeited.copy(),
         }
+
+    def _next_seeds(self, seed: int | None) -> np.ndarray:
+        if seed is None and self.started:
+            return derive_seeds(self._seeds, NEXT_GAME)
+        return consecutive_seeds(check_seed(seed), len(self._seeds))
 
     def _take_seats(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         seat = self._seat

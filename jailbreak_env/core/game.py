@@ -18,7 +18,7 @@ from jailbreak_env.core.errors import (
     check_integer,
     check_seed,
 )
-from jailbreak_env.core.files import read_json
+from jailbreak_env.core.positions import open_position
 from jailbreak_env.core.spec import GameSpec, find_spec
 from jailbreak_env.core.view import BaseView, Table, copy_states, legal_actions
 from jailbreak_env.pictures.picture import Picture
@@ -53,12 +53,8 @@ class BaseGame(Table):
 
         Later shuffles follow `seed`, else the position's, else 0.
         """
-        if isinstance(position, os.PathLike) or (
-            isinstance(position, str) and position.lower().endswith(".json")
-        ):
-            position = read_json(position)
         spec = find_spec(cls._game)
-        states, options = spec.read_position(position, options)
+        states, options = spec.read_position(open_position(position), options)
         if seed is not None:
             states["seed"] = check_seed(seed)
         return cls._wrap(spec, states, options)

@@ -1,14 +1,21 @@
 """The checks that every game makes on a position that a user gives."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jailbreak_env.core.errors import brief, check_choice, check_integer, check_names
-from jailbreak_env.core.files import typed_number
+from jailbreak_env.core.files import read_json, typed_number
 
 MOST_ENTRIES = 128  # no game has a larger pack
+
+
+def open_position(position: Any) -> Any:
+    """What a JSON file's path holds, or else the position as given."""
+    named = isinstance(position, str) and position.lower().endswith(".json")
+    return read_json(position) if named or isinstance(position, os.PathLike) else position
 
 
 def check_keys(position: Any, required: Sequence[str], optional: Sequence[str]) -> None:

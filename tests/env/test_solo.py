@@ -9,6 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
+import jailbreak_env
 from jailbreak_env import IllegalActionError
 from playing import ENV_ID, TABLE_SIZES, aec_episodes, margins, pick, position, steady_action
 
@@ -188,3 +189,23 @@ def test_changing_a_vectors_arrays_changes_nothing():
         for array in (*found[:4], *found[4].values()):
             array[:] = 1
         info = expected[4]
+
+
+@pytest.mark.parametrize("own_seed", [{}, {"seed": 7}])
+@pytest.mark.parametrize("make", [jailbreak_env.env, lambda **o: gymnasium.make(ENV_ID, **o)])
+def test_a_position_leaves_the_sequence_of_deals_alone(make, own_seed):
+    start = {"hands": [[3, 4, "L"], [1, 1, 8]], "cell": [2, 2, 5, 6, 7], "deck": [8, 3, 1]}
+
+    def seeds(options):
+        env = make(num_players=2)
+        env.reset(seed=1)
+        seen = []
+        for each in (options, None, options, None):
+            env.reset(options=each)
+            seen.append(env.unwrapped.game.position()["seed"])
+        return seen
+
+    dealt, mixed = seeds(None), seeds({"position": start | own_seed})
+    assert len(set(dealt)) == 4
+    assert mixed[1::2] == dealt[1::2]
+    assert mixed[::2] == ([7, 7] if own_seed else dealt[::2])

@@ -1,0 +1,35 @@
+"""Resetting an environment to a position."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jailbreak_env.core.errors import brief
+from jailbreak_env.core.positions import open_position
+from jailbreak_env.core.spec import GameSpec
+
+
+def position_in(options: Mapping[str, Any] | None, rule_options: Mapping[str, Any]) -> Any:
+    """The position in `reset`'s options. PettingZoo's own test passes a key named "options"."""
+    if options is None:
+        return None
+    if not isinstance(options, Mapping):
+        raise ValueError(f'reset options look like {{"position": ...}}, not {brief(options)}')
+    for key in options:
+        if key in rule_options:
+            raise ValueError(f"{key} is a rule option: give it when making the environment")
+        if key not in ("position", "options"):
+            raise ValueError(f"unknown reset option {brief(key)}; the known one is 'position'")
+    return options.get("position")
+
+
+def game_at(
+    spec: GameSpec, position: Any, options: Mapping[str, Any], seed: int | None, next_seed: int
+) -> Any:
+    """Its later shuffles follow `seed`, else the position's, else the environment's `next_seed`."""
+    position = open_position(position)
+    if isinstance(position, Mapping):
+        position = {"seed": next_seed, **position}
+    game = spec.game_type.from_position(position, seed=seed, **options)
+    if game.is_over:
+        raise ValueError("the position's game is already over")
+    return game
