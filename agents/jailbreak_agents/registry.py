@@ -80,7 +80,8 @@ def _from_file(path: Path, seed: int, allow_pickle: bool) -> Policy:
     if not allow_pickle:
         raise ValueError(
             f"{path} is a Stable-Baselines3 zip, and unpickling it can run any code. If you trust "
-            "it, pass --allow-pickle (allow_pickle=True in Python); a run's folder needs neither"
+            "it, arena, play and replay take --allow-pickle (allow_pickle=True in Python). A run's "
+            "folder holds no pickle, and works everywhere"
         )
     require_extra("train", "sb3_contrib")
     from jailbreak_agents.sb3.policy import load_zip

@@ -40,7 +40,7 @@ class SoloEnv(gymnasium.Env):
         self._all_hands = check_flag("show_all_hands", show_all_hands)
         self._recorder = None if record is None else Recorder(record)
         if self._recorder is not None:
-            self._solo.tables = RecordedTable(self._solo.tables, self._recorder)
+            self._solo.tables = RecordedTable(self._solo.tables, self._recorder, self._solo.sources)
         self.observation_space = self._solo.spec.observation_space()
         self.action_space = gymnasium.spaces.Discrete(self._solo.spec.num_actions)
 

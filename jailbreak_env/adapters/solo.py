@@ -53,10 +53,10 @@ class Solo:
                     f"other seats, not {len(opponents)}"
                 )
             self._policies = [as_policy(opponent, self.spec) for opponent in opponents]
-            from_left = list(range(self.players - 1))
+            self.sources, from_left = list(opponents), list(range(self.players - 1))
         else:
             self._policies = [as_policy(opponents, self.spec)]
-            from_left = [0] * (self.players - 1)
+            self.sources, from_left = [opponents], [0] * (self.players - 1)
         self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(self.players)])
 
     def reset(self, seed: int | None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import random
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -121,9 +122,13 @@ class BaseView(Table):
         return observe(self._spec, self._states, self._seat)[1]
 
     def sample_game(self, seed: int | None = None) -> Any:
-        """A game that this seat could not tell from the real one, with hidden cards dealt anew."""
+        """A game that this seat could not tell from the real one, with hidden cards dealt anew.
+
+        With no seed it draws one from `random`, which the arena seeds, so that rollouts repeat.
+        """
+        seed = random.getrandbits(64) if seed is None else check_seed(seed)
         states = copy_states(self._states)
-        loops.sample_games(states, np.array([check_seed(seed)], np.uint64))
+        loops.sample_games(states, np.array([seed], np.uint64))
         return self._spec.game_type._wrap(self._spec, states, self._options)
 
     def _shown_seats(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from jailbreak_env.core import loops
-from jailbreak_env.core.errors import check_choice, check_integer
+from jailbreak_env.core.errors import brief, check_choice, check_integer
 from jailbreak_env.core.spec import GameSpec, find_spec
 from jailbreak_env.core.view import observe_movers
 from jailbreak_env.records.record import FINISHED, Record
@@ -17,7 +17,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def arrays(
-    source: Source | Iterable[Record], *, reward: str = "margin", batch_size: int = 16384
+    source: Source | Record | Iterable[Record], *, reward: str = "margin", batch_size: int = 16384
 ) -> Iterator[Arrays]:
     """Every decision of a file's finished games, in order, in batches of `batch_size`.
 
@@ -27,12 +27,16 @@ def arrays(
     for_win = check_choice("reward", reward, ("margin", "win")) == "win"
     batch_size = check_integer("batch_size", batch_size, 1)
     records = read(source) if isinstance(source, str | os.PathLike) else source
-    return _batches(_games(records, for_win), batch_size)
+    return _batches(
+        _games([records] if isinstance(records, Record) else records, for_win), batch_size
+    )
 
 
 def _games(records: Iterable[Record], for_win: bool) -> Iterator[Arrays]:
     spec, left_out = None, 0
     for index, record in enumerate(records):
+        if not isinstance(record, Record):
+            raise ValueError(f"arrays takes one file's path, or Records, not {brief(record)}")
         spec = spec or find_spec(record.game)
         if record.game != spec.name:
             raise ValueError(

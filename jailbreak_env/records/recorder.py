@@ -45,9 +45,10 @@ class Recorder:
 class RecordedTable(Tables):
     """One game whose moves are noted, the opponents' included. It plays as `Tables` does."""
 
-    def __init__(self, like: Tables, recorder: Recorder) -> None:
+    def __init__(self, like: Tables, recorder: Recorder, sources: Sequence[Any]) -> None:
+        """`sources` are the policies as the user gave them, which is how they are named."""
         super().__init__(like.spec, 1, like.options, like.payoff)
-        self._recorder = recorder
+        self._recorder, self._names = recorder, [policy_name(source) for source in sources]
 
     def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         self._recorder.end()
@@ -60,7 +61,7 @@ class RecordedTable(Tables):
 
     def play(self, policies: Sequence[Policy], seating: np.ndarray) -> int:
         if self._recorder.start is None:
-            names = ["learner" if i == CALLER else policy_name(policies[i]) for i in seating[0]]
+            names = ["learner" if i == CALLER else self._names[i] for i in seating[0]]
             self._recorder.begin(self.game(0), names)
         # One decision at a time: compiled baselines would make many moves unseen.
         decisions = 0

@@ -216,3 +216,17 @@ def test_the_gymnasium_env_records_positions_and_forfeits(path):
     forfeited, left = records.read(path)
     assert (forfeited.moves, forfeited.end) == (["play 3"], "forfeited")
     assert (left.position["hands"], left.end) == (POSITION["hands"], "unfinished")
+
+
+def test_arrays_take_one_record_but_not_several_paths():
+    assert len(next(records.arrays(short_record()))["actions"]) == len(MOVES)
+    with pytest.raises(ValueError, match="one file's path"):
+        next(records.arrays([STORED, STORED]))
+
+
+def test_opponents_are_recorded_by_the_names_they_were_given(tmp_path):
+    path = tmp_path / "games.jsonl"
+    env = gymnasium.make(ENV_ID, num_players=2, seat=1, opponents="champion", record=path)
+    env.reset(seed=0)
+    env.close()
+    assert next(records.read(path)).players == ["champion", "learner"]

@@ -150,3 +150,8 @@ def test_outputs_are_checked_before_any_game(tmp_path, capsys):
         assert jailbreak("arena", "search", "search", "--deals", 10**6, *words) == 1
         assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_load_refuses_settings_that_it_would_ignore(capsys):
+    assert jailbreak("arena", "--load", SAVED, "--deals", 5) == 1
+    assert "--load plays no games" in capsys.readouterr().err

@@ -248,3 +248,20 @@ def test_an_address_with_no_scheduler(monkeypatch):
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionError, match="no Dask scheduler answers at 127"):
             arena("greedy", "greedy", cluster=f"127.0.0.1:{silent.getsockname()[1]}")
+
+
+class Sampler:
+    """Its moves depend on the order in which it is asked."""
+
+    def act(self, view):
+        legal = view.legal_actions()
+        return legal[view.sample_game().position()["seed"] % len(legal)]
+
+
+@pytest.mark.parametrize("players", [2, 3])
+def test_unseeded_sampling_repeats_with_or_without_a_record(players, tmp_path):
+    def points(**options):
+        result = arena(Sampler(), "random", players=players, deals=6, rounds=1, **options)
+        return [row["mean_points"] for row in result.results]
+
+    assert points() == points() == points(record=tmp_path / "games.jsonl")

@@ -57,7 +57,7 @@ def table(page):
 def test_keys_slider_and_list_step_through_the_game(page, tmp_path):
     replay(write_lines(tmp_path / "games.jsonl", SHORT))
     page.clock.install()
-    page.goto((tmp_path / "games.html").as_uri())
+    page.goto((tmp_path / "games.replay.html").as_uri())
     assert page.inner_text("#next") == "Next, seat 0: play 3 4 5"
     for key, made in [("ArrowLeft", 0), ("End", 7), ("ArrowRight", 7), ("ArrowLeft", 6)]:
         page.keyboard.press(key)
@@ -140,7 +140,7 @@ def test_the_gif_has_a_frame_for_each_moment(tmp_path):
             image.seek(index)
             expected = np.array(game.picture(all_hands=True).image("dark"), int)
             assert np.abs(np.array(image.convert("RGB")) - expected).max() < 60
-    assert not path.with_suffix(".html").exists()
+    assert not path.with_suffix(".replay.html").exists()
 
 
 @pytest.mark.parametrize(
@@ -162,3 +162,11 @@ def test_a_bad_request_writes_nothing(arguments, message, tmp_path, monkeypatch,
     replay(path.name, *arguments, status=1)
     assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_policy_that_raises_is_named_with_the_move(tmp_path):
+    def broken(observation, mask):
+        raise KeyError("oops")
+
+    with pytest.raises(ValueError, match=r"policy broken, at move 1, raised KeyError.*test_replay"):
+        Replay(short_record(), policy=broken).save_html(tmp_path / "a.html")

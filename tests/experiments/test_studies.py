@@ -146,6 +146,7 @@ def test_bad_arguments(tmp_path, capsys):
     for words, message in [
         (["suits"], "'seats', 'leaders'"),
         (["seats", "--deals", 1], "deals must be"),
+        (["endings", "--policy", "math:atan2"], "policy math:atan2 raised TypeError"),
         (["seats", "--policy", "nobody"], "unknown policy"),
         (["seats", "--policy", "greedy", "--policy", "greedy"], "each policy once"),
     ]:

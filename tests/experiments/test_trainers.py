@@ -254,6 +254,8 @@ def test_flags_override_a_config_saved_on_windows(tmp_path):
     ("flags", "message"),
     [
         (["--players", "6"], "num_players must be an integer from 2 to 5"),
+        (["--players", "2", "-o", "num_players=3"], "--players differs from num_players=3"),
+        (["--game", "hunt", "--preset", "tiny"], "has no presets"),
         (["--steps", "0"], "steps must be"),
         (["--learning-rate", "nan"], "learning_rate must be a number"),
         (["--opponents", "nobody"], "unknown policy 'nobody'"),

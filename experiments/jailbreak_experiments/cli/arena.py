@@ -12,6 +12,8 @@ from jailbreak_env.core.spec import MAIN_GAME
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.outputs import check_writable
 
+DEALS = 1000
+
 
 def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
@@ -29,7 +31,7 @@ def command(
     players: Annotated[
         str | None, _option("N[,N...]", "The table size, or several.  [default: 2]")
     ] = None,
-    deals: Annotated[int, _option("N", "Deals; each is played from every seat.")] = 1000,
+    deals: Annotated[int, _option("N", "Deals; each is played from every seat.")] = DEALS,
     seed: Annotated[int, _option("N", "Decides the cards and the policies' dice.")] = 0,
     against: Annotated[
         str | None, _option("POLICY", "The one opponent that each policy meets.")
@@ -70,8 +72,9 @@ def command(
 
     check_writable(json, csv, html, record)
     if load is not None:
-        if policies or against or csv or record:
-            raise ValueError("--load plays no games, so it takes no policies, --csv or --record")
+        given = (policies, players, against, mixed, preset, option, csv, record, cluster, resume)
+        if any(given) or (deals, seed, game, workers) != (DEALS, 0, MAIN_GAME, 1):
+            raise ValueError("--load plays no games, so it goes only with --json and --html")
         if html is not None and html.resolve() == load.resolve():
             raise ValueError(f"--html would replace {load}")
         result = ArenaResult.load(load)

@@ -19,6 +19,8 @@ Preset = Annotated[str | None, typer.Option("--preset", help="A named set of rul
 def rule_options(game: str, preset: str | None, options: list[str] | None) -> dict[str, Any]:
     """The options that `--preset` and `--option` give. A preset may include `num_players`."""
     presets = find_spec(game).presets
+    if preset is not None and not presets:
+        raise ValueError(f"{find_spec(game).title} has no presets")
     chosen = {} if preset is None else dict(presets[check_choice("preset", preset, presets)])
     for option in options or []:
         name, equals, value = (part.strip() for part in option.partition("="))

@@ -17,7 +17,7 @@ def command(
     records: Annotated[Path, typer.Argument(metavar="FILE", help="A file of game records.")],
     number: Annotated[int, _option("N", "Which game: 1 is the first, and -1 the last.")] = 1,
     html: Annotated[
-        Path | None, _option("FILE", "The page.  [default, without --gif: FILE's name, as .html]")
+        Path | None, _option("FILE", "The page.  [default, without --gif: NAME.replay.html]")
     ] = None,
     seat: Annotated[int | None, _option("N", "Whose view.  [default: the seat to move]")] = None,
     all_hands: Annotated[bool, typer.Option("--all-hands", help="Show every hand.")] = False,
@@ -43,7 +43,7 @@ def command(
     if gif is None and (theme, first, last) != ("light", 0, None):
         raise ValueError("--theme, --first and --last are for a GIF: add --gif FILE")
     if html is None and (gif is None or policy is not None):
-        html = records.with_suffix(".html")
+        html = records.with_suffix(".replay.html")  # NAME.html may be the arena's report
     if any(path.resolve() == records.resolve() for path in (html, gif) if path is not None):
         raise ValueError(f"the output would replace the records in {records}")
     check_writable(html, gif)

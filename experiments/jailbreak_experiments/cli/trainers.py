@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from jailbreak_agents.training.settings import Settings, read_config
-from jailbreak_env.core.errors import require_extra
+from jailbreak_env.core.errors import brief, require_extra
 from jailbreak_env.core.spec import MAIN_GAME
 from jailbreak_experiments.cli.flags import rule_options
 from jailbreak_experiments.terminal import printable
@@ -56,6 +56,8 @@ def given_settings(
     given = read_config(config) if config else {}
     chosen = rule_options(flags.get("game") or given.get("game", MAIN_GAME), preset, options)
     if "num_players" in chosen:
+        if (flags.get("players") or "").strip() not in ("", str(chosen["num_players"])):
+            raise ValueError(f"--players differs from num_players={brief(chosen['num_players'])}")
         given["players"] = chosen.pop("num_players")
     if chosen and isinstance(given.setdefault("options", {}), dict):
         given["options"] |= chosen

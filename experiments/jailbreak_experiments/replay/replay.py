@@ -15,6 +15,7 @@ from jailbreak_env.records.storage import read_one
 from jailbreak_experiments.replay.gif import write_gif
 from jailbreak_experiments.replay.opinions import opinion
 from jailbreak_experiments.replay.page import ALL_HANDS, MOVER, make_page
+from jailbreak_experiments.tournament.faults import describe_exception
 
 MOST_FRAMES = 2000  # Pillow holds a GIF's frames in memory
 
@@ -97,8 +98,9 @@ class Replay:
             if self._policy is not None:
                 try:
                     moves[-1] |= opinion(self._policy, game, name)
-                except ValueError as error:
-                    raise ValueError(f"{self._policy_name}, at move {number}: {error}") from error
+                except Exception as error:
+                    problem = f"at move {number}, {describe_exception(error)}"
+                    raise ValueError(f"policy {self._policy_name}, {problem}") from error
         last_mover = self._games[-1].to_move
         return make_page(self.record, drawings, moves, last_mover, self._view, self._policy_name)
 

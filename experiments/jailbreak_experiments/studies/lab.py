@@ -22,6 +22,7 @@ from jailbreak_experiments.reports.table import Table
 from jailbreak_experiments.studies.catalogue import LADDER, STUDIES
 from jailbreak_experiments.studies.rounds import Rounds, play_rounds
 from jailbreak_experiments.tournament.entrants import Entrant, enter
+from jailbreak_experiments.tournament.faults import describe_exception
 from jailbreak_experiments.tournament.isolation import isolated
 from jailbreak_experiments.tournament.plan import CHUNKS, DEALS
 from jailbreak_experiments.tournament.run import arena
@@ -58,13 +59,19 @@ class Lab:
             unit = f"games of {entrant.name}, {options['num_players']} players"
             with progress_bar(unit, deals) as advance:
                 for start in range(0, deals, BATCH):
-                    with isolated(
-                        {0: entrant.policy}, derive_seed(self.seed, CHUNKS, start)
-                    ) as own:
-                        parts.append(play_rounds(own[0], options, seeds[start : start + BATCH]))
+                    parts.append(self._play(entrant, options, seeds[start : start + BATCH], start))
                     advance(len(parts[-1].decisions))
             self._played[key] = Rounds.joined(parts)
         return self._played[key]
+
+    def _play(
+        self, entrant: Entrant, options: dict[str, Any], seeds: np.ndarray, start: int
+    ) -> Rounds:
+        with isolated({0: entrant.policy}, derive_seed(self.seed, CHUNKS, start)) as own:
+            try:
+                return play_rounds(own[0], options, seeds)
+            except Exception as error:
+                raise ValueError(f"policy {entrant.name} {describe_exception(error)}") from error
 
     def duel(
         self, name: str, policy: Policy, field: Entrant, deals: int, **options: Any

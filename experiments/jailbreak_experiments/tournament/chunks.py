@@ -58,24 +58,34 @@ class _Sitting:
         tables = self.tables
         which = np.full(len(self.plan.entrants), -1)
         for index, policy in self.policies.items():
-            # The kernel keeps no moves. Asked one step at a time, a baseline makes the same ones.
-            if type(policy) is Baseline and not self.plan.keep_moves:
+            if type(policy) is Baseline:
                 which[index] = tables.spec.baselines.index(policy.name)
         compiled, baselines = np.flatnonzero(which >= 0), which[self.seating]
         consulted = [index for index in self.policies if which[index] < 0]
         if len(compiled):
             self._play_baselines(tables.states[:0], baselines)  # loads the kernel, off the clock
         while not tables.states["is_over"].all():
-            if len(compiled):
+            if self.plan.keep_moves:
+                # The kernel keeps no moves. Asked a step at a time, baselines make the same ones,
+                # and by playing on as far as it does they leave the others the same batches.
+                while sum(map(self._serve, compiled)):
+                    pass
+            elif len(compiled):
                 started = time.perf_counter()
                 decisions = self._play_baselines(tables.states, baselines)
                 self.clock[compiled] += time.perf_counter() - started, decisions
             for index in consulted:
-                movers = self.seating[tables.rows, tables.states["to_move"]]
-                rows = np.flatnonzero((movers == index) & ~tables.states["is_over"])
-                if len(rows):
-                    self._consult(index, rows)
+                self._serve(index)
         return self._outcome()
+
+    def _serve(self, entrant: int) -> int:
+        """Make one move in each game that waits for this entrant, and count them."""
+        states = self.tables.states
+        movers = self.seating[self.tables.rows, states["to_move"]]
+        rows = np.flatnonzero((movers == entrant) & ~states["is_over"])
+        if len(rows):
+            self._consult(entrant, rows)
+        return len(rows)
 
     def _play_baselines(self, states: np.ndarray, baselines: np.ndarray) -> int:
         tables = self.tables
