@@ -68,7 +68,7 @@ class _Sitting:
             if self.plan.keep_moves:
                 # The kernel keeps no moves. Asked a step at a time, baselines make the same ones,
                 # and by playing on as far as it does they leave the others the same batches.
-                while sum(map(self._serve, compiled)):
+                while sum(map(self._serve, compiled.tolist())):
                     pass
             elif len(compiled):
                 started = time.perf_counter()
