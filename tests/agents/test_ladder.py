@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jailbreak_agents
+from jailbreak_agents.one_am.worlds import likely_worlds
 from jailbreak_env import Game, IllegalActionError, action_name
 from jailbreak_experiments import arena
 
@@ -127,3 +128,23 @@ def first_round(name):
 def test_a_released_policy_is_frozen(name):
     frozen = json.loads((Path(__file__).parents[1] / "data" / "ladder-v0.json").read_text())
     assert first_round(name) == first_round(f"{name}-v0") == frozen[f"{name}-v0"]
+
+
+def test_the_masters_worlds_fit_the_view_and_are_nearer_the_real_hands():
+    champion, real, uniform, likely = jailbreak_agents.load("champion"), [], [], []
+    seeds = np.arange(20, dtype=np.uint64)
+    for seed in range(30):
+        game = Game(4, seed=seed, rounds=1)
+        while sum(game.view(0).hand_sizes) > 30 and not game.is_over:
+            game.step(champion.act(game.view(game.to_move)))
+        view = game.view(game.to_move)
+        worlds = likely_worlds(view._states, seeds, 64)
+        twin = Game._wrap(game._spec, worlds[:1], game.options).view(view.seat)
+        assert twin.observation.tolist() == view.observation.tolist()
+        # The number of different cards in a hand is none of the fitted features.
+        real.append(np.count_nonzero(game._states["hands"]))
+        likely.append(np.count_nonzero(worlds["hands"]) / len(seeds))
+        uniform.append(
+            np.count_nonzero(likely_worlds(view._states, seeds, 1)["hands"]) / len(seeds)
+        )
+    assert abs(np.mean(likely) - np.mean(real)) < abs(np.mean(uniform) - np.mean(real))

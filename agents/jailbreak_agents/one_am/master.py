@@ -10,6 +10,7 @@ import numpy as np
 from jailbreak_agents.inputs import best_moves
 from jailbreak_agents.network import NetworkPolicy
 from jailbreak_agents.one_am.policy import OneAmPolicy
+from jailbreak_agents.one_am.worlds import likely_worlds
 from jailbreak_env.core import loops
 from jailbreak_env.core.chance import derive_seeds
 from jailbreak_env.core.compile import kernel
@@ -20,12 +21,13 @@ from jailbreak_env.one_am.state import SEATS
 
 
 class Master(OneAmPolicy):
-    evaluations = 8000  # of the network; no stage starts once a decision has spent as many
+    evaluations = 16000  # of the network; no stage starts once a decision has spent as many
     candidates = 4
     least_logit = -7.0  # below the best move's; rarer moves are not worth trying
     trust = 0.004  # reward that one unit of the champion's logit is worth
     depth = 16  # decisions that a trial plays before a value may end it
     worlds = 48  # in a stage
+    deals = 64  # uniform deals that a world is picked from
     doubt = 1.5  # standard errors behind at which a candidate is dropped
 
     def __init__(self, network: NetworkPolicy, seed: int | None = None) -> None:
@@ -71,8 +73,7 @@ class Master(OneAmPolicy):
         """The reward of each action in each world, and the network evaluations that it took."""
         seat = view["to_move"].item()
         states = np.zeros(len(actions) * len(seeds), view.dtype)
-        _fill(states, view)
-        loops.sample_games(states, np.tile(seeds, len(actions)))
+        _fill(states, likely_worlds(view, seeds, self.deals))
         trials, chosen = np.arange(len(states)), np.repeat(actions, len(seeds))
         rewards, going = np.zeros((len(states), SEATS)), np.ones(len(states), bool)
         played = cost = 0
@@ -86,9 +87,9 @@ class Master(OneAmPolicy):
 
 
 @kernel
-def _fill(states: np.ndarray, view: np.ndarray) -> None:
+def _fill(states: np.ndarray, worlds: np.ndarray) -> None:
     for i in range(len(states)):
-        states[i] = view[0]
+        states[i] = worlds[i % len(worlds)]
         states[i].rounds = states[i].round  # no need to deal a round that will not be played
 
 

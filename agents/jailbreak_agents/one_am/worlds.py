@@ -1,0 +1,48 @@
+"""Sampling the hidden cards as good play leaves them.
+
+Players shed loose cards and keep large groups, so a uniform deal gives them far worse hands than
+they hold. Each world is drawn from several uniform deals, by how likely their hands are.
+"""
+
+import numpy as np
+
+from jailbreak_agents.one_am.hands import fewest_groups, largest_group
+from jailbreak_env.core.chance import NEXT_GAME, derive
+from jailbreak_env.core.compile import Record, inline, kernel
+from jailbreak_env.one_am.hidden import sample
+from jailbreak_env.one_am.state import CARDS, LEADER
+
+# Log-odds, fitted by telling the real hands of the champion's self-play from uniform ones. A
+# leader counts against a hand only because it adds one to the largest group.
+EACH_LEADER, EACH_GROUP, EACH_OF_LARGEST = -0.7, -1.0, 1.35
+
+
+@kernel
+def likely_worlds(view: np.ndarray, seeds: np.ndarray, deals: int) -> np.ndarray:
+    """A playable state for each seed, picked from `deals` uniform ones."""
+    worlds, scratch = np.empty(len(seeds), view.dtype), np.empty(1, view.dtype)
+    for i in range(len(seeds)):
+        total = 0.0
+        for deal in range(deals):
+            scratch[0] = view[0]
+            sample(scratch[0], derive(seeds[i], 2 * deal))
+            odds = np.exp(log_odds(scratch[0]))
+            total += odds
+            if (derive(seeds[i], 2 * deal + 1) >> np.uint64(11)) * 2.0**-53 * total <= odds:
+                worlds[i] = scratch[0]
+        worlds[i].seed = derive(seeds[i], NEXT_GAME)
+    return worlds
+
+
+@inline
+def log_odds(state: Record) -> float:
+    """Of the other seats' hands. It grows from zero as the round is played."""
+    played, total = 0, 0.0
+    for card in range(CARDS):
+        played += state.played[card]
+    for seat in range(state.num_players):
+        if seat != state.to_move:
+            hand = state.hands[seat]
+            total += EACH_LEADER * hand[LEADER] + EACH_GROUP * fewest_groups(hand)
+            total += EACH_OF_LARGEST * largest_group(hand)
+    return total * min(played / (state.hand_size * state.num_players), 1.0)
