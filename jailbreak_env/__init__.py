@@ -6,11 +6,13 @@ from jailbreak_env import hunt, records
 from jailbreak_env.adapters.aec import env
 from jailbreak_env.adapters.batch import Batch
 from jailbreak_env.adapters.registration import register as _register
-from jailbreak_env.core.errors import IllegalActionError
-from jailbreak_env.core.policy import Policy
+from jailbreak_env.engine.policy import Policy
 from jailbreak_env.one_am.actions import action_id, action_name
 from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.spec import SPEC as _SPEC
+from jailbreak_env.support.errors import IllegalActionError
+
+__version__ = "0.2.0"
 
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
 PRESETS = _ReadOnly({name: _ReadOnly(options) for name, options in _SPEC.presets.items()})

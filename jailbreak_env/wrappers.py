@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from jailbreak_env.core.errors import IllegalActionError, as_integer, brief
+from jailbreak_env.support.errors import IllegalActionError, as_integer, brief
 
 __all__ = ["MaskInObservation", "NearestLegalAction", "nearest_legal"]
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from invariants import BY_GAME, check_states
 from jailbreak_env import Batch
-from jailbreak_env.core import loops
-from jailbreak_env.core.policy import Baseline
-from jailbreak_env.core.spec import GAMES, find_spec
+from jailbreak_env.engine.policy import Baseline
+from jailbreak_env.engine.spec import GAMES, find_spec
+from jailbreak_env.kernels import loops
 
 TABLES, STEPS = 200, 100
 MOST_GROWTH = 8  # megabytes
@@ -41,10 +41,10 @@ def check_that_bounds_are_checked():
 
 def check_guesses(batch, step):
     """Sampled games and a restored position must be sound, and look as the real ones do."""
-    tables, spec = batch._tables, batch._spec
+    tables, spec = batch._tables, batch.spec
     views = tables.views(tables.rows)
-    loops.sample_games(views._states, views.seeds)
-    np.testing.assert_equal(check_states(spec, views._states), (step.observation, step.action_mask))
+    loops.sample_games(views.states, views.seeds)
+    np.testing.assert_equal(check_states(spec, views.states), (step.observation, step.action_mask))
     table = batch.game(0).position()
     assert spec.game_type.from_position(table, **tables.options).position() == table
 

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jailbreak_agents.checkpoint import Checkpoint, load_checkpoint
+from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint
 from jailbreak_agents.one_am.heuristic import Heuristic
 from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.search import Search
-from jailbreak_env.core.errors import brief, check_seed, require_extra
-from jailbreak_env.core.policy import Baseline, Policy, as_policy
-from jailbreak_env.core.spec import GAMES, find_spec
+from jailbreak_env.engine.policy import Baseline, Policy, as_policy
+from jailbreak_env.engine.spec import GAMES, find_spec
+from jailbreak_env.support.errors import brief, check_seed, require_extra
 
 SHIPPED = Path(__file__).parent / "weights"
 

@@ -4,8 +4,8 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from jailbreak_experiments.human.widget import play
     from jailbreak_experiments.replay.replay import Replay
-    from jailbreak_experiments.table.widget import play
     from jailbreak_experiments.tournament.faults import PolicyError
     from jailbreak_experiments.tournament.result import ArenaResult
     from jailbreak_experiments.tournament.run import arena
@@ -18,7 +18,7 @@ _HOMES = {
     "PolicyError": "tournament.faults",
     "Replay": "replay.replay",
     "arena": "tournament.run",
-    "play": "table.widget",
+    "play": "human.widget",
 }
 
 

@@ -10,9 +10,14 @@ from pettingzoo import AECEnv
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.resets import game_at, position_in
-from jailbreak_env.core import loops
-from jailbreak_env.core.chance import NEXT_GAME, derive_seed
-from jailbreak_env.core.errors import (
+from jailbreak_env.engine.game import refusal
+from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.view import observe, whole_table
+from jailbreak_env.kernels import loops
+from jailbreak_env.kernels.chance import NEXT_GAME, derive_seed
+from jailbreak_env.records.recorder import Recorder
+from jailbreak_env.support.errors import (
     IllegalActionError,
     ResetNeededError,
     brief,
@@ -20,11 +25,6 @@ from jailbreak_env.core.errors import (
     check_flag,
     check_seed,
 )
-from jailbreak_env.core.game import refusal
-from jailbreak_env.core.rewards import Payoff
-from jailbreak_env.core.spec import MAIN_GAME, find_spec
-from jailbreak_env.core.view import observe, whole_table
-from jailbreak_env.records.recorder import Recorder
 
 
 class TableEnv(AECEnv):
@@ -117,7 +117,7 @@ class TableEnv(AECEnv):
         seat = self._seats.get(agent)
         if seat is None:
             raise ValueError(f"unknown agent {brief(agent)}; agents are {', '.join(self._seats)}")
-        observation, mask = observe(self._spec, self.game._states, seat)
+        observation, mask = observe(self._spec, self.game.states, seat)
         return {"observation": observation, "action_mask": mask}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -143,19 +143,19 @@ class TableEnv(AECEnv):
             return
 
         number, detail = game._read_action(action)
-        outcome = loops.step_one(game._states, number, detail)
+        outcome = loops.step_one(game.states, number, detail)
         if outcome == loops.REFUSED:
-            error = refusal(self._spec, game._states[0], number)
+            error = refusal(self._spec, game.states[0], number)
             if not self._payoff.forfeits:
                 raise error
             self._payoff.warn_once(error)
 
         self._cumulative_rewards[agent] = 0.0
         if outcome == loops.REFUSED:
-            self._settle(self._payoff.forfeit(game._states[0]), offender=agent)
+            self._settle(self._payoff.forfeit(game.states[0]), offender=agent)
         elif outcome == loops.SCORED:
             rewards = np.zeros((1, game.num_players))
-            loops.pay_one(game._states, self._spec.point_value, self._payoff.for_win, rewards)
+            loops.pay_one(game.states, self._spec.point_value, self._payoff.for_win, rewards)
             self._settle(rewards[0], offender=None)
         elif self._paid:
             self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
@@ -170,8 +170,8 @@ class TableEnv(AECEnv):
 
     def state(self) -> np.ndarray:
         """The observation of the seat to move, followed by all that it cannot see."""
-        observation, _ = observe(self._spec, self.game._states, self.game.to_move)
-        return whole_table(self._spec, self.game._states, observation[None])[0]
+        observation, _ = observe(self._spec, self.game.states, self.game.to_move)
+        return whole_table(self._spec, self.game.states, observation[None])[0]
 
     def render(self) -> Any:
         return render(self.game, self.game.to_move, self.render_mode, self._all_hands)
@@ -191,7 +191,7 @@ class TableEnv(AECEnv):
         self._accumulate_rewards()
         self._write_infos(offender)
         if self._game.is_over:
-            truncated = self._game._states["truncated"].item()
+            truncated = self._game.states["truncated"].item()
             self.terminations = dict.fromkeys(self.agents, not truncated)
             self.truncations = dict.fromkeys(self.agents, truncated)
 

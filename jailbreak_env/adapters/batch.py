@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core import loops
-from jailbreak_env.core.chance import NEXT_GAME, derive_seeds
-from jailbreak_env.core.errors import ResetNeededError, check_flag, check_integer, check_seed
-from jailbreak_env.core.rewards import Payoff
-from jailbreak_env.core.spec import MAIN_GAME, find_spec
-from jailbreak_env.core.tables import Tables, check_actions, consecutive_seeds
-from jailbreak_env.core.view import whole_table
+from jailbreak_env.engine.games import Tables, check_actions, consecutive_seeds
+from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.view import whole_table
+from jailbreak_env.kernels import loops
+from jailbreak_env.kernels.chance import NEXT_GAME, derive_seeds
+from jailbreak_env.support.errors import ResetNeededError, check_flag, check_integer, check_seed
 
 
 @dataclasses.dataclass(slots=True)

@@ -8,15 +8,15 @@ import numpy as np
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.resets import position_in
-from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.errors import (
+from jailbreak_env.engine.solo import Solo
+from jailbreak_env.records.recorder import RecordedTable, Recorder
+from jailbreak_env.support.errors import (
     ResetNeededError,
     as_integer,
     check_choice,
     check_flag,
     check_seed,
 )
-from jailbreak_env.records.recorder import RecordedTable, Recorder
 
 
 class SoloEnv(gymnasium.Env):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.game import BaseGame
+from jailbreak_env.engine.game import BaseGame
 
 RENDER_MODES = ["ansi", "human", "rgb_array"]
 

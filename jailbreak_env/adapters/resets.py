@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.positions import open_position
-from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.engine.positions import open_position
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.support.errors import brief
 
 
 def position_in(options: Mapping[str, Any] | None, rule_options: Mapping[str, Any]) -> Any:

@@ -8,8 +8,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
-from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.errors import brief, check_choice, check_seed
+from jailbreak_env.engine.solo import Solo
+from jailbreak_env.support.errors import brief, check_choice, check_seed
 
 _MODES = {
     spelling: mode

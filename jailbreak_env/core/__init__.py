@@ -1,1 +1,1 @@
-"""What every game shares: compilation, randomness, the game interface and batched play."""
+"""Only here so that released pickles still open."""

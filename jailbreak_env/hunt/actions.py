@@ -1,6 +1,6 @@
 """The two actions: 0 keeps the face-down card, and 1 turns it up."""
 
-from jailbreak_env.core.errors import brief, check_integer
+from jailbreak_env.support.errors import brief, check_integer
 
 NAMES = ("pass", "hunt")
 PASS, HUNT = range(len(NAMES))

@@ -4,9 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import Record, inline
-from jailbreak_env.core.legal import random_action
-from jailbreak_env.core.seats import seat_after, steps_to
 from jailbreak_env.hunt.actions import HUNT, PASS
 from jailbreak_env.hunt.hidden import find_odds
 from jailbreak_env.hunt.rules import best_in_pot
@@ -20,19 +17,22 @@ from jailbreak_env.hunt.state import (
     STRENGTH,
     STRENGTHS,
 )
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.legal import random_action
+from jailbreak_env.kernels.seats import seat_after, steps_to
 
 BASELINES = ("random", "always-hunt", "odds")
 
 
 @inline
-def baseline(state: Record, which: int, luck: Any) -> int:
+def baseline(state: Struct, which: int, dice: Any) -> int:
     if which == 0:
-        return random_action(state, luck)
+        return random_action(state, dice)
     return HUNT if which == 1 or worth_of_hunting(state) >= 0 else PASS
 
 
 @inline
-def worth_of_hunting(state: Record) -> float:
+def worth_of_hunting(state: Struct) -> float:
     """What hunting adds, within this hunt, to the mover's expected lead over the others' mean.
 
     It supposes that the seats still to move all hunt, with cards that have the mover's own odds.
@@ -71,7 +71,7 @@ def worth_of_hunting(state: Record) -> float:
 
 
 @inline
-def pot_points(state: Record) -> int:
+def pot_points(state: Struct) -> int:
     points = 0
     for seat in range(state.num_players):
         if state.pot[seat] != NONE:
@@ -80,7 +80,7 @@ def pot_points(state: Record) -> int:
 
 
 @inline
-def red_ace_points(state: Record, seat: int) -> float:
+def red_ace_points(state: Struct, seat: int) -> float:
     """About how many points a red ace would move into the seat's prison, or out if negative."""
     held = state.convicts[seat]
     if held > QUOTA:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.positions import read_list
+from jailbreak_env.engine.positions import read_list
 from jailbreak_env.hunt.state import NONE
+from jailbreak_env.support.errors import brief
 
 FACES = tuple(f"{rank}{suit}" for rank in (*range(2, 11), *"JQKA") for suit in "CDHS")
 _CARDS = {name: card for card, name in enumerate(FACES)}

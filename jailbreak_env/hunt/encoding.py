@@ -4,9 +4,6 @@ Seats are counted from the observer: 0 is the observer and 1 the next to play. S
 lacks stay zero. Counts are divided by powers of two, so they can be read back exactly.
 """
 
-from jailbreak_env.core.compile import Record, inline
-from jailbreak_env.core.seats import seat_after, steps_to
-from jailbreak_env.core.spec import Layout
 from jailbreak_env.hunt.hidden import find_odds
 from jailbreak_env.hunt.rules import best_in_pot
 from jailbreak_env.hunt.state import (
@@ -23,6 +20,9 @@ from jailbreak_env.hunt.state import (
     SUITS,
     rank,
 )
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.seats import seat_after, steps_to
 
 STEPS = 8  # of `small_reserve`
 BEATS, TIES, RED_JACK, RED_ACE = range(4)  # the entries of `outlook`
@@ -59,7 +59,7 @@ HIDDEN = Layout(
 
 
 @inline
-def observe(state: Record, seat: int, out: Record) -> None:
+def observe(state: Struct, seat: int, out: Struct) -> None:
     best, _ = best_in_pot(state)
     if best >= 0:
         out.pot_best[best] = 1
@@ -74,7 +74,7 @@ def observe(state: Record, seat: int, out: Record) -> None:
 
 
 @inline
-def observe_unseen(state: Record, seat: int, best: int, out: Record) -> None:
+def observe_unseen(state: Struct, seat: int, best: int, out: Struct) -> None:
     find_odds(state, seat, out.odds)
     beats = ties = red_jack = red_ace = 0.0
     for card in range(CARDS):
@@ -92,7 +92,7 @@ def observe_unseen(state: Record, seat: int, best: int, out: Record) -> None:
 
 
 @inline
-def observe_seats(state: Record, seat: int, best: int, out: Record) -> None:
+def observe_seats(state: Struct, seat: int, best: int, out: Struct) -> None:
     moved = steps_to(state, state.opener, state.to_move)
     for steps in range(state.num_players):
         other = seat_after(state, seat, steps)
@@ -112,7 +112,7 @@ def observe_seats(state: Record, seat: int, best: int, out: Record) -> None:
 
 
 @inline
-def reveal(state: Record, out: Record) -> None:
+def reveal(state: Struct, out: Struct) -> None:
     for steps in range(state.num_players):
         other = seat_after(state, state.to_move, steps)
         card = state.hands[other]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jailbreak_env.core.game import BaseGame
-from jailbreak_env.core.view import BaseView, Table
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.view import BaseView, Table
 from jailbreak_env.hunt.cards import FACES, faces, faces_by_seat, prisons
 from jailbreak_env.hunt.encoding import OBSERVATION
 from jailbreak_env.hunt.state import NONE
@@ -18,7 +18,7 @@ class HuntTable(Table):
     @property
     def truncated(self) -> bool:
         """Whether `max_hunts` cut the game short. It is then over, with no winner."""
-        return self._states["truncated"].item()
+        return self.states["truncated"].item()
 
 
 class Game(HuntTable, BaseGame):
@@ -36,22 +36,22 @@ class View(HuntTable, BaseView):
     @property
     def pot(self) -> list[str | None]:
         """Each seat's card in the pot, or None."""
-        return faces_by_seat(self._states[0], "pot")
+        return faces_by_seat(self.states[0], "pot")
 
     @property
     def prisons(self) -> list[list[str]]:
         """Each seat's convicts, with the top one last."""
-        return prisons(self._states[0])
+        return prisons(self.states[0])
 
     @property
     def has_card(self) -> list[bool]:
         """Whether each seat has a face-down card. A hunter has none until the hunt ends."""
-        return (self._states["hands"][0, : self.num_players] != NONE).tolist()
+        return (self.states["hands"][0, : self.num_players] != NONE).tolist()
 
     @property
     def unseen(self) -> list[str]:
         """The cards that are face down, in the reserve or out of play, from low to high."""
-        return faces(np.flatnonzero(self._states["unseen_since"][0]))
+        return faces(np.flatnonzero(self.states["unseen_since"][0]))
 
     @property
     def odds(self) -> dict[str, float]:
@@ -61,18 +61,18 @@ class View(HuntTable, BaseView):
 
     @property
     def reserve_size(self) -> int:
-        return self._states["reserve_size"].item()
+        return self.states["reserve_size"].item()
 
     @property
     def out_size(self) -> int:
         """How many cards have been put out of play."""
-        return self._states["out_size"].item()
+        return self.states["out_size"].item()
 
     @property
     def opener(self) -> int:
-        return self._states["opener"].item()
+        return self.states["opener"].item()
 
     @property
     def hunts(self) -> int:
         """How many hunts are finished."""
-        return self._states["hunts"].item()
+        return self.states["hunts"].item()

@@ -8,14 +8,14 @@ unseen card joined the reserve (`unseen_since`), and at which each face-down car
 
 from typing import Any
 
-from jailbreak_env.core.chance import derive, shuffle
-from jailbreak_env.core.compile import Record, inline
 from jailbreak_env.hunt.rules import find_legal, take_top_card
 from jailbreak_env.hunt.state import CARDS, FACE_DOWN, NONE
+from jailbreak_env.kernels.chance import derive, shuffle
+from jailbreak_env.kernels.compile import Struct, inline
 
 
 @inline
-def hide(state: Record, _seat: int) -> None:
+def hide(state: Struct, _seat: int) -> None:
     """Erase every face-down card, the seat's own included."""
     for seat in range(state.num_players):
         if state.hands[seat] != NONE:
@@ -25,7 +25,7 @@ def hide(state: Record, _seat: int) -> None:
 
 
 @inline
-def sample(state: Record, seed: Any) -> None:
+def sample(state: Struct, seed: Any) -> None:
     """Go through the game's shuffles again with the unseen cards alone."""
     state.reserve_size = number = 0
     while number < state.shuffles:
@@ -45,7 +45,7 @@ def sample(state: Record, seed: Any) -> None:
 
 
 @inline
-def find_odds(state: Record, seat: int, odds: Any) -> None:
+def find_odds(state: Struct, seat: int, odds: Any) -> None:
     """Fill a zeroed array with the chance that each card is the seat's face-down card."""
     # Until the last step, `odds` is each card's chance to be among the `left` in the reserve.
     left = number = 0
@@ -64,7 +64,7 @@ def find_odds(state: Record, seat: int, odds: Any) -> None:
 
 
 @inline
-def next_shuffle(state: Record, after: int) -> int:
+def next_shuffle(state: Struct, after: int) -> int:
     """The next shuffle that bears on an unseen card. A long game has hundreds that do not."""
     number = state.shuffles
     for card in range(CARDS):
@@ -80,7 +80,7 @@ def next_shuffle(state: Record, after: int) -> int:
 
 
 @inline
-def taken_at(state: Record, number: int) -> int:
+def taken_at(state: Struct, number: int) -> int:
     """How many cards that are still unseen left the reserve between this shuffle and the next."""
     taken = 0
     for seat in range(state.num_players):

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.errors import check_names
-from jailbreak_env.core.positions import check_keys
-from jailbreak_env.core.view import copy_states
+from jailbreak_env.engine.positions import check_keys
+from jailbreak_env.engine.view import copy_states
 from jailbreak_env.hunt.actions import HUNT
 from jailbreak_env.hunt.cards import FACES, faces_by_seat, parse_pile, reserve_faces
 from jailbreak_env.hunt.position import read_position
 from jailbreak_env.hunt.rules import finish_move, forget_last_move, turn_up
+from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.support.errors import check_names
 
 MOVE_HELP = """\
 Take convicts: each is 1 point, plus 3 for a diamond, 2 for a red ace and 4 for

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jailbreak_env.core.errors import check_integer, check_names
 from jailbreak_env.hunt.state import SEATS
+from jailbreak_env.support.errors import check_integer, check_names
 
 TABLE_SIZES = range(2, SEATS + 1)
 MOST_HUNTS = 10_000  # two red jacks a hunt must not overflow the 16-bit count of shuffles

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.positions import (
+from jailbreak_env.engine.positions import (
     check_keys,
     read_integer,
     read_list,
@@ -28,6 +26,8 @@ from jailbreak_env.hunt.cards import (
 from jailbreak_env.hunt.options import MOST_HUNTS, TABLE_SIZES, check_options
 from jailbreak_env.hunt.rules import find_legal
 from jailbreak_env.hunt.state import CARDS, IS_RED_JACK, NONE, POINTS, blank_state
+from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.support.errors import brief
 
 REQUIRED = ("hands", "reserve")
 OPTIONAL = (

@@ -6,10 +6,6 @@ settles the pot and deals new cards, so every decision is the same choice betwee
 
 from typing import Any
 
-from jailbreak_env.core.chance import derive, shuffle
-from jailbreak_env.core.compile import Record, inline
-from jailbreak_env.core.legal import allow, forbid_all
-from jailbreak_env.core.seats import seat_after
 from jailbreak_env.hunt.actions import HUNT, PASS
 from jailbreak_env.hunt.state import (
     CARDS,
@@ -22,10 +18,14 @@ from jailbreak_env.hunt.state import (
     STRENGTH,
     rank,
 )
+from jailbreak_env.kernels.chance import derive, shuffle
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.legal import allow, forbid_all
+from jailbreak_env.kernels.seats import seat_after
 
 
 @inline
-def start(state: Record, seed: Any) -> None:
+def start(state: Struct, seed: Any) -> None:
     state.hunts = state.opener = state.to_move = 0
     state.reserve_size = state.out_size = 0
     for seat in range(SEATS):
@@ -41,7 +41,7 @@ def start(state: Record, seed: Any) -> None:
 
 
 @inline
-def find_legal(state: Record) -> None:
+def find_legal(state: Struct) -> None:
     forbid_all(state)
     if not state.is_over:
         allow(state, PASS, 1)
@@ -49,7 +49,7 @@ def find_legal(state: Record) -> None:
 
 
 @inline
-def apply(state: Record, action: int, _detail: int) -> bool:
+def apply(state: Struct, action: int, _detail: int) -> bool:
     """Make a move, and return whether it changed a score or ended the game."""
     forget_last_move(state)
     if action == HUNT:
@@ -58,7 +58,7 @@ def apply(state: Record, action: int, _detail: int) -> bool:
 
 
 @inline
-def finish_move(state: Record) -> bool:
+def finish_move(state: Struct) -> bool:
     following = seat_after(state, state.to_move, 1)
     if following == state.opener:
         finish_hunt(state)
@@ -72,7 +72,7 @@ def finish_move(state: Record) -> bool:
 
 
 @inline
-def forget_last_move(state: Record) -> None:
+def forget_last_move(state: Struct) -> None:
     state.last_card = state.last_winner = NONE
     state.last_change = state.last_hunters = state.last_pot_size = 0
     for seat in range(SEATS):
@@ -83,25 +83,25 @@ def forget_last_move(state: Record) -> None:
 
 
 @inline
-def add_to_reserve(state: Record, card: int) -> None:
+def add_to_reserve(state: Struct, card: int) -> None:
     state.reserve[state.reserve_size] = card
     state.reserve_size += 1
     state.unseen_since[card] = state.shuffles
 
 
 @inline
-def shuffle_reserve(state: Record) -> None:
+def shuffle_reserve(state: Struct) -> None:
     shuffle(state.reserve, state.reserve_size, derive(state.seed, state.shuffles))
 
 
 @inline
-def take_top_card(state: Record) -> int:
+def take_top_card(state: Struct) -> int:
     state.reserve_size -= 1
     return state.reserve[state.reserve_size]
 
 
 @inline
-def imprison(state: Record, seat: int, card: int) -> None:
+def imprison(state: Struct, seat: int, card: int) -> None:
     state.prisons[seat, state.convicts[seat]] = card
     state.convicts[seat] += 1
     state.scores[seat] += POINTS[card]
@@ -109,7 +109,7 @@ def imprison(state: Record, seat: int, card: int) -> None:
 
 
 @inline
-def release(state: Record, seat: int) -> int:
+def release(state: Struct, seat: int) -> int:
     """Take the top convict from a prison."""
     state.convicts[seat] -= 1
     card = state.prisons[seat, state.convicts[seat]]
@@ -122,7 +122,7 @@ def release(state: Record, seat: int) -> int:
 
 
 @inline
-def turn_up(state: Record, seat: int) -> None:
+def turn_up(state: Struct, seat: int) -> None:
     card, before = state.hands[seat], state.convicts[seat]
     state.hands[seat] = NONE
     state.dealt_at[seat] = state.unseen_since[card] = 0
@@ -143,7 +143,7 @@ def turn_up(state: Record, seat: int) -> None:
 
 
 @inline
-def free_convicts(state: Record, seat: int) -> None:
+def free_convicts(state: Struct, seat: int) -> None:
     state.shuffles += 1
     while state.convicts[seat] > 0:
         add_to_reserve(state, release(state, seat))
@@ -151,14 +151,14 @@ def free_convicts(state: Record, seat: int) -> None:
 
 
 @inline
-def give_half(state: Record, seat: int) -> None:
+def give_half(state: Struct, seat: int) -> None:
     for given in range(state.convicts[seat] // 2):
         other = seat_after(state, seat, 1 + given % (state.num_players - 1))
         imprison(state, other, release(state, seat))
 
 
 @inline
-def fill_quota(state: Record, seat: int) -> None:
+def fill_quota(state: Struct, seat: int) -> None:
     for _lap in range(QUOTA):
         for steps in range(1, state.num_players):
             other = seat_after(state, seat, steps)
@@ -170,7 +170,7 @@ def fill_quota(state: Record, seat: int) -> None:
 
 
 @inline
-def finish_hunt(state: Record) -> None:
+def finish_hunt(state: Struct) -> None:
     winner = settle_pot(state)
     if not anyone_hunted(state):
         state.out[state.out_size] = take_top_card(state)
@@ -186,7 +186,7 @@ def finish_hunt(state: Record) -> None:
 
 
 @inline
-def anyone_hunted(state: Record) -> bool:
+def anyone_hunted(state: Struct) -> bool:
     hunted = False
     for seat in range(state.num_players):
         hunted |= state.hands[seat] == NONE
@@ -194,7 +194,7 @@ def anyone_hunted(state: Record) -> bool:
 
 
 @inline
-def best_in_pot(state: Record) -> tuple[int, int]:
+def best_in_pot(state: Struct) -> tuple[int, int]:
     """The strength of the best card in the pot, or -1, and how many cards have it."""
     best, count = -1, 0
     for seat in range(state.num_players):
@@ -207,7 +207,7 @@ def best_in_pot(state: Record) -> tuple[int, int]:
 
 
 @inline
-def settle_pot(state: Record) -> int:
+def settle_pot(state: Struct) -> int:
     """Give the pot to its winner, and return that seat, or NONE if the pot is empty."""
     best, tied = best_in_pot(state)
     # From here on, `state.pot` holds the latest card of each seat that can still win.
@@ -234,7 +234,7 @@ def settle_pot(state: Record) -> int:
 
 
 @inline
-def break_tie(state: Record) -> int:
+def break_tie(state: Struct) -> int:
     """Turn a card for each tied seat, and count those still tied. Only its rank matters."""
     best, tied = -1, 0
     for steps in range(state.num_players):
@@ -253,13 +253,13 @@ def break_tie(state: Record) -> int:
 
 
 @inline
-def pile_on_pot(state: Record, card: int) -> None:
+def pile_on_pot(state: Struct, card: int) -> None:
     state.last_pot[state.last_pot_size] = card
     state.last_pot_size += 1
 
 
 @inline
-def deal(state: Record) -> None:
+def deal(state: Struct) -> None:
     """Give a face-down card to each seat that has none, while the reserve lasts."""
     for steps in range(state.num_players):
         seat = seat_after(state, state.opener, steps)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from jailbreak_env.core.scene import FACE_DOWN, Card, Pile, Scene, Seat
-from jailbreak_env.core.words import plural
 from jailbreak_env.hunt.cards import FACES
 from jailbreak_env.hunt.state import IS_RED, NONE, SUITS
 from jailbreak_env.hunt.text import deed, exposed, last_move, pot_in_order, status
+from jailbreak_env.pictures.scene import FACE_DOWN, Card, Pile, Scene, Seat
+from jailbreak_env.pictures.words import plural
 
 
 def scene(state: Any, shown: tuple[int, ...]) -> Scene:

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core import hooks
-from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.hunt import (
     actions,
     baselines,
@@ -21,6 +20,7 @@ from jailbreak_env.hunt.options import TABLE_SIZES, check_options
 from jailbreak_env.hunt.scene import scene
 from jailbreak_env.hunt.state import ALL_POINTS, STATE, blank_state
 from jailbreak_env.hunt.text import text
+from jailbreak_env.kernels import hooks
 
 POINT_VALUE = 1 / 12
 

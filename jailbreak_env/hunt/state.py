@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import inline
-from jailbreak_env.core.hooks import common_fields
 from jailbreak_env.hunt.actions import NAMES
+from jailbreak_env.kernels.compile import inline
+from jailbreak_env.kernels.hooks import common_fields
 
 SEATS = 10
 RANKS, SUITS, CARDS = 13, 4, 52

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from jailbreak_env.core.words import plural, seat_line, spaced, verdict
 from jailbreak_env.hunt.actions import PASS
 from jailbreak_env.hunt.cards import FACES, faces, prisons
 from jailbreak_env.hunt.state import IS_RED_ACE, IS_RED_JACK, NONE
+from jailbreak_env.pictures.words import plural, seat_line, spaced, verdict
 
 
 def text(state: Any, shown: tuple[int, ...]) -> str:

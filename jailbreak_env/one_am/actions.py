@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import inline
-from jailbreak_env.core.errors import brief, check_integer
+from jailbreak_env.kernels.compile import inline
 from jailbreak_env.one_am.state import LARGEST_SET, NUM_ACTIONS, VALUES
+from jailbreak_env.support.errors import brief, check_integer
 
 RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP = 128, 156, 157, 165, 166, 175
 RUNS = PASS - RUN

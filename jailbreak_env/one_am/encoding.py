@@ -6,10 +6,10 @@ lacks stay zero. Counts are divided by powers of two, so they can be read back e
 
 import numpy as np
 
-from jailbreak_env.core.compile import Record, inline
-from jailbreak_env.core.lanes import add_scaled
-from jailbreak_env.core.seats import seat_after, steps_to
-from jailbreak_env.core.spec import Layout
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.lanes import add_scaled
+from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.seats import seat_after, steps_to
 from jailbreak_env.one_am.rules import opener, tunnel_shots
 from jailbreak_env.one_am.state import (
     CARDS,
@@ -63,7 +63,7 @@ _BITS = (np.arange(1 << VALUES)[:, None] >> np.arange(VALUES) & 1).astype(np.int
 
 
 @inline
-def observe(state: Record, seat: int, out: Record) -> None:
+def observe(state: Struct, seat: int, out: Struct) -> None:
     observe_cards(state, seat, out)
     observe_tunnel(state, out)
     observe_seats(state, seat, out)
@@ -79,7 +79,7 @@ def observe(state: Record, seat: int, out: Record) -> None:
 
 
 @inline
-def observe_cards(state: Record, seat: int, out: Record) -> None:
+def observe_cards(state: Struct, seat: int, out: Struct) -> None:
     hand = state.hands[seat]
     add_scaled(out.hand, hand, QUARTER, CARDS)
     for card in range(CARDS):
@@ -100,7 +100,7 @@ def observe_cards(state: Record, seat: int, out: Record) -> None:
 
 
 @inline
-def observe_tunnel(state: Record, out: Record) -> None:
+def observe_tunnel(state: Struct, out: Struct) -> None:
     out.tunnel_size[min(state.tunnel_size, STEPS - 1)] = 1
     values = (2 << state.tunnel_high) - (1 << state.tunnel_low)
     each = np.float32(state.tunnel_size if state.tunnel_low == state.tunnel_high else 1)
@@ -109,7 +109,7 @@ def observe_tunnel(state: Record, out: Record) -> None:
 
 
 @inline
-def observe_seats(state: Record, seat: int, out: Record) -> None:
+def observe_seats(state: Struct, seat: int, out: Struct) -> None:
     for steps in range(state.num_players):
         other = seat_after(state, seat, steps)
         size = state.hand_sizes[other]
@@ -122,7 +122,7 @@ def observe_seats(state: Record, seat: int, out: Record) -> None:
 
 
 @inline
-def reveal(state: Record, out: Record) -> None:
+def reveal(state: Struct, out: Struct) -> None:
     for steps in range(1, state.num_players):
         other = seat_after(state, state.to_move, steps)
         for card in range(CARDS):

@@ -1,7 +1,7 @@
 """`Game` and `View` for 1 A.M. Jailbreak."""
 
-from jailbreak_env.core.game import BaseGame
-from jailbreak_env.core.view import BaseView
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.view import BaseView
 from jailbreak_env.one_am.cards import Card, faces, tunnel_values
 from jailbreak_env.one_am.state import PHASES
 
@@ -21,40 +21,40 @@ class View(BaseView):
 
     @property
     def hand(self) -> list[Card]:
-        return faces(self._states["hands"][0, self._seat])
+        return faces(self.states["hands"][0, self._seat])
 
     @property
     def cell(self) -> list[Card]:
-        return faces(self._states["cell"][0])
+        return faces(self.states["cell"][0])
 
     @property
     def tunnel(self) -> list[int]:
         """The group in the tunnel, by declared values."""
-        return tunnel_values(self._states[0])
+        return tunnel_values(self.states[0])
 
     @property
     def played(self) -> list[Card]:
         """Every card played in this round, the tunnel's included."""
-        return faces(self._states["played"][0])
+        return faces(self.states["played"][0])
 
     @property
     def known(self) -> list[list[Card]]:
         """The cards that each seat took from the cell and must still hold."""
-        return [faces(cards) for cards in self._states["known"][0, : self.num_players]]
+        return [faces(cards) for cards in self.states["known"][0, : self.num_players]]
 
     @property
     def hand_sizes(self) -> list[int]:
-        return self._states["hand_sizes"][0, : self.num_players].tolist()
+        return self.states["hand_sizes"][0, : self.num_players].tolist()
 
     @property
     def deck_size(self) -> int:
-        return self._states["deck_size"].item()
+        return self.states["deck_size"].item()
 
     @property
     def round(self) -> int:
         """Counted from 1."""
-        return self._states["round"].item()
+        return self.states["round"].item()
 
     @property
     def phase(self) -> str:
-        return "over" if self.is_over else PHASES[self._states["phase"].item()]
+        return "over" if self.is_over else PHASES[self.states["phase"].item()]

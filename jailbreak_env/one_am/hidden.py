@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from jailbreak_env.core.chance import shuffle
-from jailbreak_env.core.compile import Record, inline
+from jailbreak_env.kernels.chance import shuffle
+from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.one_am.rules import find_legal
 from jailbreak_env.one_am.state import CARDS, LARGEST_PACK, in_pack
 
 
 @inline
-def hide(state: Record, seat: int) -> None:
+def hide(state: Struct, seat: int) -> None:
     """Cut the other hands down to the cards that everyone saw them take, and blank the deck."""
     for other in range(state.num_players):
         if other != seat:
@@ -20,7 +20,7 @@ def hide(state: Record, seat: int) -> None:
 
 
 @inline
-def unplaced(state: Record, card: int) -> int:
+def unplaced(state: Struct, card: int) -> int:
     """How many of a card `hide` erased."""
     count = in_pack(state, card) - state.played[card] - state.cell[card]
     for seat in range(state.num_players):
@@ -29,7 +29,7 @@ def unplaced(state: Record, card: int) -> int:
 
 
 @inline
-def sample(state: Record, seed: Any) -> None:
+def sample(state: Struct, seed: Any) -> None:
     """Shuffle the erased cards, and deal them into the gaps in the hands. The rest is the deck."""
     size = 0
     for card in range(CARDS):

@@ -3,8 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.view import legal_actions
+from jailbreak_env.engine.view import legal_actions
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
@@ -17,6 +16,7 @@ from jailbreak_env.one_am.actions import (
 from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import AFTER_SHOT, LEADER
+from jailbreak_env.support.errors import brief
 
 
 def values_laid(action: int) -> tuple[int, ...]:

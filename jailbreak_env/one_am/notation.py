@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.errors import brief, check_names
 from jailbreak_env.one_am.actions import GROUPS, LONGEST_NAME, NAMES
 from jailbreak_env.one_am.moves import values_laid
 from jailbreak_env.one_am.position import read_position, write_position
 from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
+from jailbreak_env.support.errors import brief, check_names
 
 DEAL_KEYS = ("hands", "cell", "deck")
 MOVE_HELP = """\

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jailbreak_env.core.errors import check_flag, check_integer, check_names
 from jailbreak_env.one_am.state import LARGEST_SET, SEATS, VALUES
+from jailbreak_env.support.errors import check_flag, check_integer, check_names
 
 TABLE_SIZES = range(2, SEATS + 1)
 

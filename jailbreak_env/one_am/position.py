@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.positions import (
+from jailbreak_env.engine.positions import (
     check_keys,
     read_integer,
     read_list,
@@ -15,6 +13,7 @@ from jailbreak_env.core.positions import (
     read_phase,
     read_seed,
 )
+from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.cards import face, faces, tunnel_values
 from jailbreak_env.one_am.encoding import MOST_SCORE
@@ -33,6 +32,7 @@ from jailbreak_env.one_am.state import (
     VALUES,
     blank_state,
 )
+from jailbreak_env.support.errors import brief
 
 REQUIRED = ("hands", "cell", "deck")
 OPTIONAL = ("tunnel", "to_move", "round", "scores", "phase", "tunnel_leaders", "known", "seed")

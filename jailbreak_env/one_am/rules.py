@@ -6,10 +6,10 @@ decision and leaves the next one's legal actions in `state.legal`.
 
 from typing import Any
 
-from jailbreak_env.core.chance import derive, shuffle
-from jailbreak_env.core.compile import Record, inline
-from jailbreak_env.core.lanes import bits_at_least
-from jailbreak_env.core.legal import allow, forbid_all
+from jailbreak_env.kernels.chance import derive, shuffle
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.lanes import bits_at_least
+from jailbreak_env.kernels.legal import allow, forbid_all
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
@@ -44,7 +44,7 @@ from jailbreak_env.one_am.state import (
 
 
 @inline
-def start(state: Record, seed: Any) -> None:
+def start(state: Struct, seed: Any) -> None:
     state.round = 0
     state.daybreaks = 0
     for seat in range(SEATS):
@@ -54,7 +54,7 @@ def start(state: Record, seed: Any) -> None:
 
 
 @inline
-def deal_round(state: Record) -> None:
+def deal_round(state: Struct) -> None:
     """The shuffle depends on the seed and the round alone, so moves never change a later deal."""
     state.round += 1
     state.shuffles += 1
@@ -85,7 +85,7 @@ def deal_round(state: Record) -> None:
 
 
 @inline
-def opener(state: Record) -> int:
+def opener(state: Struct) -> int:
     return (state.round - 1) % state.num_players
 
 
@@ -93,7 +93,7 @@ def opener(state: Record) -> int:
 
 
 @inline
-def find_legal(state: Record) -> None:
+def find_legal(state: Struct) -> None:
     forbid_all(state)
     if state.is_over:
         return
@@ -116,7 +116,7 @@ def window(tunnel_size: int) -> tuple[int, int]:
 
 
 @inline
-def allow_plays(state: Record) -> None:
+def allow_plays(state: Struct) -> None:
     fewest, most = window(state.tunnel_size)
     runs = 0
     for size in (fewest, fewest + 1, most):  # a window holds two sizes or three
@@ -127,25 +127,25 @@ def allow_plays(state: Record) -> None:
 
 
 @inline
-def allow_draws(state: Record) -> None:
+def allow_draws(state: Struct) -> None:
     allow(state, DRAW_CELL, bits_at_least(state.cell, 1, CARDS))
     allow(state, DRAW_DECK, state.deck_size > 0)
     allow(state, STOP, state.phase == OPTIONAL_DRAW)
 
 
 @inline
-def values_in_play(state: Record) -> int:
+def values_in_play(state: Struct) -> int:
     return (1 << state.highest_value) - 1
 
 
 @inline
-def values_held(state: Record, count: int) -> int:
+def values_held(state: Struct, count: int) -> int:
     """One bit for each value of which the mover holds `count` numbered cards."""
     return bits_at_least(state.hands[state.to_move], count, VALUES)
 
 
 @inline
-def values_within_reach(state: Record, count: int) -> int:
+def values_within_reach(state: Struct, count: int) -> int:
     """One bit for each value of which the mover can lay `count` cards, leaders included."""
     return values_held(state, count - state.hands[state.to_move, LEADER]) & values_in_play(state)
 
@@ -161,7 +161,7 @@ def shots_at(size: int, low: int, high: int) -> int:
 
 
 @inline
-def tunnel_shots(state: Record) -> int:
+def tunnel_shots(state: Struct) -> int:
     if state.tunnel_size == 0:
         return 0
     return shots_at(state.tunnel_size, state.tunnel_low, state.tunnel_high) & values_in_play(state)
@@ -171,7 +171,7 @@ def tunnel_shots(state: Record) -> int:
 
 
 @inline
-def apply(state: Record, action: int, placed: int) -> bool:
+def apply(state: Struct, action: int, placed: int) -> bool:
     """Make a legal move, and return whether it ended the round.
 
     Byte i of `placed` counts the leaders that the player chose to lay for card i. With none
@@ -204,7 +204,7 @@ def apply(state: Record, action: int, placed: int) -> bool:
 
 
 @inline
-def play(state: Record, action: int, placed: int) -> None:
+def play(state: Struct, action: int, placed: int) -> None:
     clear_tunnel(state)
     state.tunnel_low, state.tunnel_high = GROUP_LOW[action], GROUP_HIGH[action]
     each = GROUP_SIZE[action] if action < RUN else 1
@@ -214,7 +214,7 @@ def play(state: Record, action: int, placed: int) -> None:
 
 
 @inline
-def shoot_ahead(state: Record, card: int, placed: int) -> None:
+def shoot_ahead(state: Struct, card: int, placed: int) -> None:
     lay(state, card, 1, placed)
     state.tunnel_low = min(state.tunnel_low, card)
     state.tunnel_high = max(state.tunnel_high, card)
@@ -222,7 +222,7 @@ def shoot_ahead(state: Record, card: int, placed: int) -> None:
 
 
 @inline
-def lay(state: Record, card: int, count: int, placed: int) -> None:
+def lay(state: Struct, card: int, count: int, placed: int) -> None:
     """Move `count` cards that stand for `card` from the mover's hand into the tunnel."""
     numbered = min(state.hands[state.to_move, card], count - ((placed >> 8 * card) & 0xFF))
     spend(state, card, numbered)
@@ -232,7 +232,7 @@ def lay(state: Record, card: int, count: int, placed: int) -> None:
 
 
 @inline
-def spend(state: Record, card: int, count: int) -> None:
+def spend(state: Struct, card: int, count: int) -> None:
     seat = state.to_move
     state.hands[seat, card] -= count
     state.hand_sizes[seat] -= count
@@ -242,14 +242,14 @@ def spend(state: Record, card: int, count: int) -> None:
 
 
 @inline
-def clear_tunnel(state: Record) -> None:
+def clear_tunnel(state: Struct) -> None:
     state.tunnel_size = state.tunnel_low = state.tunnel_high = 0
     for card in range(VALUES):
         state.tunnel_leaders[card] = 0
 
 
 @inline
-def draw(state: Record, action: int) -> None:
+def draw(state: Struct, action: int) -> None:
     seat = state.to_move
     if action == DRAW_DECK:
         state.hands[seat, take_top_card(state)] += 1
@@ -263,13 +263,13 @@ def draw(state: Record, action: int) -> None:
 
 
 @inline
-def take_top_card(state: Record) -> int:
+def take_top_card(state: Struct) -> int:
     state.deck_size -= 1
     return state.deck[state.deck_size]
 
 
 @inline
-def refill_cell(state: Record) -> None:
+def refill_cell(state: Struct) -> None:
     while state.cell_gaps > 0 and state.deck_size > 0:
         state.cell[take_top_card(state)] += 1
         state.cell_gaps -= 1
@@ -279,7 +279,7 @@ def refill_cell(state: Record) -> None:
 
 
 @inline
-def escape(state: Record) -> bool:
+def escape(state: Struct) -> bool:
     """The mover is out, with no draw. Return whether that ends the round."""
     state.escaped += 1
     state.escapes[state.to_move] += 1
@@ -290,7 +290,7 @@ def escape(state: Record) -> bool:
 
 
 @inline
-def finish_turn(state: Record) -> bool:
+def finish_turn(state: Struct) -> bool:
     """Refill the cell. Return whether daybreak has come."""
     refill_cell(state)
     if state.deck_size == 0:
@@ -301,13 +301,13 @@ def finish_turn(state: Record) -> bool:
 
 
 @inline
-def hand_over(state: Record) -> None:
+def hand_over(state: Struct) -> None:
     state.to_move = next_player(state, state.to_move)
     state.phase = TURN
 
 
 @inline
-def score_round(state: Record) -> None:
+def score_round(state: Struct) -> None:
     for seat in range(state.num_players):
         state.points[seat] = state.hand_sizes[seat]
         state.scores[seat] += state.hand_sizes[seat]

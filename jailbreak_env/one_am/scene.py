@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from jailbreak_env.core.scene import FACE_DOWN, Card, Pile, Scene, Seat
-from jailbreak_env.core.words import plural, spaced
 from jailbreak_env.one_am.actions import DRAW_DECK, PASS, SHOOT
 from jailbreak_env.one_am.cards import faces, tunnel_cards
 from jailbreak_env.one_am.state import TURN
 from jailbreak_env.one_am.text import last_move, status
+from jailbreak_env.pictures.scene import FACE_DOWN, Card, Pile, Scene, Seat
+from jailbreak_env.pictures.words import plural, spaced
 
 _TONES = ("coral", "orange", "yellow", "green", "teal", "blue", "violet", "pink")
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core import hooks
-from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels import hooks
 from jailbreak_env.one_am import (
     actions,
     baselines,

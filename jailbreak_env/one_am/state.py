@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.compile import Record, inline
-from jailbreak_env.core.hooks import common_fields
-from jailbreak_env.core.seats import seat_after
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.hooks import common_fields
+from jailbreak_env.kernels.seats import seat_after
 
 SEATS = 5
 VALUES = 8
@@ -69,7 +69,7 @@ def blank_state(options: Mapping[str, Any]) -> np.ndarray:
 
 
 @inline
-def in_pack(state: Record, card: int) -> int:
+def in_pack(state: Struct, card: int) -> int:
     """How many of a card the game is played with."""
     if card == LEADER:
         return state.leaders
@@ -77,7 +77,7 @@ def in_pack(state: Record, card: int) -> int:
 
 
 @inline
-def next_player(state: Record, seat: int) -> int:
+def next_player(state: Struct, seat: int) -> int:
     """The next seat that has not escaped."""
     seat = seat_after(state, seat, 1)
     while state.hand_sizes[seat] == 0:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from jailbreak_env.core.words import plural, seat_line, spaced, verdict
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, SHOOT, STOP
 from jailbreak_env.one_am.cards import face, faces, tunnel_cards
 from jailbreak_env.one_am.moves import values_laid
 from jailbreak_env.one_am.state import LEADER, TURN
+from jailbreak_env.pictures.words import plural, seat_line, spaced, verdict
 
 _TASKS = (
     "to play",

@@ -1,6 +1,6 @@
 """1 A.M. Jailbreak for OpenSpiel. Importing this module registers `python_jailbreak`."""
 
-from jailbreak_env.core.errors import require_extra as _require_extra
+from jailbreak_env.support.errors import require_extra as _require_extra
 
 _require_extra("openspiel", "pyspiel")
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from jailbreak_env.core import loops
-from jailbreak_env.core.errors import check_integer
-from jailbreak_env.core.rewards import Payoff
+from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.kernels import loops
 from jailbreak_env.one_am.actions import action_name
 from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.game import View
@@ -22,6 +21,7 @@ from jailbreak_env.openspiel.observers import (
     pack_size,
 )
 from jailbreak_env.openspiel.resampling import resample
+from jailbreak_env.support.errors import check_integer
 
 NAME = "python_jailbreak"
 BY_TABLE_SIZE = -1  # OpenSpiel's defaults are constants, and these three depend on `players`

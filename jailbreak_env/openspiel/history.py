@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_env.core import loops
-from jailbreak_env.core.errors import IllegalActionError, brief
-from jailbreak_env.core.game import refusal
-from jailbreak_env.core.view import legal_actions
+from jailbreak_env.engine.game import refusal
+from jailbreak_env.engine.view import legal_actions
+from jailbreak_env.kernels import loops
 from jailbreak_env.one_am.actions import DRAW_DECK, PASS, SHOOT
 from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, STATE, VALUES
+from jailbreak_env.support.errors import IllegalActionError, brief
 
 CELL = -1  # in place of a seat
 DEALING = -1  # in place of a move
@@ -60,7 +60,7 @@ class History(NamedTuple):
 
     @classmethod
     def start(cls, options: Mapping[str, Any]) -> History:
-        return cls(b"", ())._new_round(Game(seed=0, **options)._states.tobytes())
+        return cls(b"", ())._new_round(Game(seed=0, **options).states.tobytes())
 
     @property
     def states(self) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from open_spiel.python import policy as spiel_policy
 
-from jailbreak_env.core import policy as ours
-from jailbreak_env.core.chance import derive_seeds
-from jailbreak_env.core.errors import as_integer, brief, check_integer
-from jailbreak_env.core.game import refusal
-from jailbreak_env.core.view import Views
+from jailbreak_env.engine import policy as ours
+from jailbreak_env.engine.game import refusal
+from jailbreak_env.engine.view import Views
+from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import View
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.openspiel.game import JailbreakGame
+from jailbreak_env.support.errors import as_integer, brief, check_integer
 
 # A baseline picks uniformly among fewer than 256 actions by the top bits of its luck, so these
 # lucks find every action that it may pick.
@@ -50,10 +50,10 @@ def move_odds(policy: Any, view: View) -> list[float]:
 
 def _only_move(policy: Any, view: View) -> int:
     """Asks twice, with different luck, which soon catches a policy that is not deterministic."""
-    seeds = derive_seeds(zlib.crc32(view._states.tobytes()), np.arange(2))
+    seeds = derive_seeds(zlib.crc32(view.states.tobytes()), np.arange(2))
     first, second = ours.decide(policy, _repeated(view, seeds))
     if as_integer(first) not in view.legal_actions():
-        raise refusal(SPEC, view._states[0], first, f"policy {type(policy).__name__}: ")
+        raise refusal(SPEC, view.states[0], first, f"policy {type(policy).__name__}: ")
     if first != second:
         raise ValueError(
             f"{type(policy).__name__} chose different moves in one position, so its "
@@ -63,8 +63,8 @@ def _only_move(policy: Any, view: View) -> int:
 
 
 def _repeated(view: View, seeds: np.ndarray) -> Views:
-    states = np.frombuffer(bytearray(view._states.tobytes() * len(seeds)), view._states.dtype)
-    return Views(SPEC, states, view._options, seeds)
+    states = np.frombuffer(bytearray(view.states.tobytes() * len(seeds)), view.states.dtype)
+    return Views(SPEC, states, view.options, seeds)
 
 
 def as_policy(game: Any, policy: Any) -> Any:

@@ -5,9 +5,9 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from jailbreak_env.core.scene import TONES, Card, Pile, Scene, Seat
-from jailbreak_env.core.words import plural
+from jailbreak_env.pictures.scene import TONES, Card, Pile, Scene, Seat
 from jailbreak_env.pictures.shapes import INK, Box, Drawing, Part, Polygon, Shape, Text, symbol
+from jailbreak_env.pictures.words import plural
 
 WIDTH, MARGIN = 768, 16
 HEADER, MIDDLE, SEAT, FOOTER = 48, 112, 64, 48  # heights: multiples of 16 suit video codecs

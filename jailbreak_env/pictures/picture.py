@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from jailbreak_env.core.errors import check_choice, check_integer
-from jailbreak_env.core.files import atomic_file, write_atomically
-from jailbreak_env.core.spec import GameSpec
 from jailbreak_env.pictures.layout import lay_out
+from jailbreak_env.pictures.scene import Scene
 from jailbreak_env.pictures.shapes import Drawing
 from jailbreak_env.pictures.svg import to_svg
+from jailbreak_env.support.errors import check_choice, check_integer
+from jailbreak_env.support.files import atomic_file, write_atomically
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -23,11 +23,8 @@ THEMES = {"light": ("#ffffff", "#1c1f2a"), "dark": ("#14171f", "#e9ebf2")}  # pa
 class Picture:
     """The table at one moment. It displays itself in a notebook, and prints as text."""
 
-    def __init__(
-        self, spec: GameSpec, state: Any, shown: tuple[int, ...], names: Sequence[str] = ()
-    ) -> None:
-        self._title, self._scene = spec.title, spec.scene(state, shown)
-        self._text = spec.text(state, shown)
+    def __init__(self, title: str, scene: Scene, text: str, names: Sequence[str] = ()) -> None:
+        self._title, self._scene, self._text = title, scene, text
         self._names = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
 
     def svg(self, theme: str | None = None) -> str:

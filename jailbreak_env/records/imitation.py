@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jailbreak_env.core import loops
-from jailbreak_env.core.errors import brief, check_choice, check_integer
-from jailbreak_env.core.spec import GameSpec, find_spec
-from jailbreak_env.core.view import observe_movers
+from jailbreak_env.engine.spec import GameSpec, find_spec
+from jailbreak_env.engine.view import observe_movers
+from jailbreak_env.kernels import loops
 from jailbreak_env.records.record import FINISHED, Record
 from jailbreak_env.records.storage import Source, read
+from jailbreak_env.support.errors import brief, check_choice, check_integer
 
 Arrays = dict[str, np.ndarray]
 
@@ -54,9 +54,9 @@ def _games(records: Iterable[Record], for_win: bool) -> Iterator[Arrays]:
 def _decisions(spec: GameSpec, record: Record, for_win: bool) -> Arrays:
     memory, actions = bytearray(), []
     for game, action in record._walk():
-        memory += game._states.tobytes()
+        memory += game.states.tobytes()
         actions.append(action)
-    states = np.frombuffer(memory, game._states.dtype)[:-1]
+    states = np.frombuffer(memory, game.states.dtype)[:-1]
     observations, masks = observe_movers(spec, states)
     seats = states["to_move"].astype(np.int64)
 
@@ -64,9 +64,9 @@ def _decisions(spec: GameSpec, record: Record, for_win: bool) -> Arrays:
     returns = np.empty(len(states), np.float32)
     so_far, moments = np.unique(states["scores"], axis=0, return_inverse=True)
     for index, scores in enumerate(so_far):
-        game._states["points"] = game._states["scores"] - scores
+        game.states["points"] = game.states["scores"] - scores
         rewards = np.zeros((1, game.num_players))
-        loops.pay_one(game._states, spec.point_value, for_win, rewards)
+        loops.pay_one(game.states, spec.point_value, for_win, rewards)
         chosen = moments.ravel() == index
         returns[chosen] = rewards[0, seats[chosen]]
     return {

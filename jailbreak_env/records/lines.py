@@ -4,10 +4,10 @@ import dataclasses
 import json
 from typing import Any
 
-from jailbreak_env.core.errors import as_integer, brief, check_choice, check_names, check_seed
-from jailbreak_env.core.files import parse_json, typed_number
-from jailbreak_env.core.spec import GAMES, MAIN_GAME, find_spec
+from jailbreak_env.engine.spec import GAMES, MAIN_GAME, find_spec
 from jailbreak_env.records.record import ENDS, FORFEITED, UNFINISHED, Record, check_players, end_of
+from jailbreak_env.support.errors import as_integer, brief, check_choice, check_names, check_seed
+from jailbreak_env.support.files import parse_json, typed_number
 
 VERSION = 1
 KEYS = ("version", "game", "options", "players", "seed", "position", "deals", "moves", "result")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.errors import IllegalActionError, brief
-from jailbreak_env.core.game import BaseGame
-from jailbreak_env.core.spec import find_spec
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.spec import find_spec
+from jailbreak_env.support.errors import IllegalActionError, brief
 
 ENDS = FINISHED, UNFINISHED, FORFEITED, TRUNCATED = (
     "finished",
@@ -44,11 +44,11 @@ class Record:
         """The record of these moves, by id or by name, made from a copy of `start`."""
         if not isinstance(start, BaseGame):
             raise ValueError(f"a record starts from a Game, not {brief(start)}")
-        spec, game = start._spec, start.copy()
+        spec, game = start.spec, start.copy()
         players = check_players(players, game.num_players)
-        seed, position = game._states["seed"].item(), game.position()
-        fresh = position == spec.game_type(seed=seed, **game._options).position()
-        deals = [spec.write_deal(None, game._states)] if fresh else []
+        seed, position = game.states["seed"].item(), game.position()
+        fresh = position == spec.game_type(seed=seed, **game.options).position()
+        deals = [spec.write_deal(None, game.states)] if fresh else []
         names: list[str] = []
         for move in moves:
             try:
@@ -59,7 +59,7 @@ class Record:
             named = spec.name_move(action, detail) if detail else spec.action_names[action]
             names.append(named)
             if before is not None:
-                deals.append(spec.write_deal(before, game._states))
+                deals.append(spec.write_deal(before, game.states))
         return cls(
             game=spec.name,
             options=game.options,
@@ -113,18 +113,18 @@ def check_players(players: Any, seats: int) -> list[str]:
 
 def end_of(game: BaseGame) -> str:
     """How the rules alone say that a game stands."""
-    if game._states["truncated"].item():
+    if game.states["truncated"].item():
         return TRUNCATED
     return FINISHED if game.is_over else UNFINISHED
 
 
 def _step(game: BaseGame, action: int, detail: int) -> np.ndarray | None:
     """Make a move. If it shuffled cards, return the state from before it."""
-    shuffles, before = game._states["shuffles"].item(), game._states.tobytes()
+    shuffles, before = game.states["shuffles"].item(), game.states.tobytes()
     game._apply(action, detail)
-    if game._states["shuffles"].item() == shuffles:
+    if game.states["shuffles"].item() == shuffles:
         return None
-    return np.frombuffer(before, game._states.dtype)
+    return np.frombuffer(before, game.states.dtype)
 
 
 def _deal(
@@ -133,11 +133,11 @@ def _deal(
     """Replace the cards that the game has just shuffled with the recorded ones."""
     if entry is None:
         raise ValueError(if_missing)
-    (number, deal), spec = entry, game._spec
+    (number, deal), spec = entry, game.spec
     try:
         if not isinstance(deal, Mapping):
             raise ValueError(f"it must be an object, not {brief(deal)}")
-        if deal != spec.write_deal(before, game._states):
-            game._states = spec.read_deal(before, game._states, deal, game._options)
+        if deal != spec.write_deal(before, game.states):
+            game.states = spec.read_deal(before, game.states, deal, game.options)
     except ValueError as error:
         raise ValueError(f"deal {number}: {error}") from None

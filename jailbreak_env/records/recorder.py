@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.game import BaseGame
-from jailbreak_env.core.policy import Policy
-from jailbreak_env.core.tables import CALLER, Tables
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.games import CALLER, Tables
+from jailbreak_env.engine.policy import Policy
 from jailbreak_env.records.record import FORFEITED, UNFINISHED, Record
 from jailbreak_env.records.storage import append, check_appendable
+from jailbreak_env.support.errors import brief
 
 
 class Recorder:

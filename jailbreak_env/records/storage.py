@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from jailbreak_env.core.errors import as_integer, brief
-from jailbreak_env.core.files import MOST_BYTES, atomic_file, encoding_of
 from jailbreak_env.records.lines import from_line, to_line
 from jailbreak_env.records.record import Record
+from jailbreak_env.support.errors import as_integer, brief
+from jailbreak_env.support.files import MOST_BYTES, atomic_file, encoding_of
 
 Source = str | os.PathLike[str]
 

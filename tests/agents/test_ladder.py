@@ -138,13 +138,11 @@ def test_the_masters_worlds_fit_the_view_and_are_nearer_the_real_hands():
         while sum(game.view(0).hand_sizes) > 30 and not game.is_over:
             game.step(champion.act(game.view(game.to_move)))
         view = game.view(game.to_move)
-        worlds = likely_worlds(view._states, seeds, 64)
-        twin = Game._wrap(game._spec, worlds[:1], game.options).view(view.seat)
+        worlds = likely_worlds(view.states, seeds, 64)
+        twin = Game._wrap(game.spec, worlds[:1], game.options).view(view.seat)
         assert twin.observation.tolist() == view.observation.tolist()
         # The number of different cards in a hand is none of the fitted features.
-        real.append(np.count_nonzero(game._states["hands"]))
+        real.append(np.count_nonzero(game.states["hands"]))
         likely.append(np.count_nonzero(worlds["hands"]) / len(seeds))
-        uniform.append(
-            np.count_nonzero(likely_worlds(view._states, seeds, 1)["hands"]) / len(seeds)
-        )
+        uniform.append(np.count_nonzero(likely_worlds(view.states, seeds, 1)["hands"]) / len(seeds))
     assert abs(np.mean(likely) - np.mean(real)) < abs(np.mean(uniform) - np.mean(real))

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from jailbreak_agents.inputs import aids_for, list_moves, pick_moves
-from jailbreak_agents.network import NetworkPolicy
-from jailbreak_agents.one_am.features import MOVE
+from jailbreak_agents.networks.features import MOVE
+from jailbreak_agents.networks.inputs import aids_for, list_moves, pick_moves
+from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.training.experience import advantages_by_seat
 from jailbreak_agents.training.model import Model
 from jailbreak_agents.training.settings import SelfPlaySettings

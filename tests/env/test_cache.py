@@ -11,7 +11,9 @@ import pytest
 import jailbreak_env
 
 # The smallest kernel, since these tests compile from nothing.
-SCRIPT = "from jailbreak_env.core import chance; print(chance.__file__, chance.derive_seed(1, 2))"
+SCRIPT = (
+    "from jailbreak_env.kernels import chance; print(chance.__file__, chance.derive_seed(1, 2))"
+)
 
 
 @pytest.fixture
@@ -41,7 +43,7 @@ def run(package, home):
 
 def test_it_works_with_no_writable_folder(package):
     value = run(package, home=package / "__pycache__")
-    assert value == jailbreak_env.core.chance.derive_seed(1, 2)
+    assert value == jailbreak_env.kernels.chance.derive_seed(1, 2)
     assert not list(package.parent.rglob("*.nbi"))
 
 

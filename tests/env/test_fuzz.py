@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fuzzing import VALUES, check_message, damaged, fuzz, spliced
 from invariants import check_states
 from jailbreak_env import IllegalActionError, action_id, action_name, records
-from jailbreak_env.core.spec import GAMES, find_spec
+from jailbreak_env.engine.spec import GAMES, find_spec
 from playing import game_at
 
 
@@ -48,8 +48,8 @@ def test_positions(samples, data):
         return
     rng = random.Random(0)
     for _ in range(8):
-        check_states(spec, game._states)
-        check_states(spec, game.view(0).sample_game(0)._states)
+        check_states(spec, game.states)
+        check_states(spec, game.view(0).sample_game(0).states)
         assert spec.game_type.from_position(game.position()).position() == game.position()
         assert str(game)
         if game.is_over:
@@ -77,7 +77,7 @@ def test_moves(move):
         check_message(error)
         assert game.position() == before
         return
-    check_states(game._spec, game._states)
+    check_states(game.spec, game.states)
     if isinstance(move, str) and (name := action_name(action_id(move))) != "pass":
         values = sorted(int(letter) for letter in move if letter.isdigit())
         assert game.view(1).tunnel == (values if "play" in name else sorted([3, 4, *values]))
@@ -97,7 +97,7 @@ def test_records(samples, data):
         return
     for record in found:
         *_, last = record.games()
-        check_states(last._spec, last._states)
+        check_states(last.spec, last.states)
         assert last.scores == record.scores
     records.write(path, found)
     assert list(records.read(path)) == found

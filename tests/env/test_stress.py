@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from jailbreak_env.core.spec import GAMES
+from jailbreak_env.engine.spec import GAMES
 
 
 def test_random_variants_keep_their_invariants_and_bounds():

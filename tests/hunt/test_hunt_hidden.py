@@ -15,7 +15,7 @@ from jailbreak_env import hunt
 def all_that_shows(game):
     views = [game.view(seat) for seat in range(game.num_players)]
     return [str(game), game.picture()._scene] + [
-        (view.observation.tobytes(), view.action_mask.tobytes(), str(view), view._states.tobytes())
+        (view.observation.tobytes(), view.action_mask.tobytes(), str(view), view.states.tobytes())
         for view in views
     ]
 

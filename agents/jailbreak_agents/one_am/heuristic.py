@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.one_am.hands import fewest_groups, largest_group, remove
+from jailbreak_agents.hands import fewest_groups, largest_group, remove
 from jailbreak_agents.one_am.policy import OneAmPolicy
-from jailbreak_env.core.compile import Record, inline, kernel
-from jailbreak_env.core.legal import count_legal, nth_legal
-from jailbreak_env.core.view import Views
+from jailbreak_env.engine.view import Views
+from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
@@ -46,7 +46,7 @@ WEIGHTS = Weights()
 
 class Heuristic(OneAmPolicy):
     def _choose(self, views: Views) -> np.ndarray:
-        return _choose_each(views._states, WEIGHTS)
+        return _choose_each(views.states, WEIGHTS)
 
 
 @kernel
@@ -58,7 +58,7 @@ def _choose_each(states: np.ndarray, weights: Weights) -> np.ndarray:
 
 
 @inline
-def choose(state: Record, hand: Any, weights: Weights) -> int:
+def choose(state: Struct, hand: Any, weights: Weights) -> int:
     """The mover's cheapest action. Reads no hidden card; `hand` is scratch space."""
     best, lowest = -1, np.inf
     for index in range(count_legal(state)):
@@ -72,7 +72,7 @@ def choose(state: Record, hand: Any, weights: Weights) -> int:
 
 
 @inline
-def make_move(state: Record, action: int, hand: Any, weights: Weights) -> float:
+def make_move(state: Struct, action: int, hand: Any, weights: Weights) -> float:
     """Change `hand` as the action would, and return what else the action costs."""
     if action < PASS:
         size = GROUP_SIZE[action]
@@ -98,7 +98,7 @@ def make_move(state: Record, action: int, hand: Any, weights: Weights) -> float:
 
 
 @inline
-def burden(state: Record, hand: Any, weights: Weights) -> float:
+def burden(state: Struct, hand: Any, weights: Weights) -> float:
     """A hand's cards, and how badly they fall into groups."""
     size = 0
     for card in range(CARDS):

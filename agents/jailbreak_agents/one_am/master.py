@@ -7,14 +7,14 @@ stage those that are clearly behind are dropped.
 
 import numpy as np
 
-from jailbreak_agents.inputs import best_moves
-from jailbreak_agents.network import NetworkPolicy
+from jailbreak_agents.networks.inputs import best_moves
+from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_agents.one_am.worlds import likely_worlds
-from jailbreak_env.core import loops
-from jailbreak_env.core.chance import derive_seeds
-from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.view import BaseView, Views, observe_movers
+from jailbreak_env.engine.view import BaseView, Views, observe_movers
+from jailbreak_env.kernels import loops
+from jailbreak_env.kernels.chance import derive_seeds
+from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
 from jailbreak_env.one_am.state import SEATS
@@ -41,7 +41,7 @@ class Master(OneAmPolicy):
     def _choose(self, views: Views) -> np.ndarray:
         return np.array(
             [
-                self._search(views._states[row : row + 1], seed)
+                self._search(views.states[row : row + 1], seed)
                 for row, seed in enumerate(views.seeds)
             ]
         )

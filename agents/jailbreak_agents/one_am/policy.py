@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jailbreak_env.core.policy import BatchPolicy
-from jailbreak_env.core.spec import GameSpec
-from jailbreak_env.core.view import Views
+from jailbreak_env.engine.policy import BatchPolicy
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.spec import SPEC
 
 
@@ -17,7 +17,7 @@ class OneAmPolicy(BatchPolicy):
             )
 
     def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views._spec)
+        self.check_game(views.spec)
         return self._choose(views)
 
     def _choose(self, views: Views) -> np.ndarray:

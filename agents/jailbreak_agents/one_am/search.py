@@ -10,10 +10,10 @@ import numpy as np
 
 from jailbreak_agents.one_am.heuristic import WEIGHTS, choose
 from jailbreak_agents.one_am.policy import OneAmPolicy
-from jailbreak_env.core.chance import derive
-from jailbreak_env.core.compile import Record, inline, kernel
-from jailbreak_env.core.legal import count_legal, nth_legal
-from jailbreak_env.core.view import Views
+from jailbreak_env.engine.view import Views
+from jailbreak_env.kernels.chance import derive
+from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.hidden import sample
 from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.state import CARDS
@@ -29,7 +29,7 @@ class Search(OneAmPolicy):
 
     def _choose(self, views: Views) -> np.ndarray:
         # One call a decision, so that Ctrl-C is heard in a long batch.
-        states, seeds = views._states, views.seeds
+        states, seeds = views.states, views.seeds
         return np.array([_search(states, i, seeds, self.simulations) for i in range(len(views))])
 
 
@@ -68,7 +68,7 @@ def keep_best(actions: np.ndarray, totals: np.ndarray, count: int) -> None:
 
 
 @inline
-def play_out(state: Record, action: int, hand: Any) -> float:
+def play_out(state: Struct, action: int, hand: Any) -> float:
     seat, rounds_left = state.to_move, state.rounds - state.round
     while not apply(state, action, 0):
         action = choose(state, hand, WEIGHTS)
@@ -76,7 +76,7 @@ def play_out(state: Record, action: int, hand: Any) -> float:
 
 
 @inline
-def prospects(state: Record, seat: int, rounds_left: int) -> float:
+def prospects(state: Struct, seat: int, rounds_left: int) -> float:
     """Roughly the seat's chance to win the game, with a little for points to break ties."""
     spread = ROUND_SPREAD * np.sqrt(rounds_left + 0.1)
     odds, lead = 0.0, 0

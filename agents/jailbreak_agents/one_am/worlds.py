@@ -6,9 +6,9 @@ they hold. Each world is drawn from several uniform deals, by how likely their h
 
 import numpy as np
 
-from jailbreak_agents.one_am.hands import fewest_groups, largest_group
-from jailbreak_env.core.chance import NEXT_GAME, derive
-from jailbreak_env.core.compile import Record, inline, kernel
+from jailbreak_agents.hands import fewest_groups, largest_group
+from jailbreak_env.kernels.chance import NEXT_GAME, derive
+from jailbreak_env.kernels.compile import Struct, inline, kernel
 from jailbreak_env.one_am.hidden import sample
 from jailbreak_env.one_am.state import CARDS, LEADER
 
@@ -35,7 +35,7 @@ def likely_worlds(view: np.ndarray, seeds: np.ndarray, deals: int) -> np.ndarray
 
 
 @inline
-def log_odds(state: Record) -> float:
+def log_odds(state: Struct) -> float:
     """Of the other seats' hands. It grows from zero as the round is played."""
     played, total = 0, 0.0
     for card in range(CARDS):

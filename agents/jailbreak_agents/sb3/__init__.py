@@ -1,6 +1,6 @@
 """Stable-Baselines3 support. Needs the `train` extra."""
 
-from jailbreak_env.core.errors import require_extra as _require_extra
+from jailbreak_env.support.errors import require_extra as _require_extra
 
 _require_extra("train", "stable_baselines3", "sb3_contrib")
 

@@ -7,9 +7,9 @@ import numpy as np
 from sb3_contrib import MaskablePPO
 from torch import nn
 
-from jailbreak_env.core.policy import BatchPolicy
-from jailbreak_env.core.spec import GameSpec
-from jailbreak_env.core.view import Views
+from jailbreak_env.engine.policy import BatchPolicy
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.engine.view import Views
 
 
 class ModelPolicy(BatchPolicy):
@@ -29,7 +29,7 @@ class ModelPolicy(BatchPolicy):
             )
 
     def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views._spec)
+        self.check_game(views.spec)
         masks = views.action_mask.astype(bool)
         return self._network.predict(views.observation, deterministic=True, action_masks=masks)[0]
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from jailbreak_agents.sb3.vec_env import JailbreakVecEnv
-from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.chance import SEAT, derive_seeds
-from jailbreak_env.core.policy import Policy
-from jailbreak_env.core.tables import CALLER
+from jailbreak_env.engine.games import CALLER
+from jailbreak_env.engine.policy import Policy
+from jailbreak_env.engine.solo import Solo
+from jailbreak_env.kernels.chance import SEAT, derive_seeds
 
 
 class PoolSolo(Solo):

@@ -7,8 +7,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.errors import check_seed
+from jailbreak_env.engine.solo import Solo
+from jailbreak_env.support.errors import check_seed
 
 
 class JailbreakVecEnv(VecEnv):

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from jailbreak_env.core.files import atomic_file
+from jailbreak_env.support.files import atomic_file
 
 
 def plot_curve(evaluations: Sequence[Mapping[str, Any]], opponent: str, path: Path) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env import Batch
-from jailbreak_env.adapters.solo import Solo
-from jailbreak_env.core.chance import derive_seed
-from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.view import whole_table
+from jailbreak_env.engine.solo import Solo
+from jailbreak_env.engine.view import whole_table
+from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.kernels.compile import kernel
 
 
 class Turn(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from jailbreak_agents.inputs import Moves, aids_for
-from jailbreak_agents.network import Design
+from jailbreak_agents.networks.inputs import Moves, aids_for
+from jailbreak_agents.networks.policy import Design
 from jailbreak_agents.training.settings import SelfPlaySettings
 
 CRITIC_WIDTH = 96

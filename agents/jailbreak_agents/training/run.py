@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from torch.utils.tensorboard import SummaryWriter
 
-from jailbreak_agents.checkpoint import (
+from jailbreak_agents.networks.checkpoint import (
     OPTIMIZER,
     Checkpoint,
     Tensors,
@@ -20,11 +20,11 @@ from jailbreak_agents.checkpoint import (
     load_checkpoint,
     read_tensors,
 )
-from jailbreak_agents.network import Design
+from jailbreak_agents.networks.policy import Design
 from jailbreak_agents.training.curve import plot_curve
 from jailbreak_agents.training.evaluation import evaluate
 from jailbreak_agents.training.settings import Settings
-from jailbreak_env.core.errors import check_integer
+from jailbreak_env.support.errors import check_integer
 
 S = TypeVar("S", bound=Settings)
 

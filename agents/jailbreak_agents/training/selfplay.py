@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from jailbreak_agents.checkpoint import Tensors, load_checkpoint
-from jailbreak_agents.inputs import list_moves, pick_moves, reorder
+from jailbreak_agents.networks.checkpoint import Tensors, load_checkpoint
+from jailbreak_agents.networks.inputs import list_moves, pick_moves, reorder
 from jailbreak_agents.registry import shipped_or_given
 from jailbreak_agents.training.evaluation import TRAINING
 from jailbreak_agents.training.experience import Games, advantages_by_seat
@@ -26,8 +26,8 @@ from jailbreak_agents.training.tensors import (
     set_weights,
     weights_of,
 )
-from jailbreak_env.core.chance import derive_seed
-from jailbreak_env.core.policy import as_policy
+from jailbreak_env.engine.policy import as_policy
+from jailbreak_env.kernels.chance import derive_seed
 
 VALUE_WEIGHT = 1.0
 MOST_GRADIENT = 1.0

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from jailbreak_env.core.errors import brief, check_choice, check_flag, check_integer, check_names
-from jailbreak_env.core.files import read_text, typed_number
-from jailbreak_env.core.spec import MAIN_GAME, GameSpec, find_spec
+from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
+from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer, check_names
+from jailbreak_env.support.files import read_text, typed_number
 
 MOST_CONFIG_BYTES = 1 << 16
 MOST_ROLLOUT = 1 << 22

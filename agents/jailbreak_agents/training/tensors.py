@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from threadpoolctl import threadpool_limits
 
-from jailbreak_agents.checkpoint import Tensors
+from jailbreak_agents.networks.checkpoint import Tensors
 
 
 def find_device(name: str) -> torch.device:

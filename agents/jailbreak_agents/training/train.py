@@ -11,8 +11,8 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
-from jailbreak_agents.checkpoint import checkpoints_of, load_checkpoint
-from jailbreak_agents.network import Design
+from jailbreak_agents.networks.checkpoint import checkpoints_of, load_checkpoint
+from jailbreak_agents.networks.policy import Design
 from jailbreak_agents.sb3 import JailbreakVecEnv
 from jailbreak_agents.sb3.policy import as_layers
 from jailbreak_agents.sb3.pool import PoolVecEnv
@@ -27,8 +27,8 @@ from jailbreak_agents.training.tensors import (
     set_weights,
     weights_of,
 )
-from jailbreak_env.core.chance import derive_seed
-from jailbreak_env.core.files import atomic_file
+from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.support.files import atomic_file
 
 DESIGN = Design("relu")
 

@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from jailbreak_env.core.errors import require_extra
+from jailbreak_env.support.errors import require_extra
 from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Workload, agent_loop
 
 

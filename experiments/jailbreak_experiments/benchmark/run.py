@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jailbreak_env.core.errors import MissingExtraError, check_names
+from jailbreak_env.support.errors import MissingExtraError, check_names
 from jailbreak_experiments.benchmark.sections import SECTIONS
 from jailbreak_experiments.benchmark.tables import machine_text, section_text, targets_text
 from jailbreak_experiments.benchmark.timing import Effort, core_count

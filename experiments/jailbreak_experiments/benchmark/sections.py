@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from jailbreak_env.core.errors import MissingExtraError, require_extra
 from jailbreak_env.one_am.state import STATE
+from jailbreak_env.support.errors import MissingExtraError, require_extra
 from jailbreak_experiments.benchmark import peers, workloads
 from jailbreak_experiments.benchmark.timing import Effort, core_count, one_core, rates, spread
 from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Workload

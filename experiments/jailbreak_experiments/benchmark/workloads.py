@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import jailbreak_env
-from jailbreak_env.core.chance import below, derive
-from jailbreak_env.core.compile import kernel
-from jailbreak_env.core.lanes import bits_at_least
-from jailbreak_env.core.legal import count_all, nth_of_all
-from jailbreak_env.core.policy import Baseline
-from jailbreak_env.core.tables import Tables, consecutive_seeds
+from jailbreak_env.engine.games import Tables, consecutive_seeds
+from jailbreak_env.engine.policy import Baseline
+from jailbreak_env.kernels.chance import below, derive
+from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.kernels.lanes import bits_at_least
+from jailbreak_env.kernels.legal import count_all, nth_of_all
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments.benchmark.timing import Work
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.spec import MAIN_GAME
+from jailbreak_env.engine.spec import MAIN_GAME
+from jailbreak_env.support.errors import brief
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.outputs import check_writable
 

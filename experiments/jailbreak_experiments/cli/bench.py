@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from jailbreak_env.core.errors import check_integer
-from jailbreak_env.core.files import write_atomically
+from jailbreak_env.support.errors import check_integer
+from jailbreak_env.support.files import write_atomically
 
 
 def command(

@@ -4,14 +4,20 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_env.core.errors import brief, check_choice
-from jailbreak_env.core.files import typed_number
-from jailbreak_env.core.spec import GAMES, find_spec
+from jailbreak_env.engine.spec import GAMES, find_spec
+from jailbreak_env.support.errors import brief, check_choice
+from jailbreak_env.support.files import typed_number
 
 Game = Annotated[str, typer.Option("--game", help=f"The game: {' or '.join(GAMES)}.")]
 Options = Annotated[
     list[str] | None,
     typer.Option("--option", "-o", metavar="NAME=VALUE", help="A rule option; may be repeated."),
+]
+Network = Annotated[
+    str | None,
+    typer.Option(
+        "--network", metavar="MODULE:ATTR", help="The class of a run that has its own network."
+    ),
 ]
 Preset = Annotated[str | None, typer.Option("--preset", help="A named set of rule options.")]
 

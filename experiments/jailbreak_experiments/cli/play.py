@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_env.core.spec import MAIN_GAME
+from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.terminal import printable
 
@@ -45,8 +45,8 @@ def command(
 
     Example: jailbreak play champion heuristic --record games.jsonl
     """
-    from jailbreak_experiments.table.console import Terminal
-    from jailbreak_experiments.table.sitting import Sitting
+    from jailbreak_experiments.human.console import Terminal
+    from jailbreak_experiments.human.sitting import Sitting
 
     options = flags.rule_options(game, preset, option)
     if players is not None:
@@ -70,5 +70,5 @@ def command(
     finally:
         sitting.leave()
         print(f"For the same cards again, add --seed {sitting.seed}")
-        if record is not None and sitting.game._states["last_action"].item() >= 0:
+        if record is not None and sitting.game.states["last_action"].item() >= 0:
             print(f"The game is the last one in {printable(str(record))}")

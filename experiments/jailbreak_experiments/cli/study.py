@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jailbreak_env.core.errors import check_choice
+from jailbreak_env.support.errors import check_choice
 from jailbreak_experiments.outputs import check_writable
 from jailbreak_experiments.studies.catalogue import LADDER, STUDIES
 

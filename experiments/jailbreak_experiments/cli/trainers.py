@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from jailbreak_agents.training.settings import Settings, read_config
-from jailbreak_env.core.errors import brief, require_extra
-from jailbreak_env.core.spec import MAIN_GAME
+from jailbreak_env.engine.spec import MAIN_GAME
+from jailbreak_env.support.errors import brief, require_extra
 from jailbreak_experiments.cli.flags import rule_options
 from jailbreak_experiments.terminal import printable
 

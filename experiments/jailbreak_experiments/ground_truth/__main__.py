@@ -7,11 +7,11 @@ import pyspiel
 import typer
 
 import jailbreak_agents
-from jailbreak_env.core.policy import as_policy
-from jailbreak_env.core.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.policy import as_policy
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.openspiel import load_game
 from jailbreak_experiments.cli.flags import Options, rule_options
-from jailbreak_experiments.ground_truth.tree import Tree
+from jailbreak_experiments.exploitability.exact import Tree
 from jailbreak_experiments.terminal import printable
 
 CFR, SAMPLED = "cfr", "@sampled"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from jailbreak_env.core.files import atomic_file
 from jailbreak_env.pictures.picture import Picture
+from jailbreak_env.support.files import atomic_file
 
 FRAME_MS, LAST_FRAME_MS = 700, 3000
 

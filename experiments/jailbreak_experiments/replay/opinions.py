@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.errors import as_integer, brief
+from jailbreak_env.support.errors import as_integer, brief
 
 LISTED = 5
 
@@ -20,7 +20,7 @@ def choice(policy: Any, game: Any) -> int:
 
 def opinion(policy: Any, game: Any, move: str) -> dict[str, Any]:
     """The likeliest moves and the one made, with the value; without `assess`, only its choice."""
-    names = game._spec.action_names
+    names = game.spec.action_names
     if not hasattr(policy, "assess"):
         return {"choice": names[choice(policy, game)]}
     probabilities, value = policy.assess(game.view(game.to_move))

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from jailbreak_env.core.spec import find_spec
+from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.pictures.picture import THEMES
 from jailbreak_env.pictures.shapes import Drawing, Part, Shape
 from jailbreak_env.pictures.svg import FONTS, element

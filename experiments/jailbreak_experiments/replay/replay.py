@@ -4,14 +4,14 @@ import html
 import os
 from typing import Any
 
-from jailbreak_env.core.errors import brief, check_choice, check_flag, check_integer
-from jailbreak_env.core.files import write_atomically
-from jailbreak_env.core.policy import as_policy
-from jailbreak_env.core.spec import find_spec
+from jailbreak_env.engine.policy import as_policy
+from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.pictures.picture import THEMES, Picture
 from jailbreak_env.records import Record
 from jailbreak_env.records.recorder import policy_name
 from jailbreak_env.records.storage import read_one
+from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
+from jailbreak_env.support.files import write_atomically
 from jailbreak_experiments.replay.gif import write_gif
 from jailbreak_experiments.replay.opinions import opinion
 from jailbreak_experiments.replay.page import ALL_HANDS, MOVER, make_page
@@ -83,9 +83,9 @@ class Replay:
 
     def _picture(self, game: Any, view: str) -> Picture:
         if view == ALL_HANDS:
-            return Picture(self._spec, game._states[0], tuple(self._seats), self.record.players)
+            return self._spec.picture(game.states[0], tuple(self._seats), self.record.players)
         seat = game.to_move if view == MOVER else int(view)
-        return Picture(self._spec, game.view(seat)._states[0], (seat,), self.record.players)
+        return self._spec.picture(game.view(seat).states[0], (seat,), self.record.players)
 
     def _page(self) -> str:
         drawings = {

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.chance import derive_seed, derive_seeds
-from jailbreak_env.core.errors import check_choice, check_integer, check_seed
-from jailbreak_env.core.files import write_atomically
-from jailbreak_env.core.policy import Policy
+from jailbreak_env.engine.policy import Policy
+from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.support.errors import check_choice, check_integer, check_seed
+from jailbreak_env.support.files import write_atomically
 from jailbreak_experiments.progress import progress_bar
 from jailbreak_experiments.reports.cells import one_line
 from jailbreak_experiments.reports.plot import Plot

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jailbreak_env.core.policy import BatchPolicy, Policy, decide
-from jailbreak_env.core.view import Views, copy_states
+from jailbreak_env.engine.policy import BatchPolicy, Policy, decide
+from jailbreak_env.engine.view import Views, copy_states
 from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
 from jailbreak_env.one_am.options import TABLE_SIZES
 from jailbreak_env.one_am.state import OPTIONAL_DRAW, TURN
@@ -29,12 +29,12 @@ class Masked(BatchPolicy):
         self.policy, self.phase, self.actions = policy, phase, actions
 
     def act_batch(self, views: Views) -> np.ndarray:
-        states = copy_states(views._states)
+        states = copy_states(views.states)
         forbidden = np.zeros(64 * states["legal"].shape[1], bool)
         forbidden[self.actions] = True
         words = np.packbits(forbidden, bitorder="little").view("<i8")
         states["legal"][states["phase"] == self.phase] &= ~words
-        masked = Views(views._spec, states, views._options, views.seeds)
+        masked = Views(views.spec, states, views.options, views.seeds)
         return np.asarray(decide(self.policy, masked))
 
 

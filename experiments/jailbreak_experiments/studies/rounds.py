@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.core.policy import Policy, decide
-from jailbreak_env.core.tables import Tables, win_shares
+from jailbreak_env.engine.games import Tables, win_shares
+from jailbreak_env.engine.policy import Policy, decide
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import LEADER
 

@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from jailbreak_env.core import loops
-from jailbreak_env.core.chance import derive_seed, derive_seeds
-from jailbreak_env.core.errors import IllegalActionError, as_integer
-from jailbreak_env.core.game import refusal
-from jailbreak_env.core.policy import Baseline, Policy, decide
-from jailbreak_env.core.tables import Tables
+from jailbreak_env.engine.game import refusal
+from jailbreak_env.engine.games import Tables
+from jailbreak_env.engine.policy import Baseline, Policy, decide
+from jailbreak_env.kernels import loops
+from jailbreak_env.kernels.chance import derive_seed, derive_seeds
+from jailbreak_env.support.errors import IllegalActionError, as_integer
 from jailbreak_experiments.tournament.faults import PolicyError, describe_exception
 from jailbreak_experiments.tournament.isolation import isolated
 from jailbreak_experiments.tournament.plan import CHUNKS, Chunk, Plan

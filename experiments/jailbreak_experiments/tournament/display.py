@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jailbreak_env.core.spec import find_spec
+from jailbreak_env.engine.spec import find_spec
 from jailbreak_experiments.reports.cells import Row, duration, one_line, percent, plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot
 from jailbreak_experiments.reports.table import Table

@@ -4,9 +4,9 @@ import os
 import shlex
 from typing import Any
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.files import read_json
-from jailbreak_env.core.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.support.errors import brief
+from jailbreak_env.support.files import read_json
 from jailbreak_experiments.tournament.games import Games
 from jailbreak_experiments.tournament.plan import Plan
 from jailbreak_experiments.tournament.summary import SECTIONS, summarise

@@ -10,11 +10,11 @@ from types import ModuleType
 from typing import Any
 
 import jailbreak_agents
-from jailbreak_agents.checkpoint import WEIGHTS, find_checkpoint
+from jailbreak_agents.networks.checkpoint import WEIGHTS, find_checkpoint
 from jailbreak_agents.registry import names, shipped_or_given
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.policy import Baseline, FunctionPolicy, Policy, as_policy
-from jailbreak_env.core.spec import GameSpec
+from jailbreak_env.engine.policy import Baseline, FunctionPolicy, Policy, as_policy
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.support.errors import brief
 
 LONGEST_NAME = 1000
 OUR_PACKAGES = ("jailbreak_env", "jailbreak_agents", "jailbreak_experiments")

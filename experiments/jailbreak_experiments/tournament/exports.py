@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env import records
-from jailbreak_env.core.files import atomic_file
+from jailbreak_env.support.files import atomic_file
 from jailbreak_experiments.progress import progress_bar
 from jailbreak_experiments.reports.cells import one_line
 from jailbreak_experiments.tournament.games import BLOCK, Games

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from jailbreak_env.core.chance import derive_seed
-from jailbreak_env.core.policy import BatchPolicy, Policy
+from jailbreak_env.engine.policy import BatchPolicy, Policy
+from jailbreak_env.kernels.chance import derive_seed
 
 DEEPEST, WIDEST = 6, 64  # limits of the search for a policy's generators
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, BatchPolicy)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jailbreak_env.core.errors import brief
-from jailbreak_env.core.files import atomic_file, read_json, write_atomically
+from jailbreak_env.support.errors import brief
+from jailbreak_env.support.files import atomic_file, read_json, write_atomically
 from jailbreak_experiments.tournament.chunks import Outcome
 from jailbreak_experiments.tournament.plan import Chunk, Plan
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_env.core.chance import derive_seed, derive_seeds
-from jailbreak_env.core.errors import as_integer, brief, check_flag, check_integer, check_seed
-from jailbreak_env.core.spec import GameSpec, find_spec
+from jailbreak_env.engine.spec import GameSpec, find_spec
+from jailbreak_env.kernels.chance import derive_seed, derive_seeds
+from jailbreak_env.support.errors import as_integer, brief, check_flag, check_integer, check_seed
 from jailbreak_experiments.tournament.entrants import Entrant, enter
 
 MOST_DEALS, MOST_ENTRANTS = 10_000_000, 64

@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from jailbreak_env.core.files import write_atomically
+from jailbreak_env.support.files import write_atomically
 from jailbreak_experiments.tournament.display import Display
 from jailbreak_experiments.tournament.document import Document, make_document, read_document
 from jailbreak_experiments.tournament.exports import write_csv

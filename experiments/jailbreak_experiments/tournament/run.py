@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from jailbreak_env.core.errors import brief, check_flag, check_integer
-from jailbreak_env.core.spec import MAIN_GAME
+from jailbreak_env.engine.spec import MAIN_GAME
+from jailbreak_env.support.errors import brief, check_flag, check_integer
 from jailbreak_experiments.outputs import check_writable
 from jailbreak_experiments.progress import progress_bar
 from jailbreak_experiments.tournament.exports import write_records

@@ -19,7 +19,7 @@ from typing import Any
 
 import cloudpickle
 
-from jailbreak_env.core.errors import require_extra
+from jailbreak_env.support.errors import require_extra
 from jailbreak_experiments.tournament.chunks import Outcome, play_chunk
 from jailbreak_experiments.tournament.entrants import OUR_PACKAGES, home_module
 from jailbreak_experiments.tournament.plan import Chunk, Plan

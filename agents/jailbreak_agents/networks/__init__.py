@@ -1,0 +1,1 @@
+"""Networks: what they read, how they play, and their checkpoints."""

@@ -1,0 +1,168 @@
+"""What each legal action would leave behind, worked out from the observation alone.
+
+Checkpoints depend on these features. To change them, add a new set under a new name.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jailbreak_agents.hands import (
+    fewest_groups,
+    largest_group,
+    largest_set,
+    longest_run,
+    remove,
+)
+from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    DRAW_DECK,
+    GROUP_HIGH,
+    GROUP_LOW,
+    GROUP_SIZE,
+    GROUPS,
+    PASS,
+    RUN,
+    SHOOT,
+    STOP,
+)
+from jailbreak_env.one_am.encoding import HIDDEN, OBSERVATION
+from jailbreak_env.one_am.rules import shots_at, window
+from jailbreak_env.one_am.state import CARDS, LEADER, NUM_ACTIONS, VALUES
+
+MOVE = Layout(
+    kind=(7, 1),  # set, run, pass, shot, deck, cell, stop
+    cards=(CARDS, 1),  # laid or taken
+    leaders_spent=(1, 16),
+    tunnel_size=(6, 1),  # after a play or a shot
+    hand_at_least=((CARDS, 4), 1),  # this and the next six: the hand after the move
+    hand_size=(1, 16),
+    small_hand=(5, 1),
+    groups=(6, 1),
+    largest_group=(6, 1),
+    largest_set=(1, 4),
+    longest_run=(1, 2),
+    sheds_at_once=(1, 1),
+    known_shot=(1, 1),  # this and the next three: what a play offers the next player
+    unseen_shots=(1, 16),
+    known_answer=(1, 1),
+    lets_escape=(4, 1),  # their hand's size, less the fewest cards that they may play
+)
+
+
+@kernel
+def describe_moves(
+    seen: np.ndarray, rows: np.ndarray, actions: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill a zeroed MOVE record for each action, from the OBSERVATION record of its row."""
+    hand = np.empty(CARDS, np.int64)
+    known = np.empty(CARDS, np.int64)
+    row = -1
+    rival = known_group = 0
+    for i in range(len(rows)):
+        if rows[i] != row:
+            row = rows[i]
+            rival = 1
+            while rival < 4 and seen[row].escaped[rival]:
+                rival += 1
+            for card in range(CARDS):
+                known[card] = int(seen[row].known[rival - 1, card] * 2)
+            known_group = largest_group(known)
+        for card in range(CARDS):
+            hand[card] = int(seen[row].hand[card] * 4)
+        make_move(seen[row], actions[i], hand, out[i])
+        describe_hand(hand, out[i])
+        if actions[i] < PASS:
+            describe_offer(seen[row], actions[i], rival, known_group, out[i])
+
+
+@inline
+def make_move(seen: Struct, action: int, hand: Any, out: Struct) -> None:
+    leaders = hand[LEADER]
+    if action < PASS:
+        out.kind[int(action >= RUN)] = 1
+        for card in range(GROUP_LOW[action], GROUP_HIGH[action] + 1):
+            remove(hand, card, GROUP_SIZE[action] if action < RUN else 1)
+            out.cards[card] = 1
+        out.tunnel_size[min(GROUP_SIZE[action], 6) - 1] = 1
+    elif action == PASS:
+        out.kind[2] = 1
+    elif action < DRAW_DECK:
+        out.kind[3] = out.cards[action - SHOOT] = 1
+        remove(hand, action - SHOOT, 1)
+        for size in range(len(seen.tunnel_size)):
+            out.tunnel_size[min(size, 5)] += seen.tunnel_size[size]
+    elif action == DRAW_DECK:
+        out.kind[4] = 1
+    elif action < STOP:
+        out.kind[5] = out.cards[action - DRAW_CELL] = 1
+        hand[action - DRAW_CELL] += 1
+    else:
+        out.kind[6] = 1
+    out.leaders_spent[0] = max(leaders - hand[LEADER], 0)
+
+
+@inline
+def describe_hand(hand: Any, out: Struct) -> None:
+    size = 0
+    for card in range(CARDS):
+        size += hand[card]
+        for level in range(4):
+            out.hand_at_least[card, level] = hand[card] > level
+    out.hand_size[0] = size / 8
+    out.small_hand[min(size, 4)] = size <= 4
+    groups, largest = fewest_groups(hand), largest_group(hand)
+    for level in range(6):
+        out.groups[level] = groups > level
+        out.largest_group[level] = largest > level + 1
+    out.largest_set[0] = largest_set(hand) / 4
+    out.longest_run[0] = longest_run(hand, 0) / 4
+    out.sheds_at_once[0] = largest >= size
+
+
+@inline
+def describe_offer(seen: Struct, action: int, rival: int, known_group: int, out: Struct) -> None:
+    shots = shots_at(GROUP_SIZE[action], GROUP_LOW[action], GROUP_HIGH[action])
+    for card in range(VALUES):
+        if (shots >> card) & 1:
+            out.known_shot[0] = max(out.known_shot[0], seen.known[rival - 1, card] > 0)
+            out.unseen_shots[0] += seen.unseen[card]
+    fewest, _ = window(GROUP_SIZE[action])
+    out.known_answer[0] = known_group >= fewest
+    spare = int(seen.hand_sizes[rival] * 8) - fewest
+    if spare <= 4:
+        out.lets_escape[0 if spare < 0 else 1 if spare <= 2 else spare - 1] = 1
+
+
+# The rules are the same when every value v is read as 9 - v.
+
+
+def _mirrored(layout: Layout, *names: str) -> np.ndarray:
+    order = np.arange(layout.size)
+    for name in names:
+        cards = order[layout.slices[name]].reshape(layout.dtype[name].shape)
+        cards = cards.T if name == "hand_at_least" else cards
+        cards[..., :VALUES] = cards[..., VALUES - 1 :: -1].copy()
+    return order
+
+
+def _mirrored_actions() -> np.ndarray:
+    order = np.arange(NUM_ACTIONS)
+    order[:PASS] = [GROUPS.index(tuple(VALUES + 1 - v for v in group[::-1])) for group in GROUPS]
+    for first in (SHOOT, DRAW_CELL):
+        order[first : first + VALUES] = np.arange(first, first + VALUES)[::-1]
+    return order
+
+
+MIRRORED_OBSERVATION = _mirrored(
+    OBSERVATION,
+    *("hand", "hand_at_least", "cell", "tunnel", "tunnel_shots", "played", "unseen", "known"),
+)
+MIRRORED_HANDS = _mirrored(HIDDEN, "hands")[HIDDEN.slices["hands"]]
+MIRRORED_ACTIONS = _mirrored_actions()
+
+# A hand leans high when its dot product with this is positive. The sums are exact in float32.
+LEAN = np.zeros(OBSERVATION.size, np.float32)
+LEAN[OBSERVATION.slices["hand"]][:VALUES] = [-113, -79, -47, -17, 17, 47, 79, 113]

@@ -1,0 +1,116 @@
+"""The game in a terminal."""
+
+import contextlib
+import sys
+
+from rich.columns import Columns
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from jailbreak_env.pictures.layout import sentence
+from jailbreak_env.pictures.scene import TONES, Card, Pile
+from jailbreak_env.pictures.words import plural
+from jailbreak_experiments.human.sitting import Sitting
+from jailbreak_experiments.terminal import printable
+
+COMMANDS = "Type a move, or #1 for the first in the list. Also: hint, table, help, quit."
+_SUIT_LETTERS = {"♠": "s", "♥": "h", "♦": "d", "♣": "c"}
+
+
+class Terminal:
+    def __init__(self, sitting: Sitting) -> None:
+        self._sitting = sitting
+        self._console = Console(highlight=False, markup=False, emoji=False)
+
+    def play(self) -> None:
+        """To the end of the game, `quit`, or the end of the input."""
+        sitting = self._sitting
+        if sys.stdin.isatty():
+            with contextlib.suppress(ImportError):
+                import readline  # noqa: F401 (gives `input` its editing keys and history)
+        self._say(f"{sitting.spec.title}. You have seat {sitting.seat}.", "bold")
+        self._help()
+        while True:
+            for words in sitting.opponents_move():
+                self._say(words)
+            self._show_table()
+            if sitting.game.is_over:
+                self._say(sitting.outcome(), "bold")
+                return
+            if not self._take_turn():
+                self._say("You left the game.")
+                return
+
+    def _take_turn(self) -> bool:
+        """Ask until a move is made. Returns False if the person leaves instead."""
+        while True:
+            try:
+                typed = input("Your move: ").lstrip("\ufeff")
+            except EOFError:
+                self._say("")
+                return False
+            if not sys.stdin.isatty():
+                self._say(typed)
+            command = typed.strip().lower()
+            if command in ("quit", "exit", "q"):
+                return False
+            try:
+                if command == "hint":
+                    self._say(self._sitting.hint()[1], "cyan")
+                elif command in ("help", "?"):
+                    self._help()
+                elif command in ("table", "moves", "list"):
+                    self._show_table()
+                elif command:
+                    self._say(self._sitting.move(typed))
+                    return True
+                else:
+                    self._say(COMMANDS)
+            except ValueError as error:
+                self._say(f"{sentence(str(error))}.", "red")
+
+    def _help(self) -> None:
+        self._say(f"{self._sitting.spec.move_help}\n{COMMANDS}")
+
+    def _show_table(self) -> None:
+        sitting = self._sitting
+        scene, rows = sitting.scene(), Table.grid(padding=(0, 2))
+        for pile in scene.middle:
+            rows.add_row(f"  {pile.label}", "", self._pile(pile) or "empty")
+        for number, seat in enumerate(scene.seats):
+            marker = ">" if number == scene.to_move else " "
+            name = printable(sitting.names[number]).replace("\n", " ")[-24:]
+            cards = [self._pile(pile) for pile in seat.piles if pile.cards]
+            rows.add_row(
+                Text(f"{marker} Seat {number}: {name}", "bold" if number == sitting.seat else ""),
+                plural(seat.score, "point"),
+                Text("  ").join([*cards, Text(f"({seat.note})" if seat.note else "", "dim")]),
+            )
+        self._say("")
+        self._say(sentence(": ".join(filter(None, [scene.stage, scene.status]))), "bold")
+        self._console.print(rows)
+        moves = [
+            Text.assemble((f"#{number} ", "dim"), name)
+            for number, name in enumerate(sitting.moves(), 1)
+        ]
+        if moves:
+            self._console.print(Columns(moves, padding=(0, 3)))
+
+    def _pile(self, pile: Pile) -> Text:
+        if pile.stacked and pile.cards:
+            top = [self._card(pile.cards[0])] if pile.cards[0].face else []
+            return Text(" ").join([*top, Text(plural(len(pile.cards), "card"))])
+        return Text(" ").join(map(self._card, pile.cards))
+
+    def _card(self, card: Card) -> Text:
+        paper, ink = TONES[card.tone]
+        if card.mark in _SUIT_LETTERS:
+            plain = self._console.options.ascii_only
+            words = card.face + (_SUIT_LETTERS[card.mark] if plain else card.mark)
+        else:
+            words = card.mark + card.face
+        return Text.assemble((words or "?", f"{ink} on {paper}"))
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(printable(text), style), soft_wrap=not self._console.is_terminal)

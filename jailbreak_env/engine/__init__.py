@@ -1,0 +1,1 @@
+"""What plays any game: one game or many, views, history, policies and rewards."""

@@ -1,0 +1,102 @@
+"""The Python half of the game interface: all that the shared code knows about a game."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.pictures.picture import Picture
+from jailbreak_env.pictures.scene import Scene
+from jailbreak_env.support.errors import check_choice
+
+if TYPE_CHECKING:
+    from jailbreak_env.engine.game import BaseGame
+    from jailbreak_env.engine.view import BaseView
+
+GAMES = ("one_am", "hunt")
+MAIN_GAME = GAMES[0]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GameSpec:
+    """One game. A `state` below is one record of the game's dtype; `states` is an array of them."""
+
+    name: str
+    title: str
+    env_id: str  # ends in the version, which changes with the rules, actions or observations
+    game_type: type[BaseGame]
+    view_type: type[BaseView]
+    action_names: tuple[str, ...]
+    observation: Layout
+    hidden: Layout  # follows the mover's observation in `state()`; has a field named `hands`
+    point_value: float  # margin reward for a point of one's own; negative if low scores win
+    baselines: tuple[str, ...]  # compiled policies, in the order of `hooks.baseline`
+    yardstick: str  # the baseline that results are quoted against
+    table_sizes: range
+    presets: Mapping[str, Mapping[str, Any]]  # named sets of options
+    # Given options -> all options, checked, with defaults filled in.
+    check_options: Callable[[Mapping[str, Any]], dict[str, Any]]
+    # All options -> an array of one state that holds them, ready for `hooks.start`.
+    blank_state: Callable[[Mapping[str, Any]], np.ndarray]
+    # A position and given options -> an array of one state, and all options.
+    read_position: Callable[[Any, Mapping[str, Any]], tuple[np.ndarray, dict[str, Any]]]
+    write_position: Callable[[Any], dict[str, Any]]
+    # A state and a move's name -> its action, and the detail for `hooks.apply`.
+    parse_move: Callable[[Any, str], tuple[int, int]]
+    why_illegal: Callable[[Any, int], str]
+    # A state and the seats whose hidden cards may be shown -> the table as text.
+    text: Callable[[Any, tuple[int, ...]], str]
+    # A state -> a bound on the margin reward that any seat can still lose.
+    most_to_lose: Callable[[Any], float]
+    # Finished states -> named per-seat rates, each `[games, seats]` within 0..1.
+    tallies: Callable[[np.ndarray], dict[str, np.ndarray]]
+    # A state and the seats whose hidden cards may be shown -> the table to draw.
+    scene: Callable[[Any, tuple[int, ...]], Scene]
+    # A record holds a deal for each shuffle. `before` and `after` are arrays of one state, around
+    # the move that shuffled; `before` is None for the first deal.
+    # `before` and `after` -> what the shuffle decided, as JSON-ready data.
+    write_deal: Callable[[np.ndarray | None, np.ndarray], dict[str, Any]]
+    # `before`, `after`, a deal and all options -> what `after` would be had the shuffle given
+    # that deal. Raises ValueError if no shuffle could have.
+    read_deal: Callable[
+        [np.ndarray | None, np.ndarray, Mapping[str, Any], Mapping[str, Any]], np.ndarray
+    ]
+    move_help: str  # a few lines for a new player: the aim, and how to type moves
+    # A state and what a person typed -> a name for `parse_move`. ValueError if it is ambiguous.
+    read_typed: Callable[[Any, str], str] = lambda _state, typed: typed
+    # An action and a detail other than 0 -> the name that `parse_move` reads back as them.
+    name_move: Callable[[int, int], str] = lambda action, _detail: str(action)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_spec, (self.name,)
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.action_names)
+
+    def picture(self, state: Any, shown: tuple[int, ...], names: Sequence[str] = ()) -> Picture:
+        """The table, with the hidden cards of the seats in `shown` face up."""
+        return Picture(self.title, self.scene(state, shown), self.text(state, shown), names)
+
+    def observation_space(self) -> spaces.Box:
+        return spaces.Box(0, self.observation.high, dtype=np.float32)
+
+    def state_space(self) -> spaces.Box:
+        high = np.concatenate([self.observation.high, self.hidden.high])
+        return spaces.Box(0, high, dtype=np.float32)
+
+
+def find_spec(game: str) -> GameSpec:
+    return _import_spec(check_choice("game", game, GAMES))
+
+
+@functools.cache
+def _import_spec(game: str) -> GameSpec:
+    return importlib.import_module(f"jailbreak_env.{game}.spec").SPEC

@@ -1,0 +1,1 @@
+"""The Numba toolkit that the games and the engine are compiled with."""

@@ -1,0 +1,42 @@
+"""The decorators that turn Python into machine code."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic
+
+from jailbreak_env.kernels.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# One element of a structured array. Numba passes it by pointer, with no reference counting.
+Struct: TypeAlias = Any
+
+_njit: Any = numba.njit  # its type stubs leave out the options that skip unused wrappers
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ImportError(
+        "jailbreak_env cannot run with NUMBA_DISABLE_JIT set: its rules use processor "
+        "instructions that plain Python lacks. Unset it; NUMBA_BOUNDSCHECK=1 helps to debug kernels"
+    )
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that only kernels call, into its callers."""
+    compiled = _njit(
+        forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )(function)
+    return cast(Function, compiled)
+
+
+def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation by its LLVM code, where Python cannot express the fast way."""
+    return intrinsic(prefer_literal=True)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached if possible."""
+    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled._cache = KernelCache(function)  # Numba has no public way to choose a cache
+    return cast(Function, compiled)

@@ -1,0 +1,85 @@
+"""The compiled half of the game interface.
+
+The shared kernels call these functions. Each resolves, at compile time, to the implementation
+that a game registered for its state's dtype, so one cached kernel serves every game at no cost.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from jailbreak_env.kernels.compile import Struct
+
+_implementations: dict[Any, dict[str, Any]] = {}
+
+
+def common_fields(seats: int, actions: int) -> list[tuple[Any, ...]]:
+    """The fields that every game's state begins with."""
+    return [
+        ("seed", np.uint64),
+        ("legal", np.int64, (-(-actions // 64),)),  # one bit an action, for the seat to move
+        ("scores", np.int16, (seats,)),
+        ("points", np.int16, (seats,)),  # what the latest scoring added to the scores
+        ("shuffles", np.int16),  # how often cards have been shuffled in this game
+        ("last_action", np.int16),  # -1 before the first move
+        ("last_seat", np.int8),
+        ("num_players", np.int8),
+        ("to_move", np.int8),
+        ("is_over", np.bool_),
+        ("truncated", np.bool_),  # over because of a length limit, not by the rules
+    ]
+
+
+def register(state: np.dtype, **implementations: Callable[..., Any]) -> None:
+    """Name a game's `inline` function for each hook below."""
+    _implementations[numba.from_dtype(state)] = implementations
+
+
+def _hook(stub: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(state: Any, *_arguments: Any) -> Any:
+        implementation = _implementations[state][stub.__name__]
+        return lambda state, *_arguments: implementation(state, *_arguments)
+
+    overload(stub, strict=False, jit_options={"forceinline": True})(choose)
+    return stub
+
+
+@_hook
+def start(state: Struct, seed: Any) -> None:
+    """Begin a new game, keeping the options that the state holds."""
+
+
+@_hook
+def apply(state: Struct, action: int, detail: int) -> Any:
+    """Make a legal move and update `legal`. Return whether points were scored.
+
+    `detail` is 0, or what `GameSpec.parse_move` adds to an action.
+    """
+
+
+@_hook
+def observe(state: Struct, seat: int, out: Struct) -> None:
+    """Write the seat's observation into a zeroed record."""
+
+
+@_hook
+def reveal(state: Struct, out: Struct) -> None:
+    """Write what the seat to move cannot see into a zeroed record."""
+
+
+@_hook
+def hide(state: Struct, seat: int) -> None:
+    """Erase the cards that the seat cannot see."""
+
+
+@_hook
+def sample(state: Struct, seed: Any) -> None:
+    """Fill what `hide` erased with a uniform guess, and update `legal`."""
+
+
+@_hook
+def baseline(state: Struct, which: int, dice: Any) -> Any:
+    """The action of `GameSpec.baselines[which]`, from 64 random bits and no hidden card."""

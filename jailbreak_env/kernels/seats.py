@@ -1,0 +1,15 @@
+"""Counting seats round the table."""
+
+from jailbreak_env.kernels.compile import Struct, inline
+
+
+@inline
+def seat_after(state: Struct, seat: int, steps: int) -> int:
+    """The seat that is `steps` to the left, for at most one lap."""
+    seat += steps
+    return seat - state.num_players if seat >= state.num_players else seat
+
+
+@inline
+def steps_to(state: Struct, seat: int, other: int) -> int:
+    return other - seat if other >= seat else other - seat + state.num_players

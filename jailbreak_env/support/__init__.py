@@ -1,0 +1,1 @@
+"""Plumbing that knows no game: errors, checks on arguments, and files."""
