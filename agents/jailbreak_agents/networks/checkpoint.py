@@ -90,6 +90,13 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
     return checkpoint
 
 
+def load_policy(
+    path: str | os.PathLike[str], seed: int | None = None, network: Any = None
+) -> NetworkPolicy:
+    """The policy of a run or checkpoint. Only a run with the user's own network needs `network`."""
+    return load_checkpoint(path).policy(seed)
+
+
 def read_tensors(path: Path, sha256: str | None = None) -> Tensors:
     if path.stat().st_size > MOST_WEIGHT_BYTES:
         raise ValueError(f"{path.name} is larger than the limit of {MOST_WEIGHT_BYTES:,} bytes")

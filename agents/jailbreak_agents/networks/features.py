@@ -127,7 +127,8 @@ def describe_offer(seen: Struct, action: int, rival: int, known_group: int, out:
     shots = shots_at(GROUP_SIZE[action], GROUP_LOW[action], GROUP_HIGH[action])
     for card in range(VALUES):
         if (shots >> card) & 1:
-            out.known_shot[0] = max(out.known_shot[0], seen.known[rival - 1, card] > 0)
+            if seen.known[rival - 1, card] > 0:
+                out.known_shot[0] = 1
             out.unseen_shots[0] += seen.unseen[card]
     fewest, _ = window(GROUP_SIZE[action])
     out.known_answer[0] = known_group >= fewest

@@ -1,6 +1,7 @@
 """A trained network as a policy, in NumPy alone."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -67,6 +68,16 @@ class NetworkPolicy(BatchPolicy):
             fits = len(self._moves) > 1 and scores == 1 and outputs == len(self._moves[0][1])
         if not (fits and self._policy and self._value and values == 1):
             raise ValueError(f"the network's outputs do not fit {spec.env_id}")
+
+    @property
+    def digest(self) -> str:
+        """A SHA-256 of all that decides this policy's play."""
+        digest = hashlib.sha256(
+            repr((self._spec.env_id, self._design, self.deterministic)).encode()
+        )
+        for name, tensor in sorted(self._weights.items()):
+            digest.update(repr((name, tensor.shape)).encode() + tensor.tobytes())
+        return digest.hexdigest()
 
     @property
     def _aids(self) -> Any:
