@@ -1,22 +1,22 @@
 """Policies by name, by path, or by `module:attr`."""
 
 import functools
-import importlib
 import inspect
 import os
-import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint
+from jailbreak_agents.importing import MODULE_ATTR, find_attribute, loading
+from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, load_policy
 from jailbreak_agents.one_am.heuristic import Heuristic
 from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.search import Search
+from jailbreak_agents.randomness import random_state_kept
 from jailbreak_env.engine.policy import Baseline, Policy, as_policy
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_env.support.errors import brief, check_seed, require_extra
+from jailbreak_env.support.files import user_path
 
 SHIPPED = Path(__file__).parent / "weights"
 
@@ -42,11 +42,17 @@ def names() -> list[str]:
 
 
 def load(
-    source: str | os.PathLike[str], seed: int | None = None, *, allow_pickle: bool = False
+    source: str | os.PathLike[str],
+    seed: int | None = None,
+    *,
+    allow_pickle: bool = False,
+    network: Any = None,
 ) -> Policy:
     """A policy from a built-in name, a run or checkpoint's path, or "module:attr".
 
     A Stable-Baselines3 zip holds pickles, which can run any code, so it needs `allow_pickle`.
+    A run that trained your own network needs its class, or its "module:attr", as `network`;
+    other policies ignore that. The caller's global random generators are left as they were.
     """
     seed = check_seed(seed)
     if not isinstance(source, str | os.PathLike):
@@ -56,9 +62,13 @@ def load(
             return rung(seed)
         if source in names():
             return Baseline(source, seed)
-    if str(source) and os.path.exists(source):  # noqa: PTH110 (Path.exists raises for long names)
-        return _from_file(Path(source), seed, allow_pickle)
-    if isinstance(source, str) and re.fullmatch(r"\w[\w.]*:[\w.]+", source):
+    path = user_path(source)
+    if str(source) and os.path.exists(path):  # noqa: PTH110 (Path.exists raises for long names)
+        if path.suffix.lower() == ".zip" and not path.is_dir():
+            return _from_zip(path, allow_pickle)
+        with random_state_kept():  # building a torch network draws its first weights
+            return load_policy(path, seed, network)
+    if isinstance(source, str) and MODULE_ATTR.fullmatch(source):
         return _from_module(source, seed)
     raise ValueError(
         f"unknown policy {str(source)[:200]!r}: it is not a checkpoint's path, not module:attr, "
@@ -71,36 +81,27 @@ def shipped_or_given(source: str) -> Path:
     for name in (source, f"{source}-v0"):
         if name in LADDER and (SHIPPED / name).is_dir():
             return SHIPPED / name
-    return Path(source)
+    return user_path(source)
 
 
-def _from_file(path: Path, seed: int, allow_pickle: bool) -> Policy:
-    if path.suffix.lower() != ".zip" or path.is_dir():
-        return load_checkpoint(path).policy(seed)
+def _from_zip(path: Path, allow_pickle: bool) -> Policy:
     if not allow_pickle:
         raise ValueError(
             f"{path} is a Stable-Baselines3 zip, and unpickling it can run any code. If you trust "
-            "it, arena, play and replay take --allow-pickle (allow_pickle=True in Python). A run's "
-            "folder holds no pickle, and works everywhere"
+            "it, give --allow-pickle (allow_pickle=True in Python) where a command takes it. A "
+            "run's folder holds no pickle, and works everywhere"
         )
     require_extra("train", "sb3_contrib")
     from jailbreak_agents.sb3.policy import load_zip
 
-    return load_zip(path)
+    with random_state_kept():  # Stable-Baselines3 seeds every generator from the model
+        return load_zip(path)
 
 
 def _from_module(source: str, seed: int) -> Policy:
     """The attribute is a policy, a function of observation and mask, or a class to instantiate."""
-    module, _, attribute = source.partition(":")
-    folder = str(Path.cwd())
-    if folder not in sys.path and "" not in sys.path:
-        sys.path.insert(0, folder)  # as `python -m` does; a console script does not
-    try:
-        found: Any = importlib.import_module(module)
-        for name in attribute.split("."):
-            found = getattr(found, name)
-        if isinstance(found, type):
+    found = find_attribute(source)
+    if isinstance(found, type):
+        with loading(source):
             found = found(seed=seed) if "seed" in inspect.signature(found).parameters else found()
-    except Exception as error:
-        raise ValueError(f"cannot load {source}: {type(error).__name__}: {error}") from error
-    return as_policy(found)
+    return found if hasattr(found, "new_game") else as_policy(found)
