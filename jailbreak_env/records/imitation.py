@@ -9,7 +9,7 @@ import numpy as np
 from jailbreak_env.engine.spec import GameSpec, find_spec
 from jailbreak_env.engine.view import observe_movers
 from jailbreak_env.kernels import loops
-from jailbreak_env.records.record import FINISHED, Record
+from jailbreak_env.records.record import FINISHED, Record, play_back
 from jailbreak_env.records.storage import Source, read
 from jailbreak_env.support.errors import brief, check_choice, check_integer
 
@@ -52,11 +52,8 @@ def _games(records: Iterable[Record], for_win: bool) -> Iterator[Arrays]:
 
 
 def _decisions(spec: GameSpec, record: Record, for_win: bool) -> Arrays:
-    memory, actions = bytearray(), []
-    for game, action in record._walk():
-        memory += game.states.tobytes()
-        actions.append(action)
-    states = np.frombuffer(memory, game.states.dtype)[:-1]
+    playback = play_back(record)
+    states, game = playback.states[:-1], playback.game(len(record.moves))
     observations, masks = observe_movers(spec, states)
     seats = states["to_move"].astype(np.int64)
 
@@ -72,7 +69,7 @@ def _decisions(spec: GameSpec, record: Record, for_win: bool) -> Arrays:
     return {
         "observations": observations,
         "masks": masks,
-        "actions": np.array(actions[:-1], np.int64),
+        "actions": playback.actions,
         "returns": returns,
         "seats": seats,
     }

@@ -5,7 +5,15 @@ import json
 from typing import Any
 
 from jailbreak_env.engine.spec import GAMES, MAIN_GAME, find_spec
-from jailbreak_env.records.record import ENDS, FORFEITED, UNFINISHED, Record, check_players, end_of
+from jailbreak_env.records.record import (
+    ENDS,
+    FORFEITED,
+    UNFINISHED,
+    Record,
+    check_players,
+    end_of,
+    play_back,
+)
 from jailbreak_env.support.errors import as_integer, brief, check_choice, check_names, check_seed
 from jailbreak_env.support.files import parse_json, typed_number
 
@@ -61,17 +69,11 @@ def from_line(line: str) -> Record:
 
 def _replayed(record: Record, result: dict[str, Any]) -> Record:
     """The record with its moves in their standard spelling, and the result that they lead to."""
-    spec, moves = find_spec(record.game), list[str]()
     for number, move in enumerate(record.moves, 1):
         if not isinstance(move, str):
             raise ValueError(f"move {number} must be a name in quotes, not {brief(move)}")
-    for game, action in record._walk():
-        if action is not None:
-            move = record.moves[len(moves)]
-            if move != spec.action_names[action]:
-                detail = game._read_action(move)[1]
-                move = spec.name_move(action, detail) if detail else spec.action_names[action]
-            moves.append(move)
+    playback = play_back(record)
+    game = playback.game(len(record.moves))
 
     check_names("result key", result, ("scores", "end"))
     reached = end_of(game)
@@ -81,7 +83,7 @@ def _replayed(record: Record, result: dict[str, Any]) -> Record:
     scores = result.get("scores", game.scores)
     if not isinstance(scores, list) or [typed_number(each) for each in scores] != game.scores:
         raise ValueError(f"the result has scores {brief(scores)}, but the moves give {game.scores}")
-    return dataclasses.replace(record, moves=moves, scores=game.scores, end=end)
+    return dataclasses.replace(record, moves=playback.names(), scores=game.scores, end=end)
 
 
 def _field(fields: dict[str, Any], key: str, kind: type) -> Any:

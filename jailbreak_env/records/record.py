@@ -1,4 +1,4 @@
-"""One game as data, and its replay through the rules."""
+"""One game as data."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.spec import find_spec
-from jailbreak_env.support.errors import IllegalActionError, brief
+from jailbreak_env.engine.spec import GameSpec, find_spec
+from jailbreak_env.records.playback import Playback
+from jailbreak_env.support.errors import brief
 
 ENDS = FINISHED, UNFINISHED, FORFEITED, TRUNCATED = (
     "finished",
@@ -44,63 +45,56 @@ class Record:
         """The record of these moves, by id or by name, made from a copy of `start`."""
         if not isinstance(start, BaseGame):
             raise ValueError(f"a record starts from a Game, not {brief(start)}")
-        spec, game = start.spec, start.copy()
-        players = check_players(players, game.num_players)
-        seed, position = game.states["seed"].item(), game.position()
-        fresh = position == spec.game_type(seed=seed, **game.options).position()
-        deals = [spec.write_deal(None, game.states)] if fresh else []
-        names: list[str] = []
-        for move in moves:
-            try:
-                action, detail = game._read_action(move)
-                before = _step(game, action, detail)
-            except IllegalActionError as error:
-                raise IllegalActionError(f"move {len(names) + 1}: {error}") from None
-            named = spec.name_move(action, detail) if detail else spec.action_names[action]
-            names.append(named)
-            if before is not None:
-                deals.append(spec.write_deal(before, game.states))
-        return cls(
-            game=spec.name,
-            options=game.options,
-            players=players,
-            seed=seed if fresh else None,
-            position=None if fresh else position,
-            deals=deals,
-            moves=names,
-            scores=game.scores,
-            end=end_of(game),
-        )
+        seed = start.states["seed"].item()
+        dealt = start.position() == start.spec.game_type(seed=seed, **start.options).position()
+        return _record(start, list(moves), players, dealt)
 
     def games(self) -> Iterator[Any]:
         """The game before each move, and after the last: one more than there are moves."""
-        return (game.copy() for game, _ in self._walk())
-
-    def _walk(self) -> Iterator[tuple[BaseGame, int | None]]:
-        """One game, changed in place: before each move, with its action, and last with None."""
-        game_type, deals = find_spec(self.game).game_type, enumerate(self.deals, 1)
-        if self.position is None:
-            game = game_type(seed=self.seed or 0, **self.options)
-            _deal(game, None, next(deals, None), "the first deal is missing")
-        else:
-            game = game_type.from_position(self.position, seed=self.seed, **self.options)
-        for number, move in enumerate(self.moves, 1):
-            try:
-                action, detail = game._read_action(move)
-                yield game, action
-                before = _step(game, action, detail)
-            except IllegalActionError as error:
-                raise IllegalActionError(f"move {number} ({brief(move)}): {error}") from None
-            if before is not None:
-                if_missing = f"move {number} shuffles, but no deal is left"
-                _deal(game, before, next(deals, None), if_missing)
-        if unused := next(deals, None):
-            raise ValueError(f"the moves end before deal {unused[0]} is reached")
-        yield game, None
+        return map(play_back(self).game, range(len(self.moves) + 1))
 
     def __repr__(self) -> str:
         title = find_spec(self.game).title
         return f"<Record of {title}: {len(self.moves)} moves, {self.end}, scores {self.scores}>"
+
+
+def from_ids(
+    spec: GameSpec,
+    options: Mapping[str, Any],
+    seed: int,
+    actions: np.ndarray,
+    players: Sequence[str],
+    forfeited: bool = False,
+) -> Record:
+    """The record of a game that the engine dealt from `seed`, from the action ids in its log."""
+    record = _record(spec.game_type(seed=seed, **options), actions.tolist(), players, dealt=True)
+    return dataclasses.replace(record, end=FORFEITED) if forfeited else record
+
+
+def _record(start: BaseGame, moves: list[Any], players: Sequence[str], dealt: bool) -> Record:
+    playback = Playback(start, moves, dealt)
+    last = playback.game(len(moves))
+    return Record(
+        game=start.spec.name,
+        options=start.options,
+        players=check_players(players, start.num_players),
+        seed=start.states["seed"].item() if dealt else None,
+        position=None if dealt else start.position(),
+        deals=playback.deals,
+        moves=playback.names(),
+        scores=last.scores,
+        end=end_of(last),
+    )
+
+
+def play_back(record: Record) -> Playback:
+    """The record's game, checked by the rules."""
+    game_type = find_spec(record.game).game_type
+    if record.position is None:
+        start = game_type(seed=record.seed or 0, **record.options)
+    else:
+        start = game_type.from_position(record.position, seed=record.seed, **record.options)
+    return Playback(start, record.moves, record.position is None, record.deals)
 
 
 def check_players(players: Any, seats: int) -> list[str]:
@@ -116,28 +110,3 @@ def end_of(game: BaseGame) -> str:
     if game.states["truncated"].item():
         return TRUNCATED
     return FINISHED if game.is_over else UNFINISHED
-
-
-def _step(game: BaseGame, action: int, detail: int) -> np.ndarray | None:
-    """Make a move. If it shuffled cards, return the state from before it."""
-    shuffles, before = game.states["shuffles"].item(), game.states.tobytes()
-    game._apply(action, detail)
-    if game.states["shuffles"].item() == shuffles:
-        return None
-    return np.frombuffer(before, game.states.dtype)
-
-
-def _deal(
-    game: BaseGame, before: np.ndarray | None, entry: tuple[int, Any] | None, if_missing: str
-) -> None:
-    """Replace the cards that the game has just shuffled with the recorded ones."""
-    if entry is None:
-        raise ValueError(if_missing)
-    (number, deal), spec = entry, game.spec
-    try:
-        if not isinstance(deal, Mapping):
-            raise ValueError(f"it must be an object, not {brief(deal)}")
-        if deal != spec.write_deal(before, game.states):
-            game.states = spec.read_deal(before, game.states, deal, game.options)
-    except ValueError as error:
-        raise ValueError(f"deal {number}: {error}") from None

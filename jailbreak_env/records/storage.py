@@ -1,14 +1,16 @@
 """Files of records, one game a line. None is ever held in memory whole."""
 
+import contextlib
+import errno
 import io
 import os
+import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from jailbreak_env.records.lines import from_line, to_line
 from jailbreak_env.records.record import Record
 from jailbreak_env.support.errors import as_integer, brief
-from jailbreak_env.support.files import MOST_BYTES, atomic_file, encoding_of
+from jailbreak_env.support.files import MOST_BYTES, atomic_file, encoding_of, parse_json, user_path
 
 Source = str | os.PathLike[str]
 
@@ -21,27 +23,36 @@ def write(path: Source, records: Iterable[Record]) -> None:
 
 
 def read(path: Source) -> Iterator[Record]:
-    """The games of a file, one at a time, each replayed through the rules."""
-    return (_parse(*entry) for entry in _lines(path))
+    """The games of a file, one at a time, each replayed through the rules.
+
+    A line that was cut short, as by a crash, is left out with a warning. Any other fault raises
+    ValueError.
+    """
+    return (_parse(*entry) for entry in _games(path))
 
 
 def read_one(path: Source, number: int) -> Record:
     """One game, counted from 1, or back from -1. The others are not replayed."""
-    wanted, count = as_integer(number), 0
+    wanted, found = as_integer(number), 0
     if not wanted:
         raise ValueError(f"games are numbered from 1, or back from -1, not {brief(number)}")
     if wanted < 0:
-        wanted += 1 + sum(1 for _ in _lines(path))
-    for count, entry in enumerate(_lines(path), 1):
-        if count == wanted:
+        wanted += 1 + count(path)
+    for found, entry in enumerate(_games(path), 1):
+        if found == wanted:
             return _parse(*entry)
-    raise ValueError(f"there is no game {number} in {path}, which has {count}")
+    raise ValueError(f"there is no game {number} in {path}, which has {found}")
+
+
+def count(path: Source) -> int:
+    """How many games a file holds, with none replayed."""
+    return sum(1 for _ in _games(path))
 
 
 def check_appendable(path: Source) -> None:
     """Fail now, and not after a game, if records cannot be added to this file."""
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with Path(path).open("a+b") as file:
+    user_path(path).parent.mkdir(parents=True, exist_ok=True)
+    with user_path(path).open("a+b") as file:
         file.seek(0)
         if encoding_of(file.read(2)) == "utf-16":
             raise ValueError(f"cannot add to {path}, which is UTF-16: save it as UTF-8")
@@ -51,33 +62,72 @@ def check_appendable(path: Source) -> None:
         raise ValueError(f"will not add to a file that is not of records: {error}") from None
 
 
-def append(path: Source, record: Record) -> None:
-    """Add a game in one write, so that several environments may share a file."""
-    line = to_line(record)
-    with Path(path).open("a+b", buffering=0) as file:
+def append(path: Source, records: Record | Iterable[Record]) -> None:
+    """Add each game in one write, so that several environments may share a file.
+
+    A game that does not fit is taken out again, and those before it stay.
+    """
+    with user_path(path).open("a+b", buffering=0) as file:
+        gap = b""
         if file.seek(0, os.SEEK_END):
             file.seek(-1, os.SEEK_END)
-            line = line if file.read(1) == b"\n" else b"\n" + line
-        written = file.write(line)
-        if written < len(line):
-            file.truncate(file.tell() - written)
-            raise OSError(f"no room for another game in {path}")
+            gap = b"" if file.read(1) == b"\n" else b"\n"
+        for record in [records] if isinstance(records, Record) else records:
+            line, gap = gap + to_line(record), b""
+            try:
+                written = file.write(line)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            if written < len(line):
+                file.truncate(file.tell() - written)
+                raise OSError(errno.ENOSPC, "No room for another game", str(path))
 
 
-def _lines(path: Source) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, with its place in words."""
-    with Path(path).open("rb") as file:
+def _games(path: Source) -> Iterator[tuple[str, str]]:
+    """Each game's line, with its place in words."""
+    games, torn = 0, list[tuple[str, str]]()
+    for number, line in _lines(path):
+        if _is_torn(line):
+            torn.append((line, f"{path}, line {number}"))
+        elif torn and not games and not line.startswith("{"):
+            break
+        else:
+            games += 1
+            _warn_of(torn)
+            yield line, f"{path}, game {games} (line {number})"
+    if games:
+        _warn_of(torn)
+    else:
+        yield from torn[:1]  # this is no file of records, and reading its first line says why
+
+
+def _is_torn(line: str) -> bool:
+    """Whether a write stopped short. A power cut can also leave zeros in place of the text."""
+    if "\0" not in line and not (line.startswith("{") and line.count("{") > line.count("}")):
+        return False
+    with contextlib.suppress(ValueError):
+        parse_json(line)  # the braces may be in a player's name
+        return False
+    return True
+
+
+def _warn_of(torn: list[tuple[str, str]]) -> None:
+    while torn:
+        warnings.warn(f"{torn.pop(0)[1]} is cut short, so its game is left out", stacklevel=4)
+
+
+def _lines(path: Source) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, with its number."""
+    with user_path(path).open("rb") as file:
         text = io.TextIOWrapper(file, encoding_of(file.peek(2)), errors="surrogateescape")
-        games = 0
         try:
             for number, line in enumerate(iter(lambda: text.readline(MOST_BYTES + 1), ""), 1):
                 if len(line) > MOST_BYTES:
                     raise ValueError(
                         f"{path}, line {number}: longer than the limit of {MOST_BYTES:,} characters"
                     )
-                if line.strip().strip("\ufeff"):
-                    games += 1
-                    yield line, f"{path}, game {games} (line {number})"
+                if line := line.strip().strip("\ufeff").strip():
+                    yield number, line
         except UnicodeError:
             raise ValueError(f"{path} begins as UTF-16 text, but is not") from None
 
@@ -87,9 +137,9 @@ def _parse(line: str, place: str) -> Record:
         line.encode()
     except UnicodeError:
         raise ValueError(f"{place}: not UTF-8 text; save the file as UTF-8") from None
-    if line.strip() in ("{", "["):
+    if line in ("{", "["):
         raise ValueError(f"{place}: records are JSON Lines, so each game must be on one line")
     try:
-        return from_line(line.strip())
+        return from_line(line)
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
