@@ -71,7 +71,8 @@ class JailbreakGame(pyspiel.Game):
             min_utility=-most / (options["num_players"] - 1) if for_win else -most,
             max_utility=most,
             utility_sum=0.0,
-            max_game_length=options["rounds"] * most_decisions(options),
+            # OpenSpiel means decisions alone, but Shimmy counts every node against this bound.
+            max_game_length=1 + options["rounds"] * (most_decisions(options) + pack_size(options)),
         )
         super().__init__(GAME_TYPE, info, params)
         self._options, self._for_win, self._start = options, for_win, start
@@ -94,7 +95,7 @@ class JailbreakGame(pyspiel.Game):
             return TableObserver()
         own_cards = iig_obs_type.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
         if not (iig_obs_type.public_info and own_cards):
-            raise ValueError(f"{NAME} shows only the public cards together with one player's own")
+            return None  # which is how OpenSpiel says that a kind of observer is not supported
         return RecallObserver(self._options) if iig_obs_type.perfect_recall else TableObserver()
 
 

@@ -48,7 +48,7 @@ class Move(NamedTuple):
 class History(NamedTuple):
     """A point in the game, and all that led to it. Never changed, so clones share it."""
 
-    record: bytes  # a state record; what is left of its deck is kept sorted
+    record: bytes  # a state record with a blank deck: the deck is every card that is not elsewhere
     rounds: tuple[tuple[Deal | Move, ...], ...]  # what has happened in each round
     owed: tuple[tuple[int, int], ...] = ()  # the seat and size of each deal that is due
     chosen: tuple[int, ...] = ()  # the cards that chance has named for the first of them
@@ -81,8 +81,6 @@ class History(NamedTuple):
         states = self.states
         if self.owed:
             states["legal"] = 0
-            if self.waiting == DEALING:
-                states["deck_size"] -= sum(size for _, size in self.owed)
         return Game._wrap(SPEC, states, options).view(seat)
 
     def chances(self) -> tuple[tuple[int, float], ...]:
@@ -146,14 +144,10 @@ def _turn(record: bytes) -> tuple[int | None, tuple[int, ...]]:
 def _deck(record: bytes, without: tuple[int, ...] = ()) -> tuple[int, ...]:
     """How many of each card the deck holds."""
     state = _thaw(record)[0]
-    deck = state["deck"][: state["deck_size"]].tolist()
-    return tuple(deck.count(card) - without.count(card) for card in range(CARDS))
-
-
-def _stack_deck(state: Any, cards: tuple[int, ...]) -> None:
-    """Make these cards the deck, the last on top."""
-    state["deck"], state["deck_size"] = 0, len(cards)
-    state["deck"][: len(cards)] = cards
+    elsewhere = state["hands"].sum(axis=0) + state["cell"] + state["played"]
+    pack = [state["copies"] * (card < state["highest_value"]) for card in range(VALUES)]
+    left = np.array([*pack, state["leaders"]], int) - elsewhere
+    return tuple(count - without.count(card) for card, count in enumerate(left.tolist()))
 
 
 @_remember
@@ -185,7 +179,6 @@ def _take_back_deal(record: bytes) -> tuple[bytes, tuple[tuple[int, int], ...]]:
     state = states[0]
     sizes = state["hand_sizes"][: state["num_players"]].tolist()
     owed = (*enumerate(sizes), (CELL, int(state["cell"].sum())))
-    _stack_deck(state, _cards(state["hands"].sum(axis=0) + state["cell"] + _deck(record)))
     state["hands"] = state["cell"] = state["legal"] = state["seed"] = 0
     return states.tobytes(), owed
 
@@ -199,7 +192,7 @@ def _deal(record: bytes, seat: int, cards: tuple[int, ...]) -> bytes:
     if seat == CELL:
         # The cell is dealt last. With no gap left to fill, sampling only finds the legal actions.
         loops.sample_games(states, np.zeros(1, np.uint64))
-    _stack_deck(state, _cards(_deck(record, cards)))
+        state["deck"] = 0
     return states.tobytes()
 
 
@@ -226,7 +219,8 @@ def _preview(record: bytes, action: int) -> tuple[Move, tuple[tuple[int, int], .
 def _step(record: bytes, action: int, taken: tuple[int, ...]) -> tuple[bytes, bool]:
     """Make a move with `taken` on top of the deck. Also tells whether a new round began."""
     states = _thaw(record)
-    _stack_deck(states[0], _cards(_deck(record, taken)) + taken[::-1])
+    top = int(states[0]["deck_size"])
+    states[0]["deck"][top - len(taken) : top] = taken[::-1]
     scored = loops.step_one(states, action, 0) == loops.SCORED
-    states[0]["deck"][states[0]["deck_size"] :] = 0
+    states[0]["deck"] = 0
     return states.tobytes(), scored and not states[0]["is_over"]

@@ -11,6 +11,7 @@ from open_spiel.python import rl_environment
 from open_spiel.python.algorithms import best_response
 from open_spiel.python.observation import make_observation
 from scipy.stats import chisquare
+from shimmy import OpenSpielCompatibilityV0
 
 import jailbreak_env
 from jailbreak_env import PRESETS, Game, IllegalActionError, action_id, action_name
@@ -53,6 +54,7 @@ def tiny(*steps):
         ("python_jailbreak(players=2,reward=win)", 2),
         ("python_jailbreak(players=3,rounds=1,pass_on_empty_tunnel=True)", 2),
         ("python_jailbreak(players=5,rounds=1)", 1),
+        ("python_jailbreak(players=2,rounds=1,copies=16,leaders=0)", 1),  # 128 cards
         ("python_jailbreak(players=4,hand_size=1,copies=1,leaders=3,cell_size=1)", 10),
     ],
 )
@@ -221,6 +223,19 @@ def test_the_rl_environment_plays_a_game():
     assert step.rewards == pytest.approx([(second - first) / 12, (first - second) / 12])
 
 
+@pytest.mark.parametrize("players", [2, 3, 5])
+def test_shimmy_plays_a_game_to_its_end_and_pays_it(players):
+    config = {"players": players, "rounds": 1}
+    env = OpenSpielCompatibilityV0(game_name="python_jailbreak", config=config)
+    env.reset(seed=0)
+    while not any([*env.terminations.values(), *env.truncations.values()]):
+        env.step(np.flatnonzero(env.last()[4]["action_mask"])[-1])  # draws as little as it may
+    assert all(env.terminations.values()) and not any(env.truncations.values())
+    points = np.array(env.game_state.view(0).scores)
+    margins = ((points.sum() - points) / (players - 1) - points) / 12
+    assert list(env.rewards.values()) == pytest.approx(margins)
+
+
 def odds_by_name(state, policy):
     odds = as_policy(state.get_game(), policy).action_probabilities(state)
     assert list(odds) == state.legal_actions()
@@ -320,8 +335,7 @@ def test_unsupported_requests_are_refused():
     public = pyspiel.IIGObservationType(
         perfect_recall=False, private_info=pyspiel.PrivateInfoType.NONE
     )
-    with pytest.raises(ValueError, match="one player's own"):
-        make_observation(game, public)
+    assert make_observation(game, public) is None
     with pytest.raises(ValueError, match="no observation parameters"):
         make_observation(game, params={"colour": 1})
     with pytest.raises(ValueError, match="python_jailbreak"):
