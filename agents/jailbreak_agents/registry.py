@@ -22,7 +22,8 @@ SHIPPED = Path(__file__).parent / "weights"
 
 
 @functools.cache
-def _shipped(name: str) -> Checkpoint:
+def shipped(name: str) -> Checkpoint:
+    """The checkpoint of a network that comes with the package."""
     return load_checkpoint(SHIPPED / name)
 
 
@@ -30,8 +31,8 @@ def _shipped(name: str) -> Checkpoint:
 LADDER: dict[str, Callable[[int], Policy]] = {
     "heuristic-v0": Heuristic,
     "search-v0": Search,
-    "champion-v0": lambda seed: _shipped("champion-v0").policy(seed),
-    "master-v0": lambda seed: Master(_shipped("champion-v0").policy(), seed),
+    "champion-v0": lambda seed: shipped("champion-v0").policy(seed),
+    "master-v0": lambda seed: Master(shipped("champion-v0").policy(), seed),
 }
 
 

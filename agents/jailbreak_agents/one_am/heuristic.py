@@ -45,6 +45,9 @@ WEIGHTS = Weights()
 
 
 class Heuristic(OneAmPolicy):
+    def _settings(self) -> tuple[Any, ...]:
+        return "heuristic-v0", *WEIGHTS
+
     def _choose(self, views: Views) -> np.ndarray:
         return _choose_each(views.states, WEIGHTS)
 

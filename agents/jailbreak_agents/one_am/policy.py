@@ -1,5 +1,8 @@
 """The base of the policies whose kernels read this game's state, and so can play no other."""
 
+import hashlib
+from typing import Any
+
 import numpy as np
 
 from jailbreak_env.engine.policy import BatchPolicy
@@ -9,6 +12,11 @@ from jailbreak_env.one_am.spec import SPEC
 
 
 class OneAmPolicy(BatchPolicy):
+    @property
+    def digest(self) -> str:
+        """A SHA-256 of all but the seed that decides this policy's play."""
+        return hashlib.sha256(" ".join(map(str, self._settings())).encode()).hexdigest()
+
     def check_game(self, spec: GameSpec) -> None:
         if spec is not SPEC:
             raise ValueError(
@@ -19,6 +27,10 @@ class OneAmPolicy(BatchPolicy):
     def act_batch(self, views: Views) -> np.ndarray:
         self.check_game(views.spec)
         return self._choose(views)
+
+    def _settings(self) -> tuple[Any, ...]:
+        """The released name, which stands for the frozen code, then the weights and budgets."""
+        raise NotImplementedError
 
     def _choose(self, views: Views) -> np.ndarray:
         raise NotImplementedError

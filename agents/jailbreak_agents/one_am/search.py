@@ -27,6 +27,9 @@ class Search(OneAmPolicy):
 
     simulations = SIMULATIONS
 
+    def _settings(self) -> tuple[Any, ...]:
+        return "search-v0", *WEIGHTS, self.simulations
+
     def _choose(self, views: Views) -> np.ndarray:
         # One call a decision, so that Ctrl-C is heard in a long batch.
         states, seeds = views.states, views.seeds

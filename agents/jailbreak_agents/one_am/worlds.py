@@ -12,6 +12,8 @@ from jailbreak_env.kernels.compile import Struct, inline, kernel
 from jailbreak_env.one_am.hidden import sample
 from jailbreak_env.one_am.state import CARDS, LEADER
 
+DEALS = 64  # uniform deals that a world is picked from
+
 # Log-odds, fitted by telling the real hands of the champion's self-play from uniform ones. A
 # leader counts against a hand only because it adds one to the largest group.
 EACH_LEADER, EACH_GROUP, EACH_OF_LARGEST = -0.7, -1.0, 1.35

@@ -1,0 +1,129 @@
+"""What each move is worth, by `master`'s search with every trial played to the round's end.
+
+`master` stops a trial early and trusts the network's value, whose error no standard error would
+show. Here the only error is that of the sampled deals, which all the moves share.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from jailbreak_agents.one_am.master import Master
+from jailbreak_agents.one_am.trials import try_moves
+from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
+from jailbreak_agents.registry import shipped
+from jailbreak_env.engine.view import BaseView
+from jailbreak_env.kernels.chance import derive_seeds
+from jailbreak_env.one_am.game import View
+from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
+from jailbreak_env.support.errors import check_integer, check_seed
+
+EVALUATIONS, MOST_EVALUATIONS = 200_000, 100_000_000
+FEWEST_DEALS, MOST_DEALS = 16, 20_000
+BATCH = 1024  # trials that are played together
+
+Move = int | str
+
+
+@dataclasses.dataclass(frozen=True)
+class Trials:
+    """The round's margin after each move, in points, on each of the same sampled deals."""
+
+    points: dict[Move, np.ndarray]
+    deals: int
+    spent: int  # network evaluations
+
+    @property
+    def ranked(self) -> list[Move]:
+        """The moves, best first."""
+        return sorted(self.points, key=lambda move: -self.value(move)[0])
+
+    def value(self, move: Move) -> tuple[float, float]:
+        """The move's mean, and its standard error."""
+        return _estimate(self.points[move])
+
+    def lead(self, move: Move, other: Move) -> tuple[float, float]:
+        """How far `move` is ahead of `other`, deal by deal, and the standard error of that."""
+        return _estimate(self.points[move] - self.points[other])
+
+
+def action_values(
+    view: View, seed: int | None = 0, *, evaluations: int = EVALUATIONS
+) -> dict[int, tuple[float, float]]:
+    """Each legal action's worth to the seat to move, and its standard error, best first.
+
+    The worth is this round's margin in points: the cards that the others are left with, on
+    average, less the seat's own, if `champion` plays on for everyone. All the actions are tried on
+    the same sampled deals, as many as `evaluations` of the network pay for.
+    """
+    trials = weigh(view, seed=seed, evaluations=evaluations)
+    return {int(action): trials.value(action) for action in trials.ranked}
+
+
+def weigh(
+    view: View,
+    moves: Iterable[Move] | None = None,
+    *,
+    seed: int | None = 0,
+    evaluations: int = EVALUATIONS,
+    deals: int | None = None,
+) -> Trials:
+    """Try moves, given by id or by name; by default, all that are legal.
+
+    The cost of the first few deals decides how many `evaluations` pay for, unless `deals` says.
+    """
+    _check_view(view)
+    seed = check_seed(seed)
+    evaluations = check_integer("evaluations", evaluations, 1, MOST_EVALUATIONS)
+    moves = list(dict.fromkeys(view.legal_actions() if moves is None else moves))
+    if not moves:
+        raise ValueError("there are no moves to weigh")
+    actions, placed = zip(*(_read_move(view, move) for move in moves), strict=True)
+    champion = shipped("champion-v0").policy()
+
+    def play(first: int, stop: int) -> tuple[np.ndarray, int]:
+        worlds = likely_worlds(view.states, derive_seeds(seed, np.arange(first, stop)), DEALS)
+        return try_moves(champion, worlds, actions, math.inf, placed)
+
+    stages = [play(0, FEWEST_DEALS)]
+    if deals is None:
+        deals = min(max(FEWEST_DEALS * evaluations // stages[0][1], FEWEST_DEALS), MOST_DEALS)
+    deals = check_integer("deals", deals, FEWEST_DEALS, MOST_DEALS)
+    each = BATCH // len(moves)
+    stages += [play(first, min(first + each, deals)) for first in range(FEWEST_DEALS, deals, each)]
+    rewards, costs = zip(*stages, strict=True)
+    points = np.hstack(rewards) / abs(POINT_VALUE)
+    return Trials(dict(zip(moves, points, strict=True)), deals, sum(costs))
+
+
+def candidates(view: View) -> list[int]:
+    """The champion's likeliest moves, as many as `master` tries at most."""
+    _check_view(view)
+    probabilities, _ = shipped("champion-v0").policy().assess(view)
+    legal = sorted(view.legal_actions(), key=lambda action: -probabilities[action])
+    return legal[: Master.candidates]
+
+
+def _check_view(view: View) -> None:
+    if not isinstance(view, BaseView):
+        raise TypeError(f"advice takes game.view(seat), not a {type(view).__name__}")
+    if view.spec is not SPEC:
+        raise ValueError(f"there is advice for {SPEC.title} only, not for {view.spec.title}")
+    if view.is_over:
+        raise ValueError("the game is over, so there is no move to advise on")
+    if view.seat != view.to_move:
+        raise ValueError(f"seat {view.seat} has no move to make: seat {view.to_move} is to move")
+
+
+def _read_move(view: View, move: Move) -> tuple[int, int]:
+    """The action, and the leaders that its name places."""
+    view.sample_game(0).step(move)  # refuses an illegal one, which the kernels would not
+    return SPEC.parse_move(view.states[0], move) if isinstance(move, str) else (int(move), 0)
+
+
+def _estimate(points: np.ndarray) -> tuple[float, float]:
+    """Rounded, so that a certain outcome is exact."""
+    mean, error = points.mean(), points.std(ddof=1) / math.sqrt(len(points))
+    return round(float(mean), 9) + 0.0, round(float(error), 9)

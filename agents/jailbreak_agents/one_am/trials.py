@@ -1,0 +1,72 @@
+"""Trying moves in sampled worlds, with a network playing on for every seat."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jailbreak_agents.networks.inputs import best_moves
+from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_env.engine.view import observe_movers
+from jailbreak_env.kernels import loops
+from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.one_am.rules import apply
+from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
+from jailbreak_env.one_am.state import SEATS
+
+
+def try_moves(
+    network: NetworkPolicy,
+    worlds: np.ndarray,
+    actions: Sequence[int] | np.ndarray,
+    depth: float,
+    placed: Sequence[int] | None = None,
+) -> tuple[np.ndarray, int]:
+    """The mover's margin reward, `[actions, worlds]`, and the network evaluations that it took.
+
+    A trial ends with the round. After `depth` decisions it also ends at the mover's next one, with
+    the network's value. `placed` holds each action's leaders, as `rules.apply` takes them.
+    """
+    seat = int(worlds["to_move"][0])
+    states = np.zeros(len(actions) * len(worlds), worlds.dtype)
+    _fill(states, worlds)
+    trials, chosen = np.arange(len(states)), np.repeat(actions, len(worlds))
+    leaders = np.repeat(placed or [0] * len(actions), len(worlds))
+    rewards, going = np.zeros((len(states), SEATS)), np.ones(len(states), bool)
+    played = cost = 0
+    while count := _advance(states, trials, chosen, leaders, going, rewards):
+        states, trials, played, cost = states[:count], trials[:count], played + 1, cost + count
+        moves, logits, hidden = network.score(*observe_movers(SPEC, states))
+        chosen, leaders[:] = moves.actions[best_moves(logits, moves.starts)], 0
+        going = (states["to_move"] != seat) | (played < depth)
+        rewards[trials[~going], seat] = network.values(hidden[~going])
+    return rewards[:, seat].reshape(len(actions), -1), max(cost, len(worlds))
+
+
+@kernel
+def _fill(states: np.ndarray, worlds: np.ndarray) -> None:
+    for i in range(len(states)):
+        states[i] = worlds[i % len(worlds)]
+        states[i].rounds = states[i].round  # no need to deal a round that will not be played
+
+
+@kernel
+def _advance(
+    states: np.ndarray,
+    trials: np.ndarray,
+    actions: np.ndarray,
+    placed: np.ndarray,
+    going: np.ndarray,
+    rewards: np.ndarray,
+) -> int:
+    """Move the trials that go on, pay those whose round ends, and pack the rest to the front."""
+    count = 0
+    for i in range(len(states)):
+        state = states[i]
+        if not going[i]:
+            continue
+        if apply(state, actions[i], placed[i]):
+            loops.pay(state, POINT_VALUE, False, rewards, trials[i])
+        else:
+            states[count], trials[count] = state, trials[i]
+            count += 1
+    return count
