@@ -103,14 +103,9 @@ def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
 
 def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     players = int(state["num_players"])
-    hands = np.array([_counts(f"hands[{i}]", hand) for i, hand in enumerate(position["hands"])])
-    cell, deck = _counts("cell", position["cell"]), _cards("deck", position["deck"])
-    pack = np.zeros(CARDS, int)
-    pack[: state["highest_value"]], pack[LEADER] = state["copies"], state["leaders"]
-    listed = hands.sum(axis=0) + cell + _counts("deck", position["deck"])
-    for card in np.flatnonzero(listed > pack).tolist():
-        name = "leaders" if card == LEADER else f"cards of value {face(card)}"
-        raise ValueError(f"the position has {listed[card]} {name}, but the pack has {pack[card]}")
+    hands = np.array([count_cards(f"hands[{i}]", hand) for i, hand in enumerate(position["hands"])])
+    cell, deck = count_cards("cell", position["cell"]), _cards("deck", position["deck"])
+    played = rest_of_pack(state, hands.sum(axis=0) + cell + count_cards("deck", position["deck"]))
     if max(len(deck), hands.sum(axis=1).max()) >= LARGEST_PACK:
         raise ValueError("one pile holds the whole pack")
     if cell.sum() > state["cell_size"]:
@@ -120,11 +115,11 @@ def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     state["escaped"] = (hands.sum(axis=1) == 0).sum()
     state["cell"], state["cell_gaps"] = cell, state["cell_size"] - cell.sum()
     state["deck"][: len(deck)], state["deck_size"] = deck[::-1], len(deck)
-    state["played"] = pack - listed
+    state["played"] = played
     for seat, cards in enumerate(
         read_list("known", position.get("known", [[]] * players), players)
     ):
-        known = _counts(f"known[{seat}]", cards)
+        known = count_cards(f"known[{seat}]", cards)
         if (known > hands[seat]).any():
             raise ValueError(f"known[{seat}] lists a card that is not in hands[{seat}]")
         state["known"][seat] = known
@@ -139,11 +134,11 @@ def _read_tunnel(state: Any, position: Mapping[str, Any]) -> None:
         )
     if cards and tuple(card + 1 for card in cards) not in GROUPS:
         raise ValueError(f"the tunnel {brief(position['tunnel'])} is neither a set nor a run")
-    declared = _counts("tunnel", position.get("tunnel", []))
+    declared = count_cards("tunnel", position.get("tunnel", []))
     # Unless the position says otherwise, leaders stand only where numbered cards cannot.
     leaders = np.maximum(declared - state["played"], 0)
     if "tunnel_leaders" in position:
-        needed, leaders = leaders, _counts("tunnel_leaders", position["tunnel_leaders"])
+        needed, leaders = leaders, count_cards("tunnel_leaders", position["tunnel_leaders"])
         if (leaders > declared).any():
             raise ValueError("tunnel_leaders lists a value that is not in the tunnel")
         if (leaders < needed).any():
@@ -179,6 +174,16 @@ def _check_playable(state: Any) -> None:
         raise ValueError(f"a tunnel of {tunnel} cards is impossible in phase {PHASES[phase]!r}")
 
 
+def rest_of_pack(options: Any, listed: np.ndarray) -> np.ndarray:
+    """A count of each card that is left once the listed ones are taken out."""
+    pack = np.zeros(CARDS, int)
+    pack[: options["highest_value"]], pack[LEADER] = options["copies"], options["leaders"]
+    for card in np.flatnonzero(listed > pack).tolist():
+        name = "leaders" if card == LEADER else f"cards of value {face(card)}"
+        raise ValueError(f"the position has {listed[card]} {name}, but the pack has {pack[card]}")
+    return pack - listed
+
+
 def _cards(name: str, value: Any) -> list[int]:
     return [
         LEADER
@@ -188,5 +193,5 @@ def _cards(name: str, value: Any) -> list[int]:
     ]
 
 
-def _counts(name: str, value: Any) -> np.ndarray:
+def count_cards(name: str, value: Any) -> np.ndarray:
     return np.bincount(np.array(_cards(name, value), int), minlength=CARDS)
