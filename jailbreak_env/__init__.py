@@ -4,8 +4,8 @@ from types import MappingProxyType as _ReadOnly
 
 from jailbreak_env import hunt, records
 from jailbreak_env.adapters.aec import env
-from jailbreak_env.adapters.batch import Batch
 from jailbreak_env.adapters.registration import register as _register
+from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.policy import Policy
 from jailbreak_env.one_am.actions import action_id, action_name
 from jailbreak_env.one_am.game import Game, View
@@ -14,10 +14,12 @@ from jailbreak_env.support.errors import IllegalActionError
 
 __version__ = "0.2.0"
 
+HISTORY_SLICES = _ReadOnly(_SPEC.history.slices)
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
 PRESETS = _ReadOnly({name: _ReadOnly(options) for name, options in _SPEC.presets.items()})
 
 __all__ = [
+    "HISTORY_SLICES",
     "OBSERVATION_SLICES",
     "PRESETS",
     "Batch",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jailbreak_env.engine.view import observe_movers
+from jailbreak_env.engine.observations import observe_movers
 from playing import random_options
 
 

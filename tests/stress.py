@@ -16,6 +16,9 @@ import numpy as np
 
 from invariants import BY_GAME, check_states
 from jailbreak_env import Batch
+from jailbreak_env.adapters.spaces import state_space
+from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.player import as_player
 from jailbreak_env.engine.policy import Baseline
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_env.kernels import loops
@@ -31,7 +34,7 @@ def megabytes():
 
 
 def check_that_bounds_are_checked():
-    states = Batch(1)._tables.states
+    states = Batch(1)._games.states
     try:
         loops.start_games(states, np.array([1]), np.zeros(1, np.uint64))
     except IndexError:
@@ -41,7 +44,7 @@ def check_that_bounds_are_checked():
 
 def check_guesses(batch, step):
     """Sampled games and a restored position must be sound, and look as the real ones do."""
-    tables, spec = batch._tables, batch.spec
+    tables, spec = batch._games, batch._spec
     views = tables.views(tables.rows)
     loops.sample_games(views.states, views.seeds)
     np.testing.assert_equal(check_states(spec, views.states), (step.observation, step.action_mask))
@@ -54,7 +57,7 @@ def play_variant(spec, options, seed):
     rng = np.random.default_rng(seed)
     reward = ("margin", "win")[seed % 2]
     batch = Batch(TABLES, game=spec.name, seed=seed, reward=reward, full_state=True, **options)
-    step, tables, space = batch.reset(), batch._tables, spec.state_space()
+    step, tables, space = batch.reset(), batch._games, state_space(spec)
     policies = [Baseline(name) for name in spec.baselines]
     styles = rng.integers(len(policies), size=(TABLES, batch.num_players))
     for number in range(STEPS):
@@ -70,7 +73,9 @@ def play_variant(spec, options, seed):
         assert np.abs(step.rewards.sum(axis=1)).max() < 1e-4
         if number % 20 == 19:
             check_guesses(batch, step)
-    tables.play(policies, styles)
+    seats = Seats(tables, [as_player(policy, spec) for policy in policies])
+    seats.fill(tables.rows, styles)
+    seats.play()
     assert tables.states["is_over"].all()
     check_states(spec, tables.states)
     return TABLES * STEPS  # the playouts are checked only at their ends, so they do not count

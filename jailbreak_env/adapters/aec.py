@@ -10,13 +10,14 @@ from pettingzoo import AECEnv
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.resets import game_at, position_in
-from jailbreak_env.engine.game import refusal
+from jailbreak_env.adapters.spaces import Discrete, observation_spaces, state_space
+from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.observations import FIRST, observe, whole_table
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.engine.view import observe, whole_table
-from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import NEXT_GAME, derive_seed
 from jailbreak_env.records.recorder import Recorder
+from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
     IllegalActionError,
     ResetNeededError,
@@ -27,7 +28,7 @@ from jailbreak_env.support.errors import (
 )
 
 
-class TableEnv(AECEnv):
+class TableEnv(OwnsMemory, AECEnv):
     """Every seat is an agent. All agents stay to the end of the game, and end together."""
 
     def __init__(
@@ -39,6 +40,7 @@ class TableEnv(AECEnv):
         render_mode: str | None = None,
         show_all_hands: bool = False,
         record: str | os.PathLike[str] | None = None,
+        history: int | None = None,
         game: str = MAIN_GAME,
         **options: Any,
     ) -> None:
@@ -49,6 +51,7 @@ class TableEnv(AECEnv):
         self._payoff = Payoff(spec, reward, on_illegal)
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
         self._all_hands = check_flag("show_all_hands", show_all_hands)
+        self._history = check_window(history)
         self.metadata = {
             "name": spec.env_id.partition("/")[2].lower().replace("-", "_"),
             "render_modes": list(RENDER_MODES),
@@ -59,19 +62,20 @@ class TableEnv(AECEnv):
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.observation_spaces = {
             agent: spaces.Dict(
-                observation=spec.observation_space(),
+                **observation_spaces(spec, self._history),
                 action_mask=spaces.Box(0, 1, (spec.num_actions,), np.int8),
             )
             for agent in self.possible_agents
         }
         self.action_spaces: dict[str, spaces.Space] = {
-            agent: spaces.Discrete(spec.num_actions) for agent in self._seats
+            agent: Discrete(spec.num_actions) for agent in self._seats
         }
-        self.state_space = spec.state_space()
+        self.state_space = state_space(spec)
         self.agents: list[str] = []
         self._game: Any = None
         self._seed: int | None = None
         self._paid = False
+        self._infos: dict[str, dict[str, Any]] | None = None
         self._recorder = None if record is None else Recorder(record)
 
     @property
@@ -80,6 +84,17 @@ class TableEnv(AECEnv):
         if self._game is None:
             raise ResetNeededError("call reset() before using the environment")
         return self._game
+
+    @property
+    def infos(self) -> dict[str, dict[str, Any]]:
+        """New after every step, since wrappers write into them; and made only when asked for."""
+        if self._infos is None:
+            self._infos = {agent: self._info(agent) for agent in self.agents}
+        return self._infos
+
+    @infos.setter
+    def infos(self, infos: dict[str, dict[str, Any]]) -> None:
+        self._infos = infos
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -99,7 +114,7 @@ class TableEnv(AECEnv):
         else:
             game = game_at(self._spec, position, self._options, seed, next_seed)
         if self._recorder is not None:
-            self._recorder.end()
+            self._recorder.end(self._game)
             self._recorder.begin(game)
         self._game, self._seed, self._paid = game, next_seed, False
 
@@ -109,7 +124,7 @@ class TableEnv(AECEnv):
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self._write_infos(None)
+        self._scores, self._offender, self._infos = game.scores, None, None
         if self.render_mode == "human":
             self.render()
 
@@ -117,8 +132,13 @@ class TableEnv(AECEnv):
         seat = self._seats.get(agent)
         if seat is None:
             raise ValueError(f"unknown agent {brief(agent)}; agents are {', '.join(self._seats)}")
-        observation, mask = observe(self._spec, self.game.states, seat)
-        return {"observation": observation, "action_mask": mask}
+        game = self.game
+        observation, mask = observe(self._spec, game.states, seat)
+        seen = {"observation": observation, "action_mask": mask}
+        if self._history:
+            events = game.log.observe(self._spec, game.states, FIRST, FIRST + seat, self._history)
+            seen["history"] = events[0]
+        return seen
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.agents:
@@ -129,7 +149,7 @@ class TableEnv(AECEnv):
             self._cumulative_rewards[agent],
             self.terminations[agent],
             self.truncations[agent],
-            self.infos[agent],
+            self._info(agent) if self._infos is None else self._infos[agent],
         )
 
     def step(self, action: Any) -> None:
@@ -142,29 +162,15 @@ class TableEnv(AECEnv):
             self._was_dead_step(None)
             return
 
-        number, detail = game._read_action(action)
-        outcome = loops.step_one(game.states, number, detail)
-        if outcome == loops.REFUSED:
-            error = refusal(self._spec, game.states[0], number)
-            if not self._payoff.forfeits:
-                raise error
-            self._payoff.warn_once(error)
-
-        self._cumulative_rewards[agent] = 0.0
-        if outcome == loops.REFUSED:
-            self._settle(self._payoff.forfeit(game.states[0]), offender=agent)
-        elif outcome == loops.SCORED:
-            rewards = np.zeros((1, game.num_players))
-            loops.pay_one(game.states, self._spec.point_value, self._payoff.for_win, rewards)
-            self._settle(rewards[0], offender=None)
+        rewards = self._payoff.step(game, action)
+        self._cumulative_rewards[agent], self._infos = 0.0, None
+        if rewards is not None:
+            self._settle(rewards, agent)
         elif self._paid:
             self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
         self.agent_selection = self.possible_agents[game.to_move]
-        if self._recorder is not None:
-            if outcome != loops.REFUSED:
-                self._recorder.moves.append(action if detail else number)
-            if game.is_over:
-                self._recorder.end(is_over=True)
+        if self._recorder is not None and game.is_over:
+            self._recorder.end(game)
         if self.render_mode == "human":
             self.render()
 
@@ -179,26 +185,27 @@ class TableEnv(AECEnv):
     def close(self) -> None:
         """Records a game in progress as unfinished."""
         if self._recorder is not None:
-            self._recorder.end()
+            self._recorder.end(self._game)
 
     def _repr_html_(self) -> str | None:
         if self._game is None:
             return None
         return self._game.picture(all_hands=self._all_hands)._repr_html_()
 
-    def _settle(self, rewards: np.ndarray, offender: str | None) -> None:
+    def _settle(self, rewards: np.ndarray, mover: str) -> None:
         self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
         self._accumulate_rewards()
-        self._write_infos(offender)
-        if self._game.is_over:
-            truncated = self._game.states["truncated"].item()
+        state = self._game.states[0]
+        self._scores, self._offender = self._game.scores, mover if state["forfeited"] else None
+        if state["is_over"]:
+            truncated = bool(state["truncated"])
             self.terminations = dict.fromkeys(self.agents, not truncated)
             self.truncations = dict.fromkeys(self.agents, truncated)
 
-    def _write_infos(self, offender: str | None) -> None:
-        self.infos = {
-            agent: {"score": score, "illegal_action": agent == offender}
-            for agent, score in zip(self.agents, self._game.scores, strict=True)
+    def _info(self, agent: str) -> dict[str, Any]:
+        return {
+            "score": self._scores[self._seats[agent]],
+            "illegal_action": agent == self._offender,
         }
 
     def _not_running(self) -> ResetNeededError:
@@ -209,6 +216,7 @@ class TableEnv(AECEnv):
 def env(num_players: int | None = None, **options: Any) -> TableEnv:
     """A PettingZoo AEC environment.
 
-    Takes `reward`, `on_illegal`, `render_mode`, `show_all_hands`, `record` and the rule options.
+    Takes `history`, `reward`, `on_illegal`, `render_mode`, `show_all_hands`, `record` and the
+    rule options.
     """
     return TableEnv(num_players, **options)

@@ -7,11 +7,16 @@ import gymnasium
 import numpy as np
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
-from jailbreak_env.adapters.resets import position_in
+from jailbreak_env.adapters.resets import game_at, position_in
+from jailbreak_env.adapters.spaces import Discrete, learner_space
+from jailbreak_env.engine.observations import FIRST, observe
+from jailbreak_env.engine.play import CALLER
 from jailbreak_env.engine.solo import Solo
-from jailbreak_env.records.recorder import RecordedTable, Recorder
+from jailbreak_env.records.recorder import Recorder
+from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
     ResetNeededError,
+    UnknownNameError,
     as_integer,
     check_choice,
     check_flag,
@@ -19,9 +24,13 @@ from jailbreak_env.support.errors import (
 )
 
 
-class SoloEnv(gymnasium.Env):
-    """Takes `opponents`, `seat`, `reward`, `on_illegal`, `render_mode`, `show_all_hands`, `record`
-    and the rule options.
+class UnexpectedKeywordError(ValueError, TypeError):
+    """TorchRL offers keywords to every environment, and withdraws them on Python's own error."""
+
+
+class SoloEnv(OwnsMemory, gymnasium.Env):
+    """Takes `opponents`, `seat`, `history`, `reward`, `on_illegal`, `render_mode`,
+    `show_all_hands`, `record` and the rule options.
     """
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": RENDER_MODES, "render_fps": 2}  # type: ignore[misc]
@@ -36,65 +45,99 @@ class SoloEnv(gymnasium.Env):
         **options: Any,
     ) -> None:
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
-        self._solo = Solo(1, on_illegal=on_illegal, **options)
+        try:
+            self._solo = solo = Solo(1, on_illegal=on_illegal, **options)
+        except UnknownNameError as error:
+            message = f"unexpected keyword argument {error.name!r}: {error}"
+            raise UnexpectedKeywordError(message) from None
         self._all_hands = check_flag("show_all_hands", show_all_hands)
         self._recorder = None if record is None else Recorder(record)
-        if self._recorder is not None:
-            self._solo.tables = RecordedTable(self._solo.tables, self._recorder, self._solo.sources)
-        self.observation_space = self._solo.spec.observation_space()
-        self.action_space = gymnasium.spaces.Discrete(self._solo.spec.num_actions)
+        self.observation_space = learner_space(solo.spec, solo.history)
+        self.action_space = Discrete(solo.spec.num_actions)
+        self._seat, self._is_over = 0, False
+        self._action = np.zeros(1, np.int64)
+        super().reset(seed=solo.first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     @property
     def game(self) -> Any:
         """A copy of the game being played, hidden cards and all."""
         self._solo.check_started()
-        return self._solo.tables.game(0)
+        return self._solo.games.game(0)
 
     def action_masks(self) -> np.ndarray:
-        self._solo.check_started()
-        return self._solo.observe()[1][0].astype(bool)
+        """A bool for each action: whether it is legal now."""
+        solo = self._solo
+        solo.check_started()
+        return observe(solo.spec, solo.games.states, self._seat)[1].view(bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
+        """Deal from `seed`, or the last game's successor; or start at `options["position"]`."""
+        solo, games = self._solo, self._solo.games
         seed = None if seed is None else check_seed(seed)
-        position = position_in(options, self._solo.tables.options)
-        if position is None:
-            self._solo.reset(seed)
+        start = position_in(options, games.options)
+        if start is not None:
+            start = game_at(solo.spec, start, games.options, seed, int(solo.next_seeds[0]))
+        self.close()
+        if start is None:
+            solo.reset(seed)
         else:
-            self._solo.start_position(position, seed)
+            solo.start_from(start, seed)
         super().reset(seed=seed)
-        return self._report()
+        self._seat, self._is_over = solo.learners.item(), False
+        if self._recorder is not None:
+            start = start or solo.spec.game_type(seed=games.states["seed"].item(), **games.options)
+            players, seating = solo.seats.players, solo.seats.seating[0]
+            names = ["learner" if index == CALLER else players[index].name for index in seating]
+            self._recorder.begin(start, names)
+        return self._report(forfeited=False)
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        solo = self._solo
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Move, and play on to the learner's next decision."""
+        # This is `Solo.step` without its array operations, which cost more than the game does.
+        solo, games = self._solo, self._solo.games
         solo.check_started()
-        if solo.ended[0]:
+        if self._is_over:
             raise ResetNeededError("the game is over: call reset()")
-        number = as_integer(action)
-        if number is None or not 0 <= number < solo.spec.num_actions:
-            raise solo.tables.refusal(0, action)
-        reward = float(solo.step(np.array([number]))[0])
-        truncated = bool(solo.truncated[0])
-        observation, info = self._report()
-        return observation, reward, bool(solo.ended[0]) and not truncated, truncated, info
+        number = action if type(action) is int else as_integer(action)
+        if number is None or not 0 <= number < len(solo.spec.action_names):
+            raise games.refusal(0, action)
+        self._action[0] = number
+        forfeited = not games.try_step(FIRST, self._action)
+        if forfeited:
+            games.screen(FIRST, self._action)
+        solo.play_opponents()
+        reward = games.rewards.item(self._seat)
+        games.rewards.fill(0)
+        self._is_over = games.states["is_over"].item()
+        truncated = self._is_over and games.states["truncated"].item()
+        if self._is_over:
+            self.close()
+        observation, info = self._report(forfeited)
+        return observation, reward, self._is_over and not truncated, truncated, info
 
     def render(self) -> Any:
-        return render(self.game, int(self._solo.seats[0]), self.render_mode, self._all_hands)
+        """The table as the learner sees it, in the form that `render_mode` names."""
+        return render(self.game, self._seat, self.render_mode, self._all_hands)
 
     def close(self) -> None:
         """Records a game in progress as unfinished."""
         if self._recorder is not None:
-            self._recorder.end()
+            self._recorder.end(self._solo.games.game(0))
 
     def _repr_html_(self) -> str | None:
         if not self._solo.started:
             return None
-        return self.game.picture(self._solo.seats[0], all_hands=self._all_hands)._repr_html_()
+        return self.game.picture(self._seat, all_hands=self._all_hands)._repr_html_()
 
-    def _report(self) -> tuple[np.ndarray, dict[str, Any]]:
+    def _report(self, forfeited: bool) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        observations, masks = self._solo.observe()
-        facts = {name: values.item() for name, values in self._solo.facts().items()}
-        return observations[0], {"action_mask": masks[0], **facts}
+        solo, seat, states = self._solo, self._seat, self._solo.games.states
+        vector, mask = observe(solo.spec, states, seat)
+        score = states["scores"].item(seat)
+        info = {"action_mask": mask, "seat": seat, "score": score, "illegal_action": forfeited}
+        if solo.history:
+            return {"observation": vector, "history": solo.histories(FIRST)[0]}, info
+        return vector, info

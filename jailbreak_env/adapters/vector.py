@@ -1,24 +1,29 @@
 """The Gymnasium vector environment, which `gymnasium.make_vec` returns."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
-from jailbreak_env.engine.solo import Solo
-from jailbreak_env.support.errors import brief, check_choice, check_seed
+from jailbreak_env.adapters.spaces import Discrete, learner_space
+from jailbreak_env.engine.games import consecutive_seeds
+from jailbreak_env.engine.solo import Solo, observation_at
+from jailbreak_env.support.copies import OwnsMemory
+from jailbreak_env.support.errors import (
+    ResetNeededError,
+    brief,
+    check_choice,
+    check_integer,
+    check_seed,
+)
 
-_MODES = {
-    spelling: mode
-    for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)
-    for spelling in (mode.value, mode.name.lower())
-}
+_MODES = {spelling: mode for mode in AutoresetMode for spelling in (mode.value, mode.name.lower())}
 
 
-class SoloVectorEnv(VectorEnv):
+class SoloVectorEnv(OwnsMemory, VectorEnv):
     """Many learners and their opponents, stepped together. Takes what `SoloEnv` takes."""
 
     def __init__(
@@ -28,70 +33,113 @@ class SoloVectorEnv(VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         on_illegal: str = "forfeit",
         render_mode: str | None = None,
+        max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
         spelling = getattr(autoreset_mode, "value", autoreset_mode)
-        mode = _MODES[check_choice("autoreset_mode", spelling, _MODES)]
-        self._same_step = mode is AutoresetMode.SAME_STEP
-        self.metadata = {"autoreset_mode": mode, "render_modes": RENDER_MODES, "render_fps": 2}
+        self._mode = _MODES[check_choice("autoreset_mode", spelling, _MODES)]
+        self.metadata = {"autoreset_mode": self._mode, "render_modes": RENDER_MODES}
+        self.metadata["render_fps"] = 2
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
-        self._solo = Solo(num_envs, on_illegal=on_illegal, **options)
-        self.num_envs = len(self._solo.seats)
-        self.single_observation_space = self._solo.spec.observation_space()
-        self.single_action_space = spaces.Discrete(self._solo.spec.num_actions)
+        self._step_limit = np.inf
+        if max_episode_steps not in (None, -1):  # the two ways in which `make` takes "no limit"
+            self._step_limit = check_integer("max_episode_steps", max_episode_steps, 1)
+        self._solo = solo = Solo(num_envs, on_illegal=on_illegal, **options)
+        self.num_envs = len(solo.games)
+        self.single_observation_space = learner_space(solo.spec, solo.history)
+        self.single_action_space = Discrete(solo.spec.num_actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._steps = np.zeros(self.num_envs, np.int64)
+        super().reset(seed=solo.first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     def action_masks(self) -> np.ndarray:
+        """A bool for each game and action: whether it is legal now."""
         self._solo.check_started()
-        return self._observe()[1]["action_mask"].astype(bool)
+        return self._solo.observe()[1].view(bool)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Game `i` is dealt from `seed + i`, or from `seed[i]` if it is a list."""
-        if options not in (None, {}):
-            raise ValueError(f"a vector environment takes no reset options, not {brief(options)}")
+    ) -> tuple[Any, dict[str, Any]]:
+        """Game `i` is dealt from `seed + i`, or from `seed[i]` if it is a list.
+
+        A game with no seed is the next in its row's sequence. `options["reset_mask"]` resets only
+        the games that it flags.
+        """
+        chosen = self._reset_mask(options)
         if isinstance(seed, list | tuple):
             if len(seed) != self.num_envs:
                 raise ValueError(f"seed must list {self.num_envs} seeds, not {brief(seed)}")
-            seeds = np.array([check_seed(each) for each in seed], np.uint64)
-            self._solo.start(self._solo.tables.rows, seeds)
+            seeds = np.array([0 if each is None else check_seed(each) for each in seed], np.uint64)
+            seeded = chosen & [each is not None for each in seed]
         else:
-            self._solo.reset(seed)
-            super().reset(seed=None if seed is None else int(seed))
-        return self._observe()
+            seed = None if seed is None else check_seed(seed)
+            seeds, seeded = consecutive_seeds(seed or 0, self.num_envs), chosen & (seed is not None)
+            super().reset(seed=seed)
+        if seeded.any():
+            self._solo.seed(np.flatnonzero(seeded), seeds[seeded])
+        self._restart(chosen)
+        return self._report(chosen)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        solo = self._solo
-        waiting = solo.ended
-        rewards = solo.step(actions)
-        ended, truncated = solo.ended & ~waiting, solo.truncated & ~waiting
-        final = self._final_infos(ended) if self._same_step and ended.any() else {}
-        solo.restart(np.flatnonzero(ended if self._same_step else waiting))
-        observations, infos = self._observe()
-        return observations, rewards, ended & ~truncated, truncated, {**infos, **final}
+        """Move in every game, and play each on to its learner's next decision."""
+        solo, everywhere = self._solo, np.ones(self.num_envs, bool)
+        waiting = solo.ended | (self._steps >= self._step_limit)
+        if self._mode is AutoresetMode.DISABLED and waiting.any():
+            raise ResetNeededError(f"game {waiting.argmax()} is over: reset it with reset_mask")
+        rewards = solo.step(actions, np.flatnonzero(~waiting))
+        self._steps += 1
+        terminated = solo.ended & ~solo.truncated & ~waiting
+        truncated = (solo.truncated | (self._steps >= self._step_limit)) & ~waiting
+        ended, final = terminated | truncated, {}
+        if self._mode is AutoresetMode.SAME_STEP and ended.any():
+            final, waiting = self._final_infos(ended), ended
+        self._restart(waiting)
+        observations, infos = self._report(everywhere)
+        return observations, rewards, terminated, truncated, {**infos, **final}
 
     def render(self) -> Any:
+        """Each table as its learner sees it, in the form that `render_mode` names."""
         self._solo.check_started()
         if self.render_mode is None:
             return None
-        tables, seats = self._solo.tables, enumerate(self._solo.seats.tolist())
-        return tuple(render(tables.game(row), seat, self.render_mode) for row, seat in seats)
+        games, seats = self._solo.games, enumerate(self._solo.learners.tolist())
+        return tuple(render(games.game(row), seat, self.render_mode) for row, seat in seats)
 
-    def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
+    def _reset_mask(self, options: Any) -> np.ndarray:
+        if options is None or options == {}:
+            return np.ones(self.num_envs, bool)
+        if not isinstance(options, Mapping) or set(options) != {"reset_mask"}:
+            raise ValueError(
+                f"a vector environment takes no reset options but reset_mask, not {brief(options)}"
+            )
+        mask = np.asarray(options["reset_mask"])
+        if mask.dtype != bool or mask.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must be {self.num_envs} bools, not {brief(mask)}")
+        if not mask.all():
+            self._solo.check_started()
+        return mask
+
+    def _restart(self, chosen: np.ndarray) -> None:
+        self._steps[chosen] = 0
+        self._solo.restart(np.flatnonzero(chosen))
+
+    def _report(self, chosen: np.ndarray) -> tuple[Any, dict[str, Any]]:
+        """All observations, and the infos of the chosen games in Gymnasium's form."""
+        if self.render_mode == "human":
+            self.render()
         observations, masks = self._solo.observe()
         infos = {"action_mask": masks, **self._solo.facts()}
-        return observations, infos | {f"_{name}": np.ones(self.num_envs, bool) for name in infos}
+        if not chosen.all():
+            for values in infos.values():
+                values[~chosen] = 0
+        return observations, infos | {f"_{name}": chosen.copy() for name in infos}
 
     def _final_infos(self, ended: np.ndarray) -> dict[str, Any]:
-        observations, infos = self._observe()
+        observations, infos = self._report(ended)
         final = np.full(self.num_envs, None, object)
-        for row in np.flatnonzero(ended):
-            final[row] = observations[row]
-        for name in [name for name in infos if not name.startswith("_")]:
-            infos[name][~ended] = 0
-            infos[f"_{name}"] = ended.copy()
+        for row in np.flatnonzero(ended).tolist():
+            final[row] = observation_at(observations, row)
         return {
             "final_obs": final,
             "_final_obs": ended.copy(),

@@ -1,139 +1,163 @@
-"""Many games whose seats are played by policies: the engine under opponents and the arena."""
+"""An array of games with their event log: what every interface for many games is built on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.game import refusal
-from jailbreak_env.engine.policy import Baseline, Policy, decide
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.log import NO_LOG, EventLog
+from jailbreak_env.engine.moves import check_actions, refusal
+from jailbreak_env.engine.observations import movers
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.engine.view import Views, copy_states
-from jailbreak_env.kernels import loops
+from jailbreak_env.engine.view import Views, make_game
+from jailbreak_env.kernels import loops, seeing
 from jailbreak_env.kernels.chance import POLICIES, derive_seeds
-from jailbreak_env.support.errors import IllegalActionError, as_integer, brief, check_integer
+from jailbreak_env.support.copies import OwnsMemory, copy_array
+from jailbreak_env.support.errors import IllegalActionError, check_integer
 
 MOST_GAMES = 10_000_000
-CALLER = -1  # in a seating: a seat that no policy plays
+NO_DETAILS = np.zeros(0, np.int64)
 
 
 def consecutive_seeds(first: int, count: int) -> np.ndarray:
     return np.uint64(first) + np.arange(count, dtype=np.uint64)
 
 
-def check_actions(actions: Any, count: int) -> np.ndarray:
-    """`count` action ids as a fresh int64 array, whatever their range."""
-    if isinstance(actions, list | tuple):
-        # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.
-        numbers = [action if type(action) is int else as_integer(action) for action in actions]
-        for index, number in enumerate(numbers):
-            if number is None or not -(2**63) <= number < 2**63:
-                why = "not an integer id" if number is None else "out of range"
-                raise IllegalActionError(f"game {index}: {brief(actions[index])} is {why}")
-        actions = np.array(numbers, np.int64)
-    array = np.asarray(actions)
-    if array.dtype.kind not in "iu":
-        raise IllegalActionError(f"actions must be integer ids, not of dtype {array.dtype}")
-    if array.shape != (count,):
-        raise IllegalActionError(f"actions must have shape ({count},), not {array.shape}")
-    return array.astype(np.int64)
-
-
-class Tables:
-    """Games with the same options. `rewards` adds up until its reader clears it."""
+class Games(OwnsMemory):
+    """Games with the same options, one a row. Methods take `rows` as an int64 array."""
 
     def __init__(
-        self, spec: GameSpec, count: int, options: Mapping[str, Any], payoff: Payoff | None = None
+        self,
+        spec: GameSpec,
+        count: int,
+        options: Mapping[str, Any],
+        payoff: Payoff | None = None,
+        keep_log: bool = True,
     ) -> None:
         count = check_integer("num_envs", count, 1, MOST_GAMES)
         self.spec = spec
         self.options = spec.check_options(options)
+        self.num_players: int = self.options["num_players"]
         self.payoff = payoff or Payoff(spec)
         self.rows = np.arange(count)
         self.states = np.repeat(spec.blank_state(self.options), count)
-        self.rewards = np.zeros((count, self.options["num_players"]))
-        # Counts each game's decisions from a random start, and seeds the policy that makes them.
-        self.luck = np.zeros(count, np.uint64)
+        self.log = EventLog.empty(spec, count) if keep_log else NO_LOG
+        self.rewards = np.zeros((count, self.num_players))  # adds up until its reader clears it
+        # The policies' dice. Each game's entry starts at a value derived from its seed and rises
+        # by one with every move, so a decision's random bits do not depend on the other games.
+        self.policy_seeds = np.zeros(count, np.uint64)
+
+    def __len__(self) -> int:
+        return len(self.states)
 
     def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+        """Deal new games."""
         loops.start_games(self.states, rows, seeds)
-        self.luck[rows] = derive_seeds(seeds, POLICIES)
+        self.log.clear(rows)
+        self._begin(rows, seeds)
+
+    def load(self, rows: np.ndarray, games: Sequence[BaseGame], seeds: np.ndarray) -> None:
+        """Go on from copies of games with these options. `seeds` are for the policies' dice."""
+        for row, game in zip(rows.tolist(), games, strict=True):
+            self.states[row] = game.states[0]
+            if self.log.is_kept:
+                self.log.put(row, game.log.of(0))
+        self._begin(rows, seeds)
+
+    def _begin(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+        self.policy_seeds[rows] = derive_seeds(seeds, POLICIES)
         self.rewards[rows] = 0
 
     def game(self, row: int) -> Any:
         """A copy of one game."""
-        states = copy_states(self.states[row : row + 1])
-        return self.spec.game_type._wrap(self.spec, states, self.options)
+        states = copy_array(self.states[row : row + 1])
+        return make_game(self.spec, states, self.options, self.log.copy_of(row))
 
-    def views(self, rows: np.ndarray) -> Views:
+    def views(self, rows: np.ndarray, with_history: bool = True) -> Views:
+        """What the seat to move may know in each of these games."""
         states, seeds = np.zeros(len(rows), self.states.dtype), np.empty(len(rows), np.uint64)
-        loops.conceal_rows(self.states, rows, self.luck, states, seeds)
-        return Views(self.spec, states, self.options, seeds)
+        seeing.conceal_rows(self.states, rows, self.policy_seeds, states, seeds)
+        log = self.log.seen_by(self.states, rows, movers(states)) if with_history else NO_LOG
+        return Views(self.spec, states, self.options, seeds, log)
+
+    def try_step(
+        self, rows: np.ndarray, actions: np.ndarray, details: np.ndarray = NO_DETAILS
+    ) -> bool:
+        """Move these games by as many int64 actions. If one is illegal, none moves: False."""
+        outcome = loops.step_rows(
+            self.states,
+            rows,
+            actions,
+            details,
+            self.spec.point_value,
+            self.payoff.for_win,
+            self.rewards,
+            self.policy_seeds,
+            self.log.events,
+            self.log.lengths,
+        )
+        if outcome == loops.LOG_FULL:
+            self.log.make_room()
+            return self.try_step(rows, actions, details)
+        return outcome != loops.REFUSED
+
+    def step(self, rows: np.ndarray, actions: Any) -> None:
+        """Move these games. An illegal action forfeits its game, or raises and none moves."""
+        actions = check_actions(actions, len(rows))
+        if not self.try_step(rows, actions):
+            legal = ~self.screen(rows, actions)
+            self.try_step(rows[legal], actions[legal])
+
+    def screen(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Raise for an action that must be refused. Else forfeit and flag the illegal ones."""
+        illegal = np.empty(len(rows), bool)
+        if loops.flag_illegal(self.states, rows, actions, illegal):
+            unknown = illegal & ((actions < 0) | (actions >= self.spec.num_actions))
+            first = np.argmax(unknown if unknown.any() else illegal)
+            error = self.refusal(rows[first], actions[first])
+            if unknown.any():
+                raise error
+            self.payoff.refuse(error)
+            for row in rows[illegal].tolist():
+                self.forfeit(row)
+        return illegal
+
+    def forfeit(self, row: int, seat: int | None = None) -> None:
+        """End a game against a seat, by default the one to move."""
+        if seat is not None:
+            self.states["to_move"][row] = seat
+        self.rewards[row] += self.payoff.forfeit(self.states[row])
+
+    def play_baselines(self, baselines: np.ndarray) -> int:
+        """Play on while `baselines[game, seat to move]` is not -1, and count the decisions."""
+        decisions, log_is_full = loops.play_baselines(
+            self.states[: len(baselines)] if len(baselines) < len(self.states) else self.states,
+            baselines,
+            self.spec.point_value,
+            self.payoff.for_win,
+            self.rewards,
+            self.policy_seeds,
+            self.log.events,
+            self.log.lengths,
+        )
+        if log_is_full:
+            self.log.make_room()
+            decisions += self.play_baselines(baselines)
+        return decisions
 
     def refusal(self, row: int, action: Any) -> IllegalActionError:
         prefix = f"game {row}: " if len(self.states) > 1 else ""
         return refusal(self.spec, self.states[row], action, prefix)
 
-    def screen(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Raise for an action that must be refused, and flag those that forfeit their game."""
-        illegal = np.empty(len(rows), bool)
-        if loops.flag_illegal(self.states, rows, actions, illegal):
-            refused = illegal & ((actions < 0) | (actions >= self.spec.num_actions))
-            first = np.argmax(refused if refused.any() else illegal)
-            error = self.refusal(rows[first], actions[first])
-            if refused.any() or not self.payoff.forfeits:
-                raise error
-            self.payoff.warn_once(error)
-        return illegal
 
-    def step(self, rows: np.ndarray, actions: Any) -> None:
-        """Move these games, or none of them if an action is illegal."""
-        actions = check_actions(actions, len(rows))
-        illegal = np.empty(len(rows), bool)
-        if loops.flag_illegal(self.states, rows, actions, illegal):
-            raise self.refusal(rows[illegal][0], actions[illegal][0])
-        value, for_win = self.spec.point_value, self.payoff.for_win
-        loops.step_rows(self.states, rows, actions, value, for_win, self.rewards, self.luck)
+class Tables(Games):
+    """Retiring: use `Games` and `engine.play.Seats`."""
 
-    def play(self, policies: Sequence[Policy], seating: np.ndarray) -> int:
-        """Play every game to its end or to a CALLER's turn, and count the decisions.
+    def play(self, policies: Any, seating: np.ndarray) -> int:
+        from jailbreak_env.engine import play, player
 
-        `seating[game, seat]` indexes `policies`.
-        """
-        compiled = [
-            self.spec.baselines.index(policy.name) if type(policy) is Baseline else -1
-            for policy in policies
-        ]
-        baselines = np.array([*compiled, -1])[seating]
-        others = [index for index, which in enumerate(compiled) if which < 0]
-        value, for_win = self.spec.point_value, self.payoff.for_win
-        decisions = 0
-        while True:
-            if len(others) < len(policies):
-                decisions += loops.play_baselines(
-                    self.states, baselines, value, for_win, self.rewards, self.luck
-                )
-            before = decisions
-            for index in others:
-                movers = seating[self.rows, self.states["to_move"]]
-                rows = np.flatnonzero((movers == index) & ~self.states["is_over"])
-                if len(rows):
-                    self._consult(policies[index], rows)
-                    decisions += len(rows)
-            if decisions == before:
-                return decisions
-
-    def _consult(self, policy: Policy, rows: np.ndarray) -> None:
-        actions = decide(policy, self.views(rows))
-        try:
-            self.step(rows, actions)
-        except IllegalActionError as error:
-            raise IllegalActionError(f"policy {type(policy).__name__}, {error}") from None
-
-
-def win_shares(spec: GameSpec, scores: np.ndarray) -> np.ndarray:
-    """Each seat's share of the win, from final `[games, seats]` scores."""
-    merit = scores * np.sign(spec.point_value)
-    best = merit == merit.max(axis=1, keepdims=True)
-    return best / best.sum(axis=1, keepdims=True)
+        seats = play.Seats(self, [player.as_player(each, self.spec) for each in policies])
+        seats.fill(self.rows, seating)
+        return seats.play()

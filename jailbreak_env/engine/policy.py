@@ -1,8 +1,6 @@
-"""What a policy is, and how names and functions become one."""
+"""The policy contract, and the base of the built-in policies."""
 
-import importlib.metadata
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,21 +9,29 @@ from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import POLICIES, derive_seed, derive_seeds
-from jailbreak_env.support.errors import IllegalActionError, brief, check_seed
+from jailbreak_env.support.errors import IllegalActionError, check_seed
 
 
 @runtime_checkable
 class Policy(Protocol):
-    """Anything that picks a legal action from a view.
+    """Anything that picks a legal move from a view. It may also have any of:
 
-    It may also have `act_batch(views)`, which returns one action for each of many views.
+    - `act_batch(views)`: one move for each of many views. It is then asked in place of `act`.
+    - `new_game(seat, seed)`: the policy for that seat of one game, which may remember the play.
+    - `assess(view)`: the probability of each action, and the reward that the mover expects.
+    - `name`: what records call it.
     """
 
-    def act(self, view: Any) -> int: ...
+    def act(self, view: Any) -> int | str:
+        """An action id, or a move's name."""
 
 
 class BatchPolicy:
-    """A policy written as `act_batch`. Its `act` draws on a stream of its own."""
+    """A policy written as `act_batch`. Its `act` draws on a stream of its own.
+
+    A class that sets `reads_history = False` gets views without one, which saves copying it.
+    Subclasses do not inherit that.
+    """
 
     def __init__(self, seed: int | None = None) -> None:
         self._seed = check_seed(seed)
@@ -47,11 +53,13 @@ class BatchPolicy:
             raise IllegalActionError(f"seat {view.seat} has no move to make")
         self._decisions += 1
         seeds = derive_seeds(derive_seed(self._seed, POLICIES), self._decisions)
-        return Views(view.spec, view.states, view.options, seeds)
+        return Views.repeating(view, seeds)
 
 
 class Baseline(BatchPolicy):
     """One of the policies that are compiled into a game, such as `random` and `greedy`."""
+
+    reads_history = False
 
     def __init__(self, name: str, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -75,44 +83,24 @@ class Baseline(BatchPolicy):
 class FunctionPolicy:
     """A plain function of observation and action mask."""
 
-    def __init__(self, function: Callable[[np.ndarray, np.ndarray], int]) -> None:
+    reads_history = False
+
+    def __init__(self, function: Callable[[np.ndarray, np.ndarray], int | str]) -> None:
         self.function = function
 
-    def act(self, view: BaseView) -> int:
+    def act(self, view: BaseView) -> int | str:
         return self.function(view.observation, view.action_mask)
 
 
-def as_policy(source: Any, spec: GameSpec | None = None) -> Policy:
-    """A policy from a policy, a function, or anything that `jailbreak_agents.load` takes."""
-    policy: Any
-    if isinstance(source, str) and spec is not None and source in spec.baselines:
-        policy = Baseline(source)
-    elif isinstance(source, str | os.PathLike):
-        policy = _installed_loader()(source)
-    elif isinstance(source, type):
-        raise ValueError(f"{source.__name__} is a class; pass an instance, {source.__name__}()")
-    elif isinstance(source, Policy):
-        policy = source
-    elif callable(source):
-        policy = FunctionPolicy(source)
-    else:
-        raise ValueError(
-            f"{brief(source)} is not a policy: give a name, an object with act(view), "
-            "or a function of observation and mask"
-        )
-    if spec is not None and isinstance(policy, BatchPolicy):
-        policy.check_game(spec)
-    return policy
+def as_policy(source: Any, spec: Any = None) -> Any:
+    """Retiring: use `engine.player.as_player`."""
+    from jailbreak_env.engine import player
+
+    return player.as_policy(source) if spec is None else player.as_player(source, spec).policy
 
 
-def decide(policy: Any, views: Views) -> Sequence[Any] | np.ndarray:
-    """Ask a policy for its actions, unchecked, in one call if it can."""
-    if hasattr(policy, "act_batch"):
-        return policy.act_batch(views)
-    return [policy.act(view) for view in views]
+def decide(policy: Any, views: Views) -> Any:
+    """Retiring: use `Player.decide`."""
+    from jailbreak_env.engine import player
 
-
-def _installed_loader() -> Callable[[Any], Policy]:
-    for entry in importlib.metadata.entry_points(group="jailbreak_env", name="load_policy"):
-        return entry.load()
-    raise ValueError("only baselines can be seated by name until jailbreak-env is installed")
+    return player.as_player(policy, views.spec).decide(views)

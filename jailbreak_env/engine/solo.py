@@ -1,23 +1,26 @@
-"""One learner against opponents, in many games: the engine under every single-agent API."""
+"""One learner against opponents, in many games: what every single-agent interface is built on."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jailbreak_env.adapters.resets import game_at
-from jailbreak_env.engine.games import CALLER, Tables, check_actions, consecutive_seeds
-from jailbreak_env.engine.policy import as_policy
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.games import Games, consecutive_seeds
+from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.moves import check_actions
+from jailbreak_env.engine.observations import observe_seats
+from jailbreak_env.engine.play import CALLER, Seats
+from jailbreak_env.engine.player import as_player
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.kernels import loops
-from jailbreak_env.kernels.chance import NEXT_GAME, SEAT, derive_seeds
+from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, SEAT, derive_seed, derive_seeds
+from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import ResetNeededError, check_integer, check_seed
 
 MOST_REDEALS = 1000
 
 
-class Solo:
+class Solo(OwnsMemory):
     """Games that are always either over or waiting for their learner.
 
     `opponents` is one policy, or one for each other seat, from the learner's left. `seat` is the
@@ -32,83 +35,94 @@ class Solo:
         seat: int | None = None,
         reward: str = "margin",
         on_illegal: str = "raise",
+        history: int | None = None,
         game: str = MAIN_GAME,
         **options: Any,
     ) -> None:
-        self.spec = find_spec(game)
-        self.tables = Tables(self.spec, num_envs, options, Payoff(self.spec, reward, on_illegal))
-        self.players = self.tables.options["num_players"]
-        self._seat = None if seat is None else check_integer("seat", seat, 0, self.players - 1)
-        self.set_opponents(self.spec.yardstick if opponents is None else opponents)
-        self.seats = np.zeros(num_envs, np.int64)
-        self.forfeited = np.zeros(num_envs, bool)
+        self.spec = spec = find_spec(game)
+        self.games = Games(spec, num_envs, options, Payoff(spec, reward, on_illegal))
+        players = self.games.num_players
+        self.history = check_window(history)
+        self._seat = None if seat is None else check_integer("seat", seat, 0, players - 1)
+        self.learners = np.zeros(num_envs, np.int64)  # each game's learner's seat
         self.started = False
-        self._seeds = np.zeros(num_envs, np.uint64)  # each row's sequence; no position alters it
+        self.first_seed = check_seed(None)  # what the games come from if nobody gives a seed
+        self.next_seeds = consecutive_seeds(self.first_seed, num_envs)  # of each row's next game
 
-    def set_opponents(self, opponents: Any) -> None:
+        opponents = spec.yardstick if opponents is None else opponents
+        sources, from_left = [opponents], [0] * (players - 1)
         if isinstance(opponents, list | tuple):
-            if len(opponents) != self.players - 1:
+            sources, from_left = list(opponents), list(range(players - 1))
+            if len(sources) != players - 1:
                 raise ValueError(
-                    f"opponents must be one policy, or one for each of the {self.players - 1} "
-                    f"other seats, not {len(opponents)}"
+                    f"opponents must be one policy, or one for each of the {players - 1} "
+                    f"other seats, not {len(sources)}"
                 )
-            self._policies = [as_policy(opponent, self.spec) for opponent in opponents]
-            self.sources, from_left = list(opponents), list(range(self.players - 1))
-        else:
-            self._policies = [as_policy(opponents, self.spec)]
-            self.sources, from_left = [opponents], [0] * (self.players - 1)
-        self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(self.players)])
+        self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(players)])
+        seeds = _opponent_seeds(self.first_seed, len(sources))
+        seated = [as_player(each, spec, seed=s) for each, s in zip(sources, seeds, strict=True)]
+        self.seats = Seats(self.games, seated)
+
+    def seed(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+        """Say what these rows deal next. The first seed also goes to opponents that take one."""
+        players = self.seats.players
+        given = zip(players, _opponent_seeds(int(seeds[0]), len(players)), strict=True)
+        self.seats.set_players([player.reseeded(seed) for player, seed in given])
+        self.next_seeds[rows] = seeds
 
     def reset(self, seed: int | None) -> None:
         """Game `i` is dealt from `seed + i`; without a seed, each row goes on to its next game."""
-        self.start(self.tables.rows, self._next_seeds(seed))
+        if seed is not None:
+            self.seed(self.games.rows, consecutive_seeds(check_seed(seed), len(self.games)))
+        self.restart(self.games.rows)
 
     def restart(self, rows: np.ndarray) -> None:
-        if len(rows):
-            self.start(rows, derive_seeds(self._seeds[rows], NEXT_GAME))
-
-    def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+        """Deal these rows their next games."""
         for _ in range(MOST_REDEALS):
-            self.tables.start(rows, seeds)
-            self._seeds[rows] = seeds
-            self._take_seats(rows, seeds)
-            self._play_opponents()
-            # With tiny hands, a game can end before its learner has had a turn.
-            ended = self.ended[rows]
-            if not ended.any():
+            if not len(rows):
                 return
-            rows, seeds = rows[ended], derive_seeds(seeds[ended], NEXT_GAME)
+            seeds = self.next_seeds[rows]
+            self.next_seeds[rows] = derive_seeds(seeds, NEXT_GAME)
+            self.games.start(rows, seeds)
+            drawn = derive_seeds(seeds, SEAT) % self.games.num_players
+            self._sit_down(rows, seeds, drawn)
+            # With tiny hands, a game can end before its learner has had a turn.
+            rows = rows[self.games.states["is_over"][rows]]
+        self.started = False
         raise ValueError("with these options the game ends before the learner's seat gets a turn")
 
-    def start_position(self, position: Mapping[str, Any], seed: int | None) -> None:
-        """Continue every game from a position. A learner with no fixed seat is the one to move."""
-        seeds = self._next_seeds(seed)
-        game = game_at(self.spec, position, self.tables.options, seed, int(seeds[0]))
-        self.tables.start(self.tables.rows, seeds)
-        self._seeds[:] = seeds
-        self.tables.states[:] = game.states
-        self.seats[:] = game.to_move if self._seat is None else self._seat
-        self.forfeited[:] = False
-        self._play_opponents()
+    def start_from(self, game: BaseGame, seed: int | None) -> None:
+        """Continue the one row from a game. A learner with no fixed seat is the one to move."""
+        rows, sequence = self.games.rows, self.next_seeds.copy()
+        if seed is not None:
+            self.seed(rows, consecutive_seeds(seed, 1))
+        seeds, self.next_seeds = self.next_seeds, sequence  # which a refusal must leave as it was
+        self.games.load(rows, [game], seeds)
+        self._sit_down(rows, seeds, game.to_move)
         if self.ended.any():
             self.started = False
             raise ValueError("from this position the game ends before the learner gets a turn")
+        self.next_seeds = derive_seeds(seeds, NEXT_GAME)
 
-    def step(self, actions: Any) -> np.ndarray:
-        """Move the learners of the unfinished games, then their opponents. Returns the rewards."""
+    def step(self, actions: Any, rows: np.ndarray | None = None) -> np.ndarray:
+        """Move the learners, then their opponents, and return the learners' rewards.
+
+        `actions` has one for every game. Only `rows` move: by default, all that are unfinished.
+        """
         self.check_started()
-        tables = self.tables
-        rows = np.flatnonzero(~self.ended)
-        actions = check_actions(actions, len(self.seats))[rows]
-        illegal = tables.screen(rows, actions)
-        for row in rows[illegal]:
-            tables.rewards[row] += tables.payoff.forfeit(tables.states[row])
-            self.forfeited[row] = True
-        tables.step(rows[~illegal], actions[~illegal])
-        self._play_opponents()
-        rewards = tables.rewards[tables.rows, self.seats]
-        tables.rewards[:] = 0
+        games = self.games
+        rows = np.flatnonzero(~self.ended) if rows is None else rows
+        games.step(rows, check_actions(actions, len(games))[rows])
+        self.play_opponents()
+        rewards = games.rewards[games.rows, self.learners]
+        games.rewards[:] = 0
         return rewards
+
+    def play_opponents(self) -> None:
+        # If an opponent fails, games are left on its turn, and only a reset makes them usable.
+        self.started = False
+        self.seats.play()
+        self.started = True
 
     def check_started(self) -> None:
         if not self.started:
@@ -116,44 +130,51 @@ class Solo:
 
     @property
     def ended(self) -> np.ndarray:
-        return self.tables.states["is_over"].copy()
+        return self.games.states["is_over"].copy()
 
     @property
     def truncated(self) -> np.ndarray:
-        return self.tables.states["truncated"].copy()
+        return self.games.states["truncated"].copy()
 
-    def observe(self, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The learners' observations and masks."""
-        rows = self.tables.rows if rows is None else rows
-        observations = np.zeros((len(rows), self.spec.observation.size), np.float32)
-        masks = np.zeros((len(rows), self.spec.num_actions), np.int8)
-        records = self.spec.observation.records(observations)
-        loops.observe_seats(self.tables.states, rows, self.seats, records, masks)
-        return observations, masks
+    def observe(self, rows: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
+        """The learners' observations, which with a history are a dict of arrays, and masks."""
+        games, rows = self.games, self.games.rows if rows is None else rows
+        vectors, masks = observe_seats(self.spec, games.states, rows, self.learners[rows])
+        if not self.history:
+            return vectors, masks
+        return {"observation": vectors, "history": self.histories(rows)}, masks
+
+    def histories(self, rows: np.ndarray) -> np.ndarray:
+        games = self.games
+        return games.log.observe(self.spec, games.states, rows, self.learners[rows], self.history)
 
     def facts(self) -> dict[str, np.ndarray]:
         """What goes into each game's info, beside the mask."""
+        states = self.games.states
         return {
-            "seat": self.seats.copy(),
-            "score": self.tables.states["scores"][self.tables.rows, self.seats].astype(np.int64),
-            "illegal_action": self.forfeited.copy(),
+            "seat": self.learners.copy(),
+            "score": states["scores"][self.games.rows, self.learners].astype(np.int64),
+            "illegal_action": states["forfeited"].copy(),
         }
 
-    def _next_seeds(self, seed: int | None) -> np.ndarray:
-        if seed is None and self.started:
-            return derive_seeds(self._seeds, NEXT_GAME)
-        return consecutive_seeds(check_seed(seed), len(self._seeds))
+    def seating(self, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Who plays each seat of these new games, whose learners have their seats."""
+        return self._seatings[self.learners[rows]]
 
-    def _take_seats(self, rows: np.ndarray, seeds: np.ndarray) -> None:
-        seat = self._seat
-        self.seats[rows] = derive_seeds(seeds, SEAT) % self.players if seat is None else seat
-        self.forfeited[rows] = False
-
-    def _play_opponents(self) -> None:
-        # If an opponent fails, games are left on its turn, and only a reset makes them usable.
+    def _sit_down(self, rows: np.ndarray, seeds: np.ndarray, free_choice: Any) -> None:
+        self.learners[rows] = free_choice if self._seat is None else self._seat
         self.started = False
-        self.tables.play(self._policies, self._seating())
-        self.started = True
+        self.seats.fill(rows, self.seating(rows, seeds))
+        self.play_opponents()
 
-    def _seating(self) -> np.ndarray:
-        return self._seatings[self.seats]
+
+def observation_at(observations: Any, index: int) -> Any:
+    """One game's part of what `Solo.observe` gives."""
+    if isinstance(observations, dict):
+        return {name: array[index] for name, array in observations.items()}
+    return observations[index]
+
+
+def _opponent_seeds(seed: int, count: int) -> list[int]:
+    # 32 bits, which every library's generator takes.
+    return [derive_seed(seed, POLICIES, SEAT, index) >> 32 for index in range(count)]

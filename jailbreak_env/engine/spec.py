@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium import spaces
 
 from jailbreak_env.kernels.layout import Layout
 from jailbreak_env.pictures.picture import Picture
@@ -26,7 +25,7 @@ MAIN_GAME = GAMES[0]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GameSpec:
-    """One game. A `state` below is one record of the game's dtype; `states` is an array of them."""
+    """One game. A `state` below is one struct of the game's dtype; `states` is an array of them."""
 
     name: str
     title: str
@@ -36,6 +35,10 @@ class GameSpec:
     action_names: tuple[str, ...]
     observation: Layout
     hidden: Layout  # follows the mover's observation in `state()`; has a field named `hands`
+    event: np.dtype  # what the log keeps of a decision; begins with `hooks.COMMON_EVENT_FIELDS`
+    history: Layout  # one event in a history array
+    read_events: Callable[[np.ndarray], tuple[Any, ...]]  # logged events -> `view.history`
+    event_details: Callable[[np.ndarray], np.ndarray]  # logged events -> each move's detail
     point_value: float  # margin reward for a point of one's own; negative if low scores win
     baselines: tuple[str, ...]  # compiled policies, in the order of `hooks.baseline`
     yardstick: str  # the baseline that results are quoted against
@@ -74,6 +77,9 @@ class GameSpec:
     # An action and a detail other than 0 -> the name that `parse_move` reads back as them.
     name_move: Callable[[int, int], str] = lambda action, _detail: str(action)
 
+    # In a game that deals each round anew, the state's field for the number of rounds.
+    last_round_field: str | None = None
+
     def __reduce__(self) -> tuple[Any, ...]:
         return find_spec, (self.name,)
 
@@ -84,13 +90,6 @@ class GameSpec:
     def picture(self, state: Any, shown: tuple[int, ...], names: Sequence[str] = ()) -> Picture:
         """The table, with the hidden cards of the seats in `shown` face up."""
         return Picture(self.title, self.scene(state, shown), self.text(state, shown), names)
-
-    def observation_space(self) -> spaces.Box:
-        return spaces.Box(0, self.observation.high, dtype=np.float32)
-
-    def state_space(self) -> spaces.Box:
-        high = np.concatenate([self.observation.high, self.hidden.high])
-        return spaces.Box(0, high, dtype=np.float32)
 
 
 def find_spec(game: str) -> GameSpec:

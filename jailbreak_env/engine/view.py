@@ -5,60 +5,62 @@ from __future__ import annotations
 import functools
 import random
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
+from jailbreak_env.engine.log import NO_LOG, EventLog
+from jailbreak_env.engine.observations import (
+    FIRST,
+    legal_actions,
+    movers,
+    observe,
+    observe_movers,
+)
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import loops
 from jailbreak_env.pictures.picture import Picture
+from jailbreak_env.support.copies import OwnsMemory, copy_array
 from jailbreak_env.support.errors import check_seed
 
-
-def legal_actions(state: Any) -> list[int]:
-    bits = np.unpackbits(state["legal"].astype("<i8").view(np.uint8), bitorder="little")
-    return np.flatnonzero(bits).tolist()
-
-
-def copy_states(states: np.ndarray) -> np.ndarray:
-    # `states.copy()` goes field by field, and takes twenty times as long for one game.
-    return np.frombuffer(bytearray(states.tobytes()), states.dtype)
+GameType = TypeVar("GameType")
+EventType = TypeVar("EventType")
+T = TypeVar("T", bound="Table")
 
 
-def observe(spec: GameSpec, states: np.ndarray, seat: int) -> tuple[np.ndarray, np.ndarray]:
-    """A seat's observation and action mask, from an array of one state."""
-    observation = np.zeros(spec.observation.size, np.float32)
-    mask = np.zeros(len(spec.action_names), np.int8)
-    loops.observe_one(states, seat, spec.observation.records(observation), mask)
-    return observation, mask
+def assemble(
+    kind: type[T], spec: GameSpec, states: np.ndarray, options: Any, log: EventLog, **more: Any
+) -> T:
+    """A game or view made of these parts, which it takes over."""
+    table = kind.__new__(kind)
+    vars(table).update(spec=spec, states=states, log=log, _options=options, **more)
+    return table
 
 
-def observe_movers(spec: GameSpec, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    observations = np.zeros((len(states), spec.observation.size), np.float32)
-    masks = np.zeros((len(states), spec.num_actions), np.int8)
-    loops.observe_movers(states, spec.observation.records(observations), masks)
-    return observations, masks
+def make_game(spec: GameSpec, states: np.ndarray, options: Any, log: EventLog | None = None) -> Any:
+    """A game around an array of one state. With no log given, its history starts here."""
+    return assemble(spec.game_type, spec, states, options, log or EventLog.empty(spec))
 
 
-def whole_table(spec: GameSpec, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
-    """The movers' observations, followed by all that they cannot see."""
-    hidden = np.zeros((len(states), spec.hidden.size), np.float32)
-    loops.reveal_games(states, spec.hidden.records(hidden))
-    return np.concatenate([observations, hidden], axis=1)
+def make_view(
+    spec: GameSpec, states: np.ndarray, options: Any, seat: int, log: EventLog | None = None
+) -> Any:
+    """A view around a state and a log from which all that `seat` cannot see is already erased."""
+    return assemble(spec.view_type, spec, states, options, log or EventLog.empty(spec), _seat=seat)
 
 
-class Table:
+class Table(OwnsMemory):
     """What a game and a view have in common: the facts that are open to everyone."""
 
+    # These three are for the engine and its clients, and may change in any release.
     spec: GameSpec
     states: np.ndarray  # an array of one state, which is what kernels take
+    log: EventLog
+
     _options: dict[str, Any]
 
-    @classmethod
-    def _wrap(cls, spec: GameSpec, states: np.ndarray, options: dict[str, Any]) -> Self:
-        table = cls.__new__(cls)
-        table.spec, table.states, table._options = spec, states, options
-        return table
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(_upgraded(attributes) if "_states" in attributes else attributes)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -67,6 +69,7 @@ class Table:
 
     @property
     def num_players(self) -> int:
+        """How many seats the table has."""
         return self._options["num_players"]
 
     @property
@@ -76,6 +79,7 @@ class Table:
 
     @property
     def is_over(self) -> bool:
+        """Whether the whole game has ended."""
         return self.states["is_over"].item()
 
     @property
@@ -104,38 +108,62 @@ class Table:
         return self.spec.text(self.states[0], self._shown_seats())
 
 
-class BaseView(Table):
+def _upgraded(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A pickle of release 0.1, which has fewer fields and options, and no history."""
+    spec, old = attributes.pop("_spec"), attributes.pop("_states")
+    options = spec.check_options(attributes["_options"])
+    states = spec.blank_state(options)
+    for name in old.dtype.names:
+        states[name] = old[name]
+    log = EventLog.empty(spec)
+    return {**attributes, "spec": spec, "states": states, "log": log, "_options": options}
+
+
+class BaseView(Table, Generic[GameType, EventType]):
     """All that one seat may know. The hidden cards and the seed are erased, not merely private."""
 
     _seat: int
 
     @property
     def seat(self) -> int:
+        """The seat whose view this is."""
         return self._seat
 
     @property
     def observation(self) -> np.ndarray:
+        """The vector that the environments give this seat."""
         return observe(self.spec, self.states, self._seat)[0]
 
     @property
     def action_mask(self) -> np.ndarray:
+        """A 1 for each legal action; all 0 unless this seat is to move."""
         return observe(self.spec, self.states, self._seat)[1]
 
-    def sample_game(self, seed: int | None = None) -> Any:
+    @property
+    def history(self) -> tuple[EventType, ...]:
+        """Every decision of the game so far, oldest first, as this seat saw it."""
+        return self.spec.read_events(self.log.of(0))
+
+    def history_array(self, length: int) -> np.ndarray:
+        """The last events as float32 `[length, size]`: the newest last, after rows of zeros."""
+        return self.log.observe(self.spec, self.states, FIRST, FIRST + self._seat, length)[0]
+
+    def sample_game(self, seed: int | None = None) -> GameType:
         """A game that this seat could not tell from the real one, with hidden cards dealt anew.
 
-        With no seed it draws one from `random`, which the arena seeds, so that rollouts repeat.
+        Its history holds what this seat saw. With no seed it draws one from `random`, which the
+        arena seeds, so that rollouts repeat.
         """
         seed = random.getrandbits(64) if seed is None else check_seed(seed)
-        states = copy_states(self.states)
+        states = copy_array(self.states)
         loops.sample_games(states, np.array([seed], np.uint64))
-        return self.spec.game_type._wrap(self.spec, states, self._options)
+        return make_game(self.spec, states, self._options, self.log.copy_of(0))
 
     def _shown_seats(self) -> tuple[int, ...]:
         return (self._seat,)
 
 
-class Views:
+class Views(OwnsMemory):
     """The views of the seats to move in several games, for a policy's `act_batch`.
 
     `seeds` holds 64 random bits for each decision. A policy that draws on nothing else plays the
@@ -143,20 +171,45 @@ class Views:
     """
 
     def __init__(
-        self, spec: GameSpec, states: np.ndarray, options: dict[str, Any], seeds: np.ndarray
+        self,
+        spec: GameSpec,
+        states: np.ndarray,
+        options: dict[str, Any],
+        seeds: np.ndarray,
+        log: EventLog = NO_LOG,
     ) -> None:
-        self.spec, self.states, self.options = spec, states, options
-        self.seeds = seeds
+        self.spec, self.states, self.seeds, self.log = spec, states, seeds, log
+        self._options = options
+
+    @classmethod
+    def repeating(cls, view: BaseView, seeds: np.ndarray) -> Views:
+        """One mover's view, once for each seed."""
+        rows = np.zeros(len(seeds), np.int64)
+        states = np.frombuffer(bytearray(view.states.tobytes() * len(seeds)), view.states.dtype)
+        log = view.log if len(seeds) == 1 else view.log.take(rows)
+        return cls(view.spec, states, view.options, seeds, log)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every rule option, defaults included."""
+        return dict(self._options)
 
     def __len__(self) -> int:
         return len(self.states)
 
-    def __getitem__(self, index: int) -> Any:
-        index = range(len(self))[index]
-        states = copy_states(self.states[index : index + 1])
-        view = self.spec.view_type._wrap(self.spec, states, self.options)
-        view._seat = view.to_move
-        return view
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | np.ndarray) -> Views: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) or np.ndim(index):
+            rows = np.arange(len(self))[index]
+            log = self.log.take(rows)
+            return Views(self.spec, self.states[rows], self._options, self.seeds[rows], log)
+        row = range(len(self))[index]
+        states = copy_array(self.states[row : row + 1])
+        seat = states["to_move"].item()
+        return make_view(self.spec, states, self._options, seat, self.log.copy_of(row))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -167,8 +220,15 @@ class Views:
 
     @property
     def observation(self) -> np.ndarray:
+        """The views' observations, stacked."""
         return self._encoded[0]
 
     @property
     def action_mask(self) -> np.ndarray:
+        """The views' masks, stacked."""
         return self._encoded[1]
+
+    def history_array(self, length: int) -> np.ndarray:
+        """The views' history arrays, stacked: float32 `[views, length, size]`."""
+        rows = np.arange(len(self))
+        return self.log.observe(self.spec, self.states, rows, movers(self.states), length)

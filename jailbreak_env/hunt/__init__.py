@@ -4,15 +4,26 @@ from types import MappingProxyType as _ReadOnly
 from typing import Any as _Any
 
 from jailbreak_env.adapters import aec as _aec
-from jailbreak_env.adapters import batch as _batch
 from jailbreak_env.adapters.registration import register as _register
+from jailbreak_env.engine import batch as _batch
 from jailbreak_env.hunt.actions import action_id, action_name
 from jailbreak_env.hunt.game import Game, View
 from jailbreak_env.hunt.spec import SPEC as _SPEC
+from jailbreak_env.support.errors import check_choice as _check_choice
 
+HISTORY_SLICES = _ReadOnly(_SPEC.history.slices)
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
 
-__all__ = ["OBSERVATION_SLICES", "Batch", "Game", "View", "action_id", "action_name", "env"]
+__all__ = [
+    "HISTORY_SLICES",
+    "OBSERVATION_SLICES",
+    "Batch",
+    "Game",
+    "View",
+    "action_id",
+    "action_name",
+    "env",
+]
 
 _register(_SPEC.env_id, _SPEC.name)
 
@@ -26,4 +37,5 @@ class Batch(_batch.Batch):
     """Games of Hunt that advance together. Takes what `jailbreak_env.Batch` takes."""
 
     def __init__(self, num_envs: int, **options: _Any) -> None:
-        super().__init__(num_envs, game=_SPEC.name, **options)
+        game = _check_choice("game", options.pop("game", _SPEC.name), [_SPEC.name])
+        super().__init__(num_envs, game=game, **options)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.positions import check_keys
-from jailbreak_env.engine.view import copy_states
 from jailbreak_env.hunt.actions import HUNT
 from jailbreak_env.hunt.cards import FACES, faces_by_seat, parse_pile, reserve_faces
 from jailbreak_env.hunt.position import read_position
 from jailbreak_env.hunt.rules import finish_move, forget_last_move, turn_up
 from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import check_names
 
 MOVE_HELP = """\
@@ -63,7 +63,7 @@ def read_deal(
 
 
 def _just_shuffled(before: np.ndarray) -> np.ndarray:
-    states = copy_states(before)
+    states = copy_array(before)
     states["last_action"], states["last_seat"] = HUNT, states["to_move"]
     _turn_up(states)
     return states

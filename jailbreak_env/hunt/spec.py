@@ -9,6 +9,7 @@ from jailbreak_env.hunt import (
     actions,
     baselines,
     encoding,
+    events,
     hidden,
     moves,
     notation,
@@ -18,11 +19,9 @@ from jailbreak_env.hunt import (
 from jailbreak_env.hunt.game import Game, View
 from jailbreak_env.hunt.options import TABLE_SIZES, check_options
 from jailbreak_env.hunt.scene import scene
-from jailbreak_env.hunt.state import ALL_POINTS, STATE, blank_state
+from jailbreak_env.hunt.state import ALL_POINTS, POINT_VALUE, STATE, blank_state
 from jailbreak_env.hunt.text import text
 from jailbreak_env.kernels import hooks
-
-POINT_VALUE = 1 / 12
 
 
 def most_to_lose(state: Any) -> float:
@@ -40,6 +39,9 @@ hooks.register(
     STATE,
     start=rules.start,
     apply=rules.apply,
+    apply_noting=events.apply_noting,
+    hide_event=events.hide_event,
+    observe_event=events.observe_event,
     observe=encoding.observe,
     reveal=encoding.reveal,
     hide=hidden.hide,
@@ -56,6 +58,10 @@ SPEC = GameSpec(
     action_names=actions.NAMES,
     observation=encoding.OBSERVATION,
     hidden=encoding.HIDDEN,
+    event=events.EVENT,
+    history=events.HISTORY,
+    read_events=events.read_events,
+    event_details=events.details,
     point_value=POINT_VALUE,
     baselines=baselines.BASELINES,
     yardstick="always-hunt",

@@ -19,6 +19,7 @@ DEUCE, JACK, ACE = 0, 9, 12
 CLUBS, DIAMONDS, HEARTS, SPADES = range(SUITS)
 NONE = -1  # no card, or no seat
 FACE_DOWN = CARDS  # in a view, a card that is there but unseen
+POINT_VALUE = 1 / 12  # the margin reward for a point of one's own
 QUOTA = 12  # the number of convicts that a red ace measures a prison against
 
 STATE = np.dtype(

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from jailbreak_env.engine.rewards import verdict
 from jailbreak_env.hunt.actions import PASS
 from jailbreak_env.hunt.cards import FACES, faces, prisons
-from jailbreak_env.hunt.state import IS_RED_ACE, IS_RED_JACK, NONE
-from jailbreak_env.pictures.words import plural, seat_line, spaced, verdict
+from jailbreak_env.hunt.state import IS_RED_ACE, IS_RED_JACK, NONE, POINT_VALUE
+from jailbreak_env.pictures.words import plural, seat_line, spaced
 
 
 def text(state: Any, shown: tuple[int, ...]) -> str:
@@ -39,7 +40,7 @@ def stage(state: Any) -> str:
 def status(state: Any) -> str:
     if not state["is_over"]:
         return f"seat {state['to_move']} to hunt or pass"
-    return "stopped at the limit, with no winner" if state["truncated"] else verdict(state, max)
+    return verdict(state, POINT_VALUE)
 
 
 def turn_order(state: Any) -> list[int]:
@@ -65,13 +66,13 @@ def last_move(state: Any) -> str:
     """The latest move and all that followed from it; empty before the first."""
     if state["last_action"] < 0:
         return ""
-    move = "passed" if state["last_action"] == PASS else _turned(state)
+    passed = state["last_action"] == PASS
+    move = "passed" if passed else turned(state["last_card"], int(state["last_change"]))
     hunt_ended = state["is_over"] or state["to_move"] == state["opener"]
     return f"seat {state['last_seat']} {move}" + (f"; {_outcome(state)}" if hunt_ended else "")
 
 
-def _turned(state: Any) -> str:
-    card, change = state["last_card"], int(state["last_change"])
+def turned(card: int, change: int) -> str:
     convicts = plural(abs(change), "convict")
     if IS_RED_JACK[card]:
         return f"turned {FACES[card]}, which freed {convicts}"

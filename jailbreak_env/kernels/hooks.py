@@ -16,6 +16,9 @@ from jailbreak_env.kernels.compile import Struct
 _implementations: dict[Any, dict[str, Any]] = {}
 
 
+COMMON_EVENT_FIELDS = [("seat", np.int8), ("action", np.uint8)]
+
+
 def common_fields(seats: int, actions: int) -> list[tuple[Any, ...]]:
     """The fields that every game's state begins with."""
     return [
@@ -30,12 +33,15 @@ def common_fields(seats: int, actions: int) -> list[tuple[Any, ...]]:
         ("to_move", np.int8),
         ("is_over", np.bool_),
         ("truncated", np.bool_),  # over because of a length limit, not by the rules
+        ("forfeited", np.bool_),  # over because the seat to move broke the rules
     ]
 
 
 def register(state: np.dtype, **implementations: Callable[..., Any]) -> None:
     """Name a game's `inline` function for each hook below."""
-    _implementations[numba.from_dtype(state)] = implementations
+    taken = _implementations.setdefault(numba.from_dtype(state), implementations)
+    if taken != implementations:
+        raise ValueError("another game has this state dtype, and kernels tell games apart by it")
 
 
 def _hook(stub: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,13 +67,28 @@ def apply(state: Struct, action: int, detail: int) -> Any:
 
 
 @_hook
+def apply_noting(state: Struct, action: int, detail: int, event: Struct) -> Any:
+    """`apply`, which also fills in the game's own fields of the move's event."""
+
+
+@_hook
+def hide_event(state: Struct, event: Struct, seat: int) -> None:
+    """Erase what the seat did not see of an event."""
+
+
+@_hook
+def observe_event(state: Struct, event: Struct, seat: int, out: Struct) -> None:
+    """Write what the seat saw of an event into a zeroed struct."""
+
+
+@_hook
 def observe(state: Struct, seat: int, out: Struct) -> None:
-    """Write the seat's observation into a zeroed record."""
+    """Write the seat's observation into a zeroed struct."""
 
 
 @_hook
 def reveal(state: Struct, out: Struct) -> None:
-    """Write what the seat to move cannot see into a zeroed record."""
+    """Write what the seat to move cannot see into a zeroed struct."""
 
 
 @_hook

@@ -1,45 +1,22 @@
-"""The kernels that Python calls, for any game. None checks its arguments' shapes."""
+"""The kernels that start and step games of any kind. None checks its arguments' shapes.
+
+`events` and `lengths` are an event log's arrays. Both are None where no log is kept, and Numba then
+compiles a kernel without it. A kernel that finds a log full says so, and Python makes room.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from jailbreak_env.kernels import hooks
-from jailbreak_env.kernels.chance import NEXT_GAME, derive
+from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel
-from jailbreak_env.kernels.legal import forbid_all, is_legal, lowest_bit, without_lowest_bit
+from jailbreak_env.kernels.legal import is_legal
+from jailbreak_env.kernels.payoff import pay
+from jailbreak_env.kernels.seeing import clear, mark_legal
 
-REFUSED, MOVED, SCORED = 0, 1, 2
+REFUSED, MOVED, SCORED, LOG_FULL = range(4)
 BLOCK = 64  # games that are played out together, few enough to stay in the fastest cache
-
-
-@inline
-def pay(state: Struct, point_value: float, for_win: bool, rewards: np.ndarray, row: int) -> None:
-    """Add the rewards for the points just scored. They sum to zero over the seats."""
-    players = state.num_players
-    if not for_win:
-        total = 0
-        for seat in range(players):
-            total += state.points[seat]
-        for seat in range(players):
-            others = (total - state.points[seat]) / (players - 1)
-            rewards[row, seat] += (state.points[seat] - others) * point_value
-    elif state.is_over and not state.truncated:
-        best, winners = -np.inf, 0
-        for seat in range(players):
-            best = max(best, state.scores[seat] * point_value)
-        for seat in range(players):
-            winners += state.scores[seat] * point_value == best
-        for seat in range(players):
-            share = (state.scores[seat] * point_value == best) / winners
-            rewards[row, seat] += (share * players - 1) / (players - 1)
-
-
-@inline
-def move(state: Struct, action: int, detail: int) -> bool:
-    state.last_action = action
-    state.last_seat = state.to_move
-    return hooks.apply(state, action, detail)
 
 
 @inline
@@ -48,8 +25,7 @@ def begin(state: Struct, seed: Any) -> None:
     state.shuffles = 0
     state.last_action = -1
     state.last_seat = 0
-    state.is_over = False
-    state.truncated = False
+    state.is_over = state.truncated = state.forfeited = False
     for seat in range(len(state.scores)):
         state.scores[seat] = 0
         state.points[seat] = 0
@@ -57,26 +33,24 @@ def begin(state: Struct, seed: Any) -> None:
 
 
 @inline
-def conceal(state: Struct, seat: int) -> None:
-    state.seed = 0
-    if seat != state.to_move:
-        forbid_all(state)
-    hooks.hide(state, seat)
+def move(state: Struct, action: int, detail: int, events: Any, lengths: Any, row: int) -> bool:
+    """Make and log a legal move, and return whether points were scored."""
+    state.last_action = action
+    state.last_seat = state.to_move
+    if events is None:
+        return hooks.apply(state, action, detail)
+    event = events[row, lengths[row]]
+    lengths[row] += 1
+    event.seat = state.to_move
+    event.action = action
+    return hooks.apply_noting(state, action, detail, event)
 
 
 @inline
-def clear(table: np.ndarray, row: int) -> None:
-    for column in range(table.shape[1]):
-        table[row, column] = 0
-
-
-@inline
-def mark_legal(state: Struct, masks: np.ndarray, row: int) -> None:
-    for word in range(len(state.legal)):
-        bits = state.legal[word]
-        while bits:
-            masks[row, 64 * word + lowest_bit(bits)] = 1
-            bits = without_lowest_bit(bits)
+def is_full(events: Any, lengths: Any, row: int) -> bool:
+    if events is None:
+        return False
+    return lengths[row] >= events.shape[1]
 
 
 @kernel
@@ -86,36 +60,20 @@ def start_games(states: np.ndarray, rows: np.ndarray, seeds: np.ndarray) -> None
 
 
 @kernel
-def step_one(states: np.ndarray, action: int, detail: int) -> int:
-    if not is_legal(states[0], action):
-        return REFUSED
-    return SCORED if move(states[0], action, detail) else MOVED
-
-
-@kernel
-def pay_one(states: np.ndarray, point_value: float, for_win: bool, rewards: np.ndarray) -> None:
-    pay(states[0], point_value, for_win, rewards, 0)
-
-
-@kernel
-def observe_one(states: np.ndarray, seat: int, observation: np.ndarray, mask: np.ndarray) -> None:
-    """Fill a zeroed observation record and a zeroed flat mask."""
-    hooks.observe(states[0], seat, observation[0])
-    if seat == states[0].to_move:
-        mark_legal(states[0], mask.reshape(1, -1), 0)
-
-
-@kernel
-def hide_one(states: np.ndarray, seat: int) -> None:
-    conceal(states[0], seat)
-
-
-@kernel
 def sample_games(states: np.ndarray, seeds: np.ndarray) -> None:
     """Turn concealed states into playable ones."""
     for i in range(len(states)):
         states[i].seed = derive(seeds[i], NEXT_GAME)
         hooks.sample(states[i], seeds[i])
+
+
+@kernel
+def step_one(states: np.ndarray, action: int, detail: int, events: Any, lengths: Any) -> int:
+    if not is_legal(states[0], action):
+        return REFUSED
+    if is_full(events, lengths, 0):
+        return LOG_FULL
+    return SCORED if move(states[0], action, detail, events, lengths, 0) else MOVED
 
 
 @kernel
@@ -133,57 +91,37 @@ def step_rows(
     states: np.ndarray,
     rows: np.ndarray,
     actions: np.ndarray,
+    details: np.ndarray,
     point_value: float,
     for_win: bool,
     rewards: np.ndarray,
-    luck: np.ndarray,
-) -> None:
-    """Make moves that are known to be legal."""
+    policy_seeds: np.ndarray,
+    events: Any,
+    lengths: Any,
+) -> int:
+    """Move all these games, or none. `details` is empty if no move has one."""
+    for i in range(len(rows)):
+        if not is_legal(states[rows[i]], actions[i]):
+            return REFUSED
+        if is_full(events, lengths, rows[i]):
+            return LOG_FULL
     for i in range(len(rows)):
         row = rows[i]
-        luck[row] += np.uint64(1)
-        if move(states[row], actions[i], 0):
+        policy_seeds[row] += np.uint64(1)
+        if move(states[row], actions[i], details[i] if len(details) else 0, events, lengths, row):
             pay(states[row], point_value, for_win, rewards, row)
+    return MOVED
 
 
 @kernel
-def observe_movers(states: np.ndarray, observations: np.ndarray, masks: np.ndarray) -> None:
-    """Fill zeroed observation records and masks for each game's seat to move."""
-    for i in range(len(states)):
-        hooks.observe(states[i], states[i].to_move, observations[i])
-        mark_legal(states[i], masks, i)
-
-
-@kernel
-def observe_seats(
-    states: np.ndarray,
-    rows: np.ndarray,
-    seats: np.ndarray,
-    observations: np.ndarray,
-    masks: np.ndarray,
-) -> None:
-    for i in range(len(rows)):
-        state, seat = states[rows[i]], seats[rows[i]]
-        hooks.observe(state, seat, observations[i])
-        if seat == state.to_move:
-            mark_legal(state, masks, i)
-
-
-@kernel
-def reveal_games(states: np.ndarray, hidden: np.ndarray) -> None:
-    for i in range(len(states)):
-        hooks.reveal(states[i], hidden[i])
-
-
-@kernel
-def conceal_rows(
-    states: np.ndarray, rows: np.ndarray, luck: np.ndarray, views: np.ndarray, seeds: np.ndarray
-) -> None:
-    """Copy out what each game's seat to move may know, with the random bits for its decision."""
-    for i in range(len(rows)):
-        views[i] = states[rows[i]]
-        conceal(views[i], views[i].to_move)
-        seeds[i] = derive(luck[rows[i]], 0)
+def waiting_for(states: np.ndarray, seating: np.ndarray, player: int, rows: np.ndarray) -> int:
+    """List in `rows` the games in which this player is to move, and count them."""
+    count = 0
+    for row in range(len(states)):
+        if seating[row, states[row].to_move] == player and not states[row].is_over:
+            rows[count] = row
+            count += 1
+    return count
 
 
 @kernel
@@ -199,10 +137,15 @@ def play_baselines(
     point_value: float,
     for_win: bool,
     rewards: np.ndarray,
-    luck: np.ndarray,
-) -> int:
-    """Play each game until it ends or reaches a seat whose baseline is -1. Count the decisions."""
-    decisions = 0
+    policy_seeds: np.ndarray,
+    events: Any,
+    lengths: Any,
+) -> tuple[int, bool]:
+    """Play each game until it ends or reaches a seat whose baseline is -1.
+
+    Returns the number of decisions, and whether a game stopped short because its log is full.
+    """
+    decisions, full = 0, False
     rows, actions = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
     for first in range(0, len(states), BLOCK):
         waiting = min(BLOCK, len(states) - first)
@@ -215,18 +158,22 @@ def play_baselines(
                 row = rows[i]
                 state = states[row]
                 which = baselines[row, state.to_move]
-                if not state.is_over and which >= 0:
-                    rows[moving] = row
-                    actions[moving] = hooks.baseline(state, which, derive(luck[row], 0))
-                    moving += 1
+                if state.is_over or which < 0:
+                    continue
+                if is_full(events, lengths, row):
+                    full = True
+                    continue
+                rows[moving] = row
+                actions[moving] = hooks.baseline(state, which, derive(policy_seeds[row], 0))
+                moving += 1
             for i in range(moving):
                 row = rows[i]
-                luck[row] += np.uint64(1)
-                if move(states[row], actions[i], 0):
+                policy_seeds[row] += np.uint64(1)
+                if move(states[row], actions[i], 0, events, lengths, row):
                     pay(states[row], point_value, for_win, rewards, row)
             decisions += moving
             waiting = moving
-    return decisions
+    return decisions, full
 
 
 @kernel
@@ -235,7 +182,10 @@ def step_batch(
     actions: np.ndarray,
     point_value: float,
     for_win: bool,
-    records: np.ndarray,
+    policy_seeds: np.ndarray,
+    events: Any,
+    lengths: Any,
+    structs: np.ndarray,
     observations: np.ndarray,
     masks: np.ndarray,
     to_move: np.ndarray,
@@ -245,9 +195,9 @@ def step_batch(
     scores: np.ndarray,
     forfeited: np.ndarray,
 ) -> int:
-    """Move every game, restart those that end, and overwrite the outputs.
+    """Move every game, restart those that end, and overwrite the outputs. The log must have room.
 
-    `records` is the memory of `observations`. A game that is over on arrival was forfeited, and
+    `structs` is the memory of `observations`. A game that is over on arrival was forfeited, and
     has its rewards already. Returns -1, or the first game with an illegal action, and then
     nothing has changed.
     """
@@ -259,7 +209,8 @@ def step_batch(
         forfeited[i] = state.is_over
         if not state.is_over:
             clear(rewards, i)
-            if move(state, actions[i], 0):
+            policy_seeds[i] += np.uint64(1)
+            if move(state, actions[i], 0, events, lengths, i):
                 pay(state, point_value, for_win, rewards, i)
         for seat in range(state.num_players):
             scores[i, seat] = state.scores[seat]
@@ -267,10 +218,13 @@ def step_batch(
         truncated[i] = state.truncated
         if state.is_over:
             begin(state, derive(state.seed, NEXT_GAME))
+            policy_seeds[i] = derive(state.seed, POLICIES)
+            if lengths is not None:
+                lengths[i] = 0
         to_move[i] = state.to_move
         # Cleared row by row, the outputs pass through the cache once and not twice.
         clear(observations, i)
         clear(masks, i)
-        hooks.observe(state, state.to_move, records[i])
+        hooks.observe(state, state.to_move, structs[i])
         mark_legal(state, masks, i)
     return -1

@@ -1,5 +1,6 @@
 """Cards as people write them: 1 to 8, and "L" for a leader."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from jailbreak_env.one_am.state import LEADER
@@ -26,5 +27,13 @@ def tunnel_cards(state: Any) -> list[tuple[int, bool]]:
     values = tunnel_values(state)
     return [
         (value, values[index:].count(value) <= state["tunnel_leaders"][value - 1])
+        for index, value in enumerate(values)
+    ]
+
+
+def with_leaders(values: Sequence[int], leaders: Sequence[int]) -> list[str]:
+    """Declared values, marked as in "L4" for each of `leaders`. In a set, leaders come last."""
+    return [
+        f"L{value}" if values[index:].count(value) <= leaders.count(value) else str(value)
         for index, value in enumerate(values)
     ]

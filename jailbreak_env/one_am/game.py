@@ -3,20 +3,21 @@
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.one_am.cards import Card, faces, tunnel_values
+from jailbreak_env.one_am.events import Event
 from jailbreak_env.one_am.state import PHASES
 
 
-class Game(BaseGame):
+class Game(BaseGame["View"]):
     """A game of 1 A.M. Jailbreak, hidden cards included. Hand policies a `view`, never this.
 
     Keyword arguments are the rule options: `num_players`, `rounds`, `hand_size`, `cell_size`,
-    `copies`, `leaders`, `highest_value`, `escapes_to_end` and `pass_on_empty_tunnel`.
+    `copies`, `leaders`, `highest_value`, `escapes_to_end`, `pass_on_empty_tunnel` and `opener`.
     """
 
     _game = "one_am"
 
 
-class View(BaseView):
+class View(BaseView[Game, Event]):
     """All that one seat may know. Cards are 1 to 8 or "L", sorted; lists go by seat number."""
 
     @property

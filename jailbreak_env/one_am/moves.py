@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from jailbreak_env.engine.view import legal_actions
+from jailbreak_env.engine.observations import legal_actions
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,

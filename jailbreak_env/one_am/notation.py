@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.one_am.actions import GROUPS, LONGEST_NAME, NAMES
+from jailbreak_env.one_am.cards import with_leaders
 from jailbreak_env.one_am.moves import values_laid
 from jailbreak_env.one_am.position import read_position, write_position
 from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
@@ -34,13 +35,8 @@ def name_move(action: int, placed: int) -> str:
     """The name that `parse_move` reads back as this action with these leaders placed."""
     if not placed:
         return NAMES[action]
-    values = values_laid(action)
-    leaders = [(placed >> 8 * card) & 0xFF for card in range(VALUES)]
-    cards = (
-        f"L{value}" if values[index:].count(value) <= leaders[value - 1] else str(value)
-        for index, value in enumerate(values)
-    )
-    return " ".join([NAMES[action].split()[0], *cards])
+    leaders = [card + 1 for card in range(VALUES) for _ in range((placed >> 8 * card) & 0xFF)]
+    return " ".join([NAMES[action].split()[0], *with_leaders(values_laid(action), leaders)])
 
 
 def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jailbreak_env.one_am.state import LARGEST_SET, SEATS, VALUES
-from jailbreak_env.support.errors import check_flag, check_integer, check_names
+from jailbreak_env.one_am.state import LARGEST_SET, OPENERS, SEATS, VALUES
+from jailbreak_env.support.errors import check_choice, check_flag, check_integer, check_names
 
 TABLE_SIZES = range(2, SEATS + 1)
 
@@ -34,7 +34,7 @@ def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "highest_value": (VALUES, 1, VALUES),
         "escapes_to_end": (1 if players <= 3 else 2, 1, players - 1),
     }
-    check_names("option", given, [*ranges, "pass_on_empty_tunnel"])
+    check_names("option", given, [*ranges, "pass_on_empty_tunnel", "opener"])
     options: dict[str, Any] = {
         name: check_integer(name, given.get(name, default), low, high)
         for name, (default, low, high) in ranges.items()
@@ -42,6 +42,7 @@ def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
     options["pass_on_empty_tunnel"] = check_flag(
         "pass_on_empty_tunnel", given.get("pass_on_empty_tunnel", False)
     )
+    options["opener"] = check_choice("opener", given.get("opener", OPENERS[0]), OPENERS)
 
     if options["copies"] + options["leaders"] > LARGEST_SET:
         raise ValueError(

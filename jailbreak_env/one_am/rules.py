@@ -10,6 +10,7 @@ from jailbreak_env.kernels.chance import derive, shuffle
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.lanes import bits_at_least
 from jailbreak_env.kernels.legal import allow, forbid_all
+from jailbreak_env.kernels.seats import seat_after
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
@@ -31,8 +32,10 @@ from jailbreak_env.one_am.state import (
     LARGEST_SET,
     LAST_PASS_DRAW,
     LEADER,
+    MOST_POINTS,
     OPTIONAL_DRAW,
     PASS_DRAW,
+    ROTATE,
     SEATS,
     TURN,
     VALUES,
@@ -86,7 +89,20 @@ def deal_round(state: Struct) -> None:
 
 @inline
 def opener(state: Struct) -> int:
-    return (state.round - 1) % state.num_players
+    """Who opens this round. A tie on points goes to the first seat from `rotate`'s choice."""
+    first = best = (state.round - 1) % state.num_players
+    if state.opener_rule != ROTATE:
+        for steps in range(1, state.num_players):
+            seat = seat_after(state, first, steps)
+            more = points_before_round(state, seat) - points_before_round(state, best)
+            if more > 0 if state.opener_rule == MOST_POINTS else more < 0:
+                best = seat
+    return best
+
+
+@inline
+def points_before_round(state: Struct, seat: int) -> int:
+    return state.scores[seat] - state.points[seat] * state.is_over
 
 
 # Legal actions
@@ -177,6 +193,11 @@ def apply(state: Struct, action: int, placed: int) -> bool:
     Byte i of `placed` counts the leaders that the player chose to lay for card i. With none
     placed, numbered cards are spent first and leaders fill what is missing.
     """
+    return finish_move(state, make_move(state, action, placed))
+
+
+@inline
+def make_move(state: Struct, action: int, placed: int) -> bool:
     round_over = False
     if action == PASS:
         clear_tunnel(state)
@@ -197,6 +218,11 @@ def apply(state: Struct, action: int, placed: int) -> bool:
             state.phase = LAST_PASS_DRAW
         else:
             round_over = finish_turn(state)
+    return round_over
+
+
+@inline
+def finish_move(state: Struct, round_over: bool) -> bool:
     if round_over:
         score_round(state)
     find_legal(state)

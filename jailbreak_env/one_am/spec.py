@@ -10,6 +10,7 @@ from jailbreak_env.one_am import (
     actions,
     baselines,
     encoding,
+    events,
     hidden,
     moves,
     notation,
@@ -19,10 +20,8 @@ from jailbreak_env.one_am import (
 from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.options import PRESETS, TABLE_SIZES, check_options
 from jailbreak_env.one_am.scene import scene
-from jailbreak_env.one_am.state import STATE, blank_state
+from jailbreak_env.one_am.state import POINT_VALUE, STATE, blank_state
 from jailbreak_env.one_am.text import text
-
-POINT_VALUE = -1 / 12
 
 
 def most_to_lose(state: Any) -> float:
@@ -40,6 +39,9 @@ hooks.register(
     STATE,
     start=rules.start,
     apply=rules.apply,
+    apply_noting=events.apply_noting,
+    hide_event=events.hide_event,
+    observe_event=events.observe_event,
     observe=encoding.observe,
     reveal=encoding.reveal,
     hide=hidden.hide,
@@ -56,6 +58,10 @@ SPEC = GameSpec(
     action_names=actions.NAMES,
     observation=encoding.OBSERVATION,
     hidden=encoding.HIDDEN,
+    event=events.EVENT,
+    history=events.HISTORY,
+    read_events=events.read_events,
+    event_details=events.details,
     point_value=POINT_VALUE,
     baselines=baselines.BASELINES,
     yardstick="greedy",
@@ -76,4 +82,5 @@ SPEC = GameSpec(
     move_help=notation.MOVE_HELP,
     read_typed=notation.read_typed,
     name_move=notation.name_move,
+    last_round_field="rounds",
 )

@@ -1,4 +1,4 @@
-"""A game as plain data: one record of a few hundred bytes, its options and seed included.
+"""A game as plain data: one struct of a few hundred bytes, its options and seed included.
 
 Suits do not exist, so a hand is nine counts. A card is an index into them: value v is card v - 1,
 and card 8 is the leader. Only the deck has an order.
@@ -20,6 +20,11 @@ CARDS = 9
 LARGEST_SET = 16
 LARGEST_PACK = VALUES * LARGEST_SET
 NUM_ACTIONS = 176
+POINT_VALUE = -1 / 12  # the margin reward for a point of one's own
+
+# Who opens a round: the choices of the option `opener`.
+OPENERS = ("rotate", "most_points", "fewest_points")
+ROTATE, MOST_POINTS, FEWEST_POINTS = range(len(OPENERS))
 
 # The decisions of a turn.
 PHASES = ("turn", "after_shot", "draw", "optional_draw", "pass_draw", "last_pass_draw")
@@ -37,6 +42,7 @@ STATE = np.dtype(
         ("highest_value", np.int8),
         ("escapes_to_end", np.int8),
         ("pass_on_empty_tunnel", np.bool_),
+        ("opener_rule", np.int8),
         # Progress
         ("round", np.int8),  # from 1
         ("phase", np.int8),
@@ -64,7 +70,10 @@ STATE = np.dtype(
 def blank_state(options: Mapping[str, Any]) -> np.ndarray:
     states = np.zeros(1, STATE)
     for name, value in options.items():
-        states[name] = value
+        if name == "opener":
+            states["opener_rule"] = OPENERS.index(value)
+        else:
+            states[name] = value
     return states
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyspiel
 
 from jailbreak_env.engine.rewards import Payoff
-from jailbreak_env.kernels import loops
+from jailbreak_env.kernels import payoff
 from jailbreak_env.one_am.actions import action_name
 from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.game import View
@@ -138,7 +138,7 @@ class JailbreakState(pyspiel.State):
         if self.is_terminal():
             states = self._history.states
             states["points"] = states["scores"]
-            loops.pay_one(states, SPEC.point_value, game._for_win, rewards)
+            payoff.pay_one(states, SPEC.point_value, game._for_win, rewards)
         return rewards[0].tolist()
 
     def view(self, seat: int) -> View:

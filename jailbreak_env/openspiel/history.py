@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_env.engine.game import refusal
-from jailbreak_env.engine.view import legal_actions
+from jailbreak_env.engine.moves import refusal
+from jailbreak_env.engine.observations import legal_actions
+from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels import loops
 from jailbreak_env.one_am.actions import DRAW_DECK, PASS, SHOOT
 from jailbreak_env.one_am.cards import face
@@ -81,7 +82,7 @@ class History(NamedTuple):
         states = self.states
         if self.owed:
             states["legal"] = 0
-        return Game._wrap(SPEC, states, options).view(seat)
+        return make_game(SPEC, states, options).view(seat)
 
     def chances(self) -> tuple[tuple[int, float], ...]:
         """The cards that chance may name now, each with its probability."""
@@ -202,7 +203,7 @@ def _preview(record: bytes, action: int) -> tuple[Move, tuple[tuple[int, int], .
     before, states = _thaw(record)[0], _thaw(record)
     after, seat = states[0], int(before["to_move"])
     after["rounds"] = after["round"]  # so that no new deal sweeps the evidence away
-    if loops.step_one(states, action, 0) == loops.REFUSED:
+    if loops.step_one(states, action, 0, None, None) == loops.REFUSED:
         raise refusal(SPEC, before, action)
 
     leaders = np.zeros(VALUES, int)
@@ -221,6 +222,6 @@ def _step(record: bytes, action: int, taken: tuple[int, ...]) -> tuple[bytes, bo
     states = _thaw(record)
     top = int(states[0]["deck_size"])
     states[0]["deck"][top - len(taken) : top] = taken[::-1]
-    scored = loops.step_one(states, action, 0) == loops.SCORED
+    scored = loops.step_one(states, action, 0, None, None) == loops.SCORED
     states[0]["deck"] = 0
     return states.tobytes(), scored and not states[0]["is_over"]

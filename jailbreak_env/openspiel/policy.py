@@ -7,7 +7,7 @@ import numpy as np
 from open_spiel.python import policy as spiel_policy
 
 from jailbreak_env.engine import policy as ours
-from jailbreak_env.engine.game import refusal
+from jailbreak_env.engine.moves import refusal
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import View

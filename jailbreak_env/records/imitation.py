@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.spec import GameSpec, find_spec
-from jailbreak_env.engine.view import observe_movers
-from jailbreak_env.kernels import loops
+from jailbreak_env.kernels import payoff
 from jailbreak_env.records.record import FINISHED, Record, play_back
 from jailbreak_env.records.storage import Source, read
 from jailbreak_env.support.errors import brief, check_choice, check_integer
@@ -63,7 +63,7 @@ def _decisions(spec: GameSpec, record: Record, for_win: bool) -> Arrays:
     for index, scores in enumerate(so_far):
         game.states["points"] = game.states["scores"] - scores
         rewards = np.zeros((1, game.num_players))
-        loops.pay_one(game.states, spec.point_value, for_win, rewards)
+        payoff.pay_one(game.states, spec.point_value, for_win, rewards)
         chosen = moments.ravel() == index
         returns[chosen] = rewards[0, seats[chosen]]
     return {

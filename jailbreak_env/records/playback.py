@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.moves import read_move
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.engine.view import copy_states
+from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.kernels.legal import is_legal
+from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import IllegalActionError, brief
 
 UNREAD = -1  # in place of an action: a move that only the game's own parser can read
@@ -57,8 +59,8 @@ class Playback:
 
     def game(self, made: int) -> Any:
         """The game once so many moves are made."""
-        states = copy_states(self.states[made : made + 1])
-        return self.spec.game_type._wrap(self.spec, states, self.options)
+        states = copy_array(self.states[made : made + 1])
+        return make_game(self.spec, states, self.options)
 
     def names(self) -> list[str]:
         """The moves in their standard spelling."""
@@ -71,8 +73,8 @@ class Playback:
         """A move that is illegal, is spelt another way, or places a leader."""
         game = self.game(index)
         try:
-            action, detail = game._read_action(move)
-            game._apply(action, detail)
+            action, detail = read_move(self.spec, game.states, move)
+            game.step(move)
         except IllegalActionError as error:
             raise IllegalActionError(f"move {index + 1} ({brief(move)}): {error}") from None
         self.states[index + 1], self.actions[index] = game.states[0], action
@@ -107,7 +109,7 @@ def _play_on(states: np.ndarray, actions: np.ndarray, made: int) -> int:
     """Make moves until one has shuffled or the next cannot be made. Count all that are made."""
     while made < len(actions) and is_legal(states[made], actions[made]):
         states[made + 1] = states[made]
-        loops.move(states[made + 1], actions[made], 0)
+        loops.move(states[made + 1], actions[made], 0, None, None, 0)
         made += 1
         if states[made].shuffles != states[made - 1].shuffles:
             break

@@ -18,6 +18,19 @@ class ResetNeededError(IllegalActionError, ResetNeeded):
     """A step before the first reset, or after the end."""
 
 
+class NoHistoryError(ValueError, AttributeError):
+    """A history was asked of games that keep none."""
+
+    def __str__(self) -> str:
+        return "these games keep no history: build their Batch with history=, such as history=16"
+
+
+class UnknownNameError(ValueError):
+    """An option, key or setting that does not exist."""
+
+    name: Any = None
+
+
 class MissingExtraError(ModuleNotFoundError):
     """An optional dependency is not installed."""
 
@@ -64,7 +77,10 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> Any:
 def check_names(kind: str, given: Collection[Any], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            raise ValueError(f"unknown {kind} {brief(name)}; the known ones are {', '.join(known)}")
+            known_ones = f"the known ones are {', '.join(known)}"
+            error = UnknownNameError(f"unknown {kind} {brief(name)}; {known_ones}")
+            error.name = name
+            raise error
 
 
 def check_seed(seed: Any) -> int:

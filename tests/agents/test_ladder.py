@@ -10,6 +10,7 @@ import pytest
 import jailbreak_agents
 from jailbreak_agents.one_am.worlds import likely_worlds
 from jailbreak_env import Game, IllegalActionError, action_name
+from jailbreak_env.engine.view import make_game
 from jailbreak_experiments import arena
 
 RUNGS = ["random", "greedy", "heuristic", "search", "champion", "master"]
@@ -139,7 +140,7 @@ def test_the_masters_worlds_fit_the_view_and_are_nearer_the_real_hands():
             game.step(champion.act(game.view(game.to_move)))
         view = game.view(game.to_move)
         worlds = likely_worlds(view.states, seeds, 64)
-        twin = Game._wrap(game.spec, worlds[:1], game.options).view(view.seat)
+        twin = make_game(game.spec, worlds[:1], game.options).view(view.seat)
         assert twin.observation.tolist() == view.observation.tolist()
         # The number of different cards in a hand is none of the fitted features.
         real.append(np.count_nonzero(game.states["hands"]))

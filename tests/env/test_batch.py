@@ -178,4 +178,4 @@ def test_a_forfeit_restarts_its_own_game_alone():
 
 
 def test_a_game_takes_at_most_512_bytes():
-    assert Batch(1)._tables.states.itemsize <= 512
+    assert Batch(1)._games.states.itemsize <= 512

@@ -79,7 +79,7 @@ def test_means_match_an_independent_engine(name, players, points, decisions, day
     games = 20_000
     batch = Batch(games, num_players=players, seed=0)
     batch.reset()
-    tables = batch._tables
+    tables = batch._games
     made = tables.play([jailbreak_agents.load(name)], np.zeros((games, players), int))
     assert made / games == pytest.approx(decisions, abs=0.3)
     assert tables.states["scores"][:, :players].mean() == pytest.approx(points, abs=0.15)

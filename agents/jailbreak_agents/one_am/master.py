@@ -13,7 +13,8 @@ from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_agents.one_am.trials import try_moves
 from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
-from jailbreak_env.engine.view import BaseView, Views, observe_movers
+from jailbreak_env.engine.observations import observe_movers
+from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.spec import SPEC
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_env.engine.view import observe_movers
+from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.rules import apply

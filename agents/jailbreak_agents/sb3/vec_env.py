@@ -1,21 +1,27 @@
 """A native Stable-Baselines3 VecEnv."""
 
+import time
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from jailbreak_env.engine.solo import Solo
-from jailbreak_env.support.errors import check_seed
+from jailbreak_env.adapters.spaces import learner_space
+from jailbreak_env.engine.rewards import MASK_ADVICE
+from jailbreak_env.engine.solo import Solo, observation_at
+from jailbreak_env.support.copies import OwnsMemory
+from jailbreak_env.support.errors import IllegalActionError, check_seed
 
 
-class JailbreakVecEnv(VecEnv):
+class JailbreakVecEnv(OwnsMemory, VecEnv):
     """Many learners and their opponents, stepped in one call. A game that ends restarts at once.
 
-    Takes `opponents`, `seat`, `reward`, `on_illegal`, `game` and the rule options. The info of a
-    game that ended has `terminal_observation`, `episode`, `seat`, `score` and `illegal_action`.
+    Takes `opponents`, `seat`, `history`, `reward`, `on_illegal`, `game` and the rule options. The
+    info of a game that ended has `terminal_observation`, `episode`, `seat`, `score` and
+    `illegal_action`.
     """
 
     render_mode = None
@@ -24,16 +30,24 @@ class JailbreakVecEnv(VecEnv):
     def __init__(self, num_envs: int, *, seed: int | None = None, **options: Any) -> None:
         self._solo = self._engine(num_envs, **options)
         spec = self._solo.spec
-        super().__init__(num_envs, spec.observation_space(), spaces.Discrete(spec.num_actions))
+        observations = learner_space(spec, self._solo.history)
+        super().__init__(num_envs, observations, spaces.Discrete(spec.num_actions))
         self._next_seed = None if seed is None else check_seed(seed)
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
+        self._began = time.time()
 
     def seed(self, seed: int | None = None) -> list[int]:
-        """At the next reset, game `i` is dealt from `seed + i`."""
-        self._next_seed = check_seed(seed)
+        """At the next reset, game `i` is dealt from `seed + i`.
+
+        With no seed it draws one from NumPy, as every VecEnv does, so `set_random_seed` decides it.
+        """
+        self._next_seed = check_seed(
+            np.random.randint(2**32, dtype=np.int64) if seed is None else seed
+        )
         return [self._next_seed + index for index in range(self.num_envs)]
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> Any:
+        """Deal new games, and return the learners' observations."""
         if any(self._options):
             self._reset_options()
             raise ValueError("JailbreakVecEnv takes no reset options")
@@ -46,9 +60,14 @@ class JailbreakVecEnv(VecEnv):
     def step_async(self, actions: Any) -> None:
         self._actions = actions
 
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         solo = self._solo
-        rewards = solo.step(self._actions)
+        try:
+            rewards = solo.step(self._actions)
+        except IllegalActionError as error:
+            if not solo.started:  # there is no game, or the fault was an opponent's
+                raise
+            raise IllegalActionError(f"{error}. {MASK_ADVICE}") from None
         self._returns += rewards
         self._lengths += 1
         ended = solo.ended
@@ -56,10 +75,15 @@ class JailbreakVecEnv(VecEnv):
         if ended.any():
             rows = np.flatnonzero(ended)
             facts = {**solo.facts(), "TimeLimit.truncated": solo.truncated}
-            for row, observation in zip(rows.tolist(), solo.observe(rows)[0], strict=True):
+            final, seconds = solo.observe(rows)[0], time.time() - self._began
+            for place, row in enumerate(rows.tolist()):
                 infos[row] = {name: values.item(row) for name, values in facts.items()}
-                infos[row]["terminal_observation"] = observation
-                infos[row]["episode"] = {"r": self._returns.item(row), "l": self._lengths.item(row)}
+                infos[row]["terminal_observation"] = observation_at(final, place)
+                infos[row]["episode"] = {
+                    "r": self._returns.item(row),
+                    "l": self._lengths.item(row),
+                    "t": seconds,
+                }
             self._returns[rows] = self._lengths[rows] = 0
             solo.restart(rows)
         observations, self._masks = solo.observe()
@@ -84,7 +108,8 @@ class JailbreakVecEnv(VecEnv):
         raise AttributeError(f"the games share one engine, so {attr_name!r} cannot be set on them")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """As if by Monitor: the infos hold the true returns, whatever a wrapper does to rewards."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def close(self) -> None:
         pass

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.training.settings import Settings
-from jailbreak_env.engine.games import Tables, win_shares
+from jailbreak_env.engine.games import Tables
 from jailbreak_env.engine.policy import Baseline, Policy
+from jailbreak_env.engine.rewards import win_shares
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 
 # Streams of a run's seed.

@@ -6,8 +6,8 @@ import numpy as np
 
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env import Batch
+from jailbreak_env.engine.observations import whole_table
 from jailbreak_env.engine.solo import Solo
-from jailbreak_env.engine.view import whole_table
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.kernels.compile import kernel
 
@@ -63,7 +63,7 @@ class Games:
         ended = solo.ended
         solo.restart(np.flatnonzero(ended))
         observations, masks = solo.observe()
-        hands = self._hands(whole_table(self._spec, solo.tables.states, observations))
+        hands = self._hands(whole_table(self._spec, solo.games.states, observations))
         seats = np.zeros(len(ended), np.int64)
         return Turn(observations, masks, hands, seats, self._padded(rewards[:, None]), ended)
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jailbreak_agents
+from jailbreak_env.engine.player import policy_name
 from jailbreak_env.engine.policy import Policy, as_policy
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive_seed
 from jailbreak_env.pictures.layout import sentence
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.pictures.scene import Scene
-from jailbreak_env.records.recorder import Recorder, policy_name
+from jailbreak_env.records.recorder import Recorder
 from jailbreak_env.support.errors import brief, check_integer, check_seed
 from jailbreak_experiments.replay.opinions import choice
 
@@ -75,7 +76,7 @@ class Sitting:
     def leave(self) -> None:
         """Record the game as it stands, if that has not been done."""
         if self._recorder:
-            self._recorder.end()
+            self._recorder.end(self.game)
 
     def moves(self) -> list[str]:
         return [self.spec.action_names[action] for action in self._view().legal_actions()]
@@ -140,10 +141,8 @@ class Sitting:
 
     def _step(self, move: int | str) -> str:
         self.game.step(move)
-        if self._recorder:
-            self._recorder.moves.append(move)
-            if self.game.is_over:
-                self._recorder.end()
+        if self.game.is_over:
+            self.leave()
         return sentence(self.scene().last_move)
 
     def _ask(self, policy: Policy, name: str) -> int:

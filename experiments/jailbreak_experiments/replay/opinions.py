@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_env.engine.moves import read_move
 from jailbreak_env.support.errors import as_integer, brief
 
 LISTED = 5
@@ -27,7 +28,7 @@ def opinion(policy: Any, game: Any, move: str) -> dict[str, Any]:
     probabilities = np.asarray(probabilities, float)
     if probabilities.shape != (len(names),) or not np.isfinite([*probabilities, value]).all():
         raise ValueError(f"assess must return {len(names)} probabilities and a value, all finite")
-    made = game._read_action(move)[0]
+    made = read_move(game.spec, game.states, move)[0]
     ranked = sorted(game.legal_actions(), key=lambda action: -probabilities[action])
     listed = ranked[:LISTED] if made in ranked[:LISTED] else [*ranked[: LISTED - 1], made]
     return {

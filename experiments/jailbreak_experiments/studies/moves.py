@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from jailbreak_env.engine.policy import BatchPolicy, Policy, decide
-from jailbreak_env.engine.view import Views, copy_states
+from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
 from jailbreak_env.one_am.options import TABLE_SIZES
 from jailbreak_env.one_am.state import OPTIONAL_DRAW, TURN
+from jailbreak_env.support.copies import copy_array
 from jailbreak_experiments.reports.cells import percent, plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot
 from jailbreak_experiments.reports.table import Table
@@ -29,7 +30,7 @@ class Masked(BatchPolicy):
         self.policy, self.phase, self.actions = policy, phase, actions
 
     def act_batch(self, views: Views) -> np.ndarray:
-        states = copy_states(views.states)
+        states = copy_array(views.states)
         forbidden = np.zeros(64 * states["legal"].shape[1], bool)
         forbidden[self.actions] = True
         words = np.packbits(forbidden, bitorder="little").view("<i8")

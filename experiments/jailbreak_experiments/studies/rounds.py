@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.games import Tables, win_shares
+from jailbreak_env.engine.games import Tables
 from jailbreak_env.engine.policy import Policy, decide
+from jailbreak_env.engine.rewards import win_shares
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import LEADER
 

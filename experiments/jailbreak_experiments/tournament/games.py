@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jailbreak_env.engine.games import win_shares
+from jailbreak_env.engine.rewards import win_shares
 from jailbreak_experiments.tournament.chunks import Outcome
 from jailbreak_experiments.tournament.plan import Chunk, Plan
 

@@ -1,0 +1,264 @@
+"""`Batch`: many games, every seat, one compiled call a step."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import numpy as np
+
+from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.games import Games, consecutive_seeds
+from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.moves import check_actions
+from jailbreak_env.engine.observations import movers, observe_seats, whole_table
+from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.view import Views
+from jailbreak_env.kernels import loops
+from jailbreak_env.kernels.chance import NEXT_GAME, derive_seeds
+from jailbreak_env.support.copies import OwnsMemory
+from jailbreak_env.support.errors import (
+    NoHistoryError,
+    ResetNeededError,
+    brief,
+    check_flag,
+    check_integer,
+    check_seed,
+)
+
+GAMES_PER_THREAD = 8192  # with fewer, waking a thread costs more than the thread saves
+
+
+@dataclasses.dataclass(slots=True)
+class Step:
+    """One row a game. Where one ended, the first three, `state` and `history` show the next."""
+
+    observation: np.ndarray  # float32 [games, size], of the seat to move
+    action_mask: np.ndarray  # int8 [games, actions]
+    to_move: np.ndarray  # int64 [games]
+    rewards: np.ndarray  # float32 [games, seats], for the move just made
+    terminated: np.ndarray  # bool [games]
+    truncated: np.ndarray  # bool [games]
+    scores: np.ndarray  # int32 [games, seats] after the move: final where the game ended
+    illegal_action: np.ndarray  # bool [games]: the game was forfeited
+    state: np.ndarray | None = None  # float32 [games, size], with `full_state=True`
+
+    @property
+    def history(self) -> np.ndarray:
+        """float32 [games, events, size], of the seat to move. Only with `history=`."""
+        raise NoHistoryError
+
+
+@dataclasses.dataclass(slots=True)
+class StepWithHistory(Step):
+    history: np.ndarray = dataclasses.field(kw_only=True)
+
+
+# The arrays that the kernel writes, in its order: all but `state`.
+_outputs = operator.attrgetter(*(field.name for field in dataclasses.fields(Step)[:-1]))
+
+
+class Batch(OwnsMemory):
+    """Games that advance together, one decision each a step, and restart when they end.
+
+    Game `i` is first dealt from `seed + i`. `history=k` keeps each game's history, and adds its
+    last k events to every step. `threads` is the most to use, and never changes the results. With
+    `reuse_buffers`, each step overwrites the arrays of the one before.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        *,
+        seed: int | None = None,
+        reward: str = "margin",
+        on_illegal: str = "raise",
+        full_state: bool = False,
+        reuse_buffers: bool = False,
+        threads: int = 1,
+        history: int | None = None,
+        game: str = MAIN_GAME,
+        **options: Any,
+    ) -> None:
+        self._spec = spec = find_spec(game)
+        self._history = check_window(history)
+        payoff = Payoff(spec, reward, on_illegal)
+        self._games = Games(spec, num_envs, options, payoff, keep_log=self._history > 0)
+        self._seeds = consecutive_seeds(check_seed(seed), self.num_envs)
+        self._full_state = check_flag("full_state", full_state)
+        self._reuse_buffers = check_flag("reuse_buffers", reuse_buffers)
+        threads = min(check_integer("threads", threads, 1, 1024), os.cpu_count() or 1)
+        threads = max(min(threads, self.num_envs // GAMES_PER_THREAD), 1)
+        edges = [self.num_envs * part // threads for part in range(threads + 1)]
+        self._parts = [slice(low, high) for low, high in itertools.pairwise(edges)]
+        self._origins: list[BaseGame] = []
+        self._kept: tuple[np.ndarray, ...] = ()  # the arrays that are reused
+        self._started = False
+
+    @classmethod
+    def from_games(cls, games: Iterable[BaseGame], **arguments: Any) -> Self:
+        """A batch whose rows start from copies of these games, and return to them when they end.
+
+        The games must be unfinished and have the same options. `arguments` are the batch's own,
+        such as `reward` and `history`. Its `seed`, by default 0, only decides `views().seeds`.
+        """
+        origins = _check_origins(games, with_history=bool(check_window(arguments.get("history"))))
+        given = {"game": origins[0].spec.name, **origins[0].options}
+        for name, value in given.items():
+            if arguments.get(name, value) != value:
+                raise ValueError(f"{name} comes from the games, in which it is {value!r}")
+        batch = cls(len(origins), **{"seed": 0, **arguments, **given})
+        batch._origins = origins
+        return batch
+
+    @property
+    def num_envs(self) -> int:
+        """How many games there are."""
+        return len(self._games)
+
+    @property
+    def num_players(self) -> int:
+        """How many seats each game has."""
+        return self._games.num_players
+
+    def game(self, index: int) -> Any:
+        """A copy of one of the games in progress."""
+        self._check_started()
+        return self._games.game(check_integer("index", index, 0, self.num_envs - 1))
+
+    def views(self, rows: Any = None) -> Views:
+        """The movers' views, for a policy's `act_batch`. `rows` is indices, a slice or a mask."""
+        self._check_started()
+        try:
+            chosen = self._games.rows[slice(None) if rows is None else rows]
+        except (IndexError, ValueError, TypeError):
+            chosen = None
+        if np.ndim(chosen) != 1:
+            raise ValueError(
+                f"rows must list games from 0 to {self.num_envs - 1}, or be a bool for each, "
+                f"not {brief(rows)}"
+            )
+        return self._games.views(np.array(chosen))
+
+    def reset(self, seed: int | None = None) -> Step:
+        """Start new games: from `seed` if given, else the next in each row's sequence."""
+        games = self._games
+        if seed is not None:
+            self._seeds = consecutive_seeds(check_seed(seed), self.num_envs)
+        elif self._started and not self._origins:
+            self._seeds = derive_seeds(games.states["seed"], NEXT_GAME)
+        step, self._started = self._buffers(), True
+        for array in _outputs(step):
+            array.fill(0)
+        self._restart(step, games.rows)
+        step.scores[:] = games.states["scores"][:, : self.num_players] if self._origins else 0
+        return self._finish(step)
+
+    def step(self, actions: Any) -> Step:
+        """Make one move in every game. If any is refused, no game moves."""
+        self._check_started()
+        games, actions = self._games, check_actions(actions, self.num_envs)
+        step = self._buffers()
+        games.log.make_room()
+        # The kernel validates too, but only its own part, and it cannot forfeit.
+        if len(self._parts) > 1 or games.payoff.forfeits:
+            forfeited = np.flatnonzero(games.screen(games.rows, actions))
+            step.rewards[forfeited], games.rewards[forfeited] = games.rewards[forfeited], 0
+        own, *others = self._parts
+        pool = _thread_pool(os.getpid(), len(others)) if others else None
+        jobs = [pool.submit(self._advance, step, actions, part) for part in others] if pool else []
+        if (row := self._advance(step, actions, own)) >= 0:
+            raise games.refusal(row, actions[row])
+        for job in jobs:
+            job.result()
+        if self._origins and len(ended := np.flatnonzero(step.terminated | step.truncated)):
+            self._restart(step, ended)
+        return self._finish(step)
+
+    def _advance(self, step: Step, actions: np.ndarray, part: slice) -> int:
+        games, outputs = self._games, [array[part] for array in _outputs(step)]
+        log = games.log.take(part)
+        return loops.step_batch(
+            games.states[part],
+            actions[part],
+            self._spec.point_value,
+            games.payoff.for_win,
+            games.policy_seeds[part],
+            log.events,
+            log.lengths,
+            self._spec.observation.records(outputs[0]),
+            *outputs,
+        )
+
+    def _restart(self, step: Step, rows: np.ndarray) -> None:
+        games, seeds = self._games, self._seeds[rows]
+        if self._origins:
+            games.load(rows, [self._origins[row] for row in rows.tolist()], seeds)
+            self._seeds[rows] = derive_seeds(seeds, NEXT_GAME)
+        else:
+            games.start(rows, seeds)
+        step.to_move[rows] = seats = movers(games.states)[rows]
+        seen = observe_seats(self._spec, games.states, rows, seats)
+        step.observation[rows], step.action_mask[rows] = seen
+
+    def _buffers(self) -> Step:
+        """A step whose arrays are yet to be written."""
+        games, seats, spec = self.num_envs, self.num_players, self._spec
+        arrays = self._kept or (
+            np.empty((games, spec.observation.size), np.float32),
+            np.empty((games, spec.num_actions), np.int8),
+            np.empty(games, np.int64),
+            np.empty((games, seats), np.float32),
+            np.empty(games, bool),
+            np.empty(games, bool),
+            np.empty((games, seats), np.int32),
+            np.empty(games, bool),
+            np.empty((games, self._history, spec.history.size), np.float32),
+        )
+        self._kept = arrays if self._reuse_buffers else ()
+        *outputs, history = arrays
+        return StepWithHistory(*outputs, history=history) if self._history else Step(*outputs)
+
+    def _finish(self, step: Step) -> Step:
+        games, spec = self._games, self._spec
+        if self._full_state:
+            step.state = whole_table(spec, games.states, step.observation)
+        if self._history:
+            games.log.observe(
+                spec, games.states, games.rows, step.to_move, self._history, step.history
+            )
+        return step
+
+    def _check_started(self) -> None:
+        if not self._started:
+            raise ResetNeededError("call reset() before using the batch")
+
+
+def _check_origins(games: Any, with_history: bool) -> list[BaseGame]:
+    listed = list(games) if isinstance(games, Iterable) else []
+    if not listed:
+        raise ValueError(f"from_games takes a list of one Game or more, not {brief(games)}")
+    for index, game in enumerate(listed):
+        if not isinstance(game, BaseGame):
+            hint = "; view.sample_game() makes one" if hasattr(game, "sample_game") else ""
+            raise ValueError(f"game {index} is a {type(game).__name__}, not a Game{hint}")
+        if game.is_over:
+            raise ValueError(f"game {index} is already over")
+        if game.spec is not listed[0].spec:
+            raise ValueError(f"game {index} is of {game.spec.title}, and game 0 is not")
+        for name, value in listed[0].options.items() - game.options.items():
+            raise ValueError(f"game {index} has {name}={game.options[name]}, and game 0 {value}")
+        if with_history:
+            game.log.check_kept()
+    return [game.copy() for game in listed]
+
+
+@functools.cache
+def _thread_pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="jailbreak-batch")

@@ -1,0 +1,103 @@
+"""The event log: every decision of some games, kept beside their states."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels import seeing
+from jailbreak_env.support.copies import OwnsMemory, copy_array
+from jailbreak_env.support.errors import NoHistoryError, check_integer
+
+LONGEST_WINDOW = 4096  # events in a history array
+FIRST_ROOM = 32
+
+
+def check_window(history: Any) -> int:
+    """An environment's `history` argument as a number of events: 0 if it is off."""
+    return 0 if history is None else check_integer("history", history, 0, LONGEST_WINDOW)
+
+
+class EventLog(OwnsMemory):
+    """Game `i` has the events `events[i, :lengths[i]]`. Both arrays are None if no log is kept."""
+
+    def __init__(self, events: Any = None, lengths: Any = None) -> None:
+        self.events, self.lengths = events, lengths
+
+    @classmethod
+    def empty(cls, spec: GameSpec, games: int = 1) -> EventLog:
+        return cls(np.zeros((games, 0), spec.event), np.zeros(games, np.int64))
+
+    @property
+    def is_kept(self) -> bool:
+        return self.events is not None
+
+    def check_kept(self) -> None:
+        if not self.is_kept:
+            raise NoHistoryError
+
+    def of(self, row: int) -> np.ndarray:
+        self.check_kept()
+        return self.events[row, : self.lengths[row]]
+
+    def copy_of(self, row: int) -> EventLog:
+        if not self.is_kept:
+            return self
+        return EventLog(copy_array(self.of(row)[None]), self.lengths[row : row + 1].copy())
+
+    def take(self, rows: np.ndarray | slice) -> EventLog:
+        return EventLog(self.events[rows], self.lengths[rows]) if self.is_kept else self
+
+    def clear(self, rows: np.ndarray) -> None:
+        if self.is_kept:
+            self.lengths[rows] = 0
+
+    def put(self, row: int, events: np.ndarray) -> None:
+        self.reserve(len(events))
+        self.events[row, : len(events)], self.lengths[row] = events, len(events)
+
+    def make_room(self) -> None:
+        """For one more event in every game."""
+        if self.is_kept:
+            self.reserve(int(self.lengths.max()) + 1)
+
+    def reserve(self, length: int) -> None:
+        games, room = self.events.shape
+        if length > room:
+            # Doubling keeps the copying in proportion to the moves made.
+            wider = np.zeros((games, max(length, 2 * room, FIRST_ROOM)), self.events.dtype)
+            as_bytes = self.events.view(np.uint8)
+            wider.view(np.uint8)[:, : as_bytes.shape[1]] = as_bytes
+            self.events = wider
+
+    def seen_by(self, states: np.ndarray, rows: np.ndarray, seats: np.ndarray) -> EventLog:
+        """A copy of these games' events, with all erased that a seat of each did not see."""
+        if not self.is_kept:
+            return self
+        lengths = self.lengths[rows]
+        events = np.zeros((len(rows), max(lengths.tolist(), default=0)), self.events.dtype)
+        seeing.conceal_events(states, rows, seats, self.events, self.lengths, events)
+        return EventLog(events, lengths)
+
+    def observe(
+        self,
+        spec: GameSpec,
+        states: np.ndarray,
+        rows: np.ndarray,
+        seats: np.ndarray,
+        window: int,
+        out: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The last events of these games as a seat of each saw them: `[games, window, size]`."""
+        self.check_kept()
+        window, size = check_integer("history", window, 1, LONGEST_WINDOW), spec.history.size
+        out = np.empty((len(rows), window, size), np.float32) if out is None else out
+        structs = spec.history.records(out).reshape(len(rows), window)
+        vectors = out.reshape(len(rows), window * size)
+        seeing.observe_events(states, rows, seats, self.events, self.lengths, structs, vectors)
+        return out
+
+
+NO_LOG = EventLog()

@@ -1,0 +1,68 @@
+"""Moves as callers give them, by id or by name, and the errors for those that cannot be made."""
+
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.engine.observations import legal_actions
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.support.errors import IllegalActionError, as_integer, brief
+
+
+def read_move(spec: GameSpec, states: np.ndarray, move: Any, row: int = 0) -> tuple[int, int]:
+    """An action id within range, legal or not, and its detail."""
+    action = as_integer(move)
+    if action is not None and 0 <= action < len(spec.action_names):
+        return action, 0
+    state = states[row]
+    if not isinstance(move, str) or state["is_over"]:
+        raise refusal(spec, state, move)
+    try:
+        return spec.parse_move(state, move)
+    except ValueError as error:
+        raise IllegalActionError(f"{error}. {_offer(spec, state)}") from None
+
+
+def move_names(spec: GameSpec, events: np.ndarray) -> list[str]:
+    """The names that make a game's logged moves again. A view's events have lost their details."""
+    moves = zip(events["action"].tolist(), spec.event_details(events).tolist(), strict=True)
+    names = spec.action_names
+    return [spec.name_move(action, detail) if detail else names[action] for action, detail in moves]
+
+
+def check_actions(actions: Any, count: int) -> np.ndarray:
+    """`count` action ids as a fresh int64 array, whatever their range."""
+    if isinstance(actions, list | tuple):
+        # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.
+        numbers = [action if type(action) is int else as_integer(action) for action in actions]
+        for index, number in enumerate(numbers):
+            if number is None or not -(2**63) <= number < 2**63:
+                why = "not an integer id" if number is None else "out of range"
+                raise IllegalActionError(f"game {index}: {brief(actions[index])} is {why}")
+        actions = np.array(numbers, np.int64)
+    array = np.asarray(actions)
+    if array.dtype.kind not in "iu":
+        raise IllegalActionError(f"actions must be integer ids, not of dtype {array.dtype}")
+    if array.shape != (count,):
+        raise IllegalActionError(f"actions must have shape ({count},), not {array.shape}")
+    return array.astype(np.int64)
+
+
+def refusal(spec: GameSpec, state: Any, action: Any, prefix: str = "") -> IllegalActionError:
+    """The error for an action that was not accepted: why not, and what is legal."""
+    number = as_integer(action)
+    if state["is_over"]:
+        return IllegalActionError(f"{prefix}the game is over, so no move is legal")
+    if number is None:
+        why = f"an action must be an integer id, not the {type(action).__name__} {brief(action)}"
+    elif not 0 <= number < spec.num_actions:
+        why = f"action {brief(number)} is out of range: ids run from 0 to {spec.num_actions - 1}"
+    else:
+        why = f"'{spec.action_names[number]}' ({number}) is illegal: "
+        why += spec.why_illegal(state, number)
+    return IllegalActionError(f"{prefix}{why}. {_offer(spec, state)}")
+
+
+def _offer(spec: GameSpec, state: Any) -> str:
+    moves = ", ".join(spec.action_names[action] for action in legal_actions(state))
+    return f"Legal moves for seat {state['to_move']}: {moves}"

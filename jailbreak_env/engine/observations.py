@@ -1,0 +1,48 @@
+"""From states to the arrays that learners read."""
+
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels import seeing
+
+FIRST = np.zeros(1, np.int64)  # the rows of an array of one game
+
+
+def legal_actions(state: Any) -> list[int]:
+    bits = np.unpackbits(state["legal"].astype("<i8").view(np.uint8), bitorder="little")
+    return np.flatnonzero(bits).tolist()
+
+
+def movers(states: np.ndarray) -> np.ndarray:
+    return states["to_move"].astype(np.int64)
+
+
+def observe(spec: GameSpec, states: np.ndarray, seat: int) -> tuple[np.ndarray, np.ndarray]:
+    """A seat's observation and action mask, from an array of one state."""
+    observation = np.zeros(spec.observation.size, np.float32)
+    mask = np.zeros(len(spec.action_names), np.int8)
+    seeing.observe_one(states, seat, spec.observation.records(observation), mask)
+    return observation, mask
+
+
+def observe_seats(
+    spec: GameSpec, states: np.ndarray, rows: np.ndarray, seats: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The observations and action masks of one seat in each of these games."""
+    observations = np.zeros((len(rows), spec.observation.size), np.float32)
+    masks = np.zeros((len(rows), spec.num_actions), np.int8)
+    seeing.observe_seats(states, rows, seats, spec.observation.records(observations), masks)
+    return observations, masks
+
+
+def observe_movers(spec: GameSpec, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return observe_seats(spec, states, np.arange(len(states)), movers(states))
+
+
+def whole_table(spec: GameSpec, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    """The movers' observations, followed by all that they cannot see."""
+    hidden = np.zeros((len(states), spec.hidden.size), np.float32)
+    seeing.reveal_games(states, spec.hidden.records(hidden))
+    return np.concatenate([observations, hidden], axis=1)

@@ -1,0 +1,140 @@
+"""The history: what is logged of each decision, who sees it, and its words and numbers."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS
+from jailbreak_env.kernels.lanes import add_scaled
+from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.seats import steps_to
+from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, RUN, SHOOT, STOP
+from jailbreak_env.one_am.cards import Card, face, faces
+from jailbreak_env.one_am.encoding import EIGHTH, HALF
+from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.rules import finish_move, make_move
+from jailbreak_env.one_am.state import CARDS, NUM_ACTIONS, SEATS, VALUES
+from jailbreak_env.one_am.text import deed
+from jailbreak_env.pictures.words import spaced
+
+NONE = -1  # no card, or one that was not seen
+
+EVENT = np.dtype(
+    [
+        *COMMON_EVENT_FIELDS,
+        ("leaders", np.int8, (VALUES,)),  # how many were laid for each value
+        ("placed", np.bool_),  # the mover named them, which a record keeps and nobody sees
+        ("drawn", np.int8),
+        ("refill", np.int8, (2,)),
+        ("hand_size", np.int8),  # the mover's, afterwards
+        ("ends_round", np.bool_),
+    ]
+)
+
+HISTORY = Layout(
+    seat=(SEATS, 1),
+    kind=(7, 1),  # set, run, pass, shot, deck, cell, stop
+    cards=(CARDS, 8),  # the values declared, or the card drawn if it was seen
+    leaders=(VALUES, 8),
+    refill=(CARDS, 1),
+    hand_size=(1, 16),
+    ends_round=(1, 1),
+)
+
+_ACTIONS = np.arange(NUM_ACTIONS)
+_KIND = np.searchsorted([RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP], _ACTIONS, "right")
+_LAID = np.zeros((NUM_ACTIONS, VALUES), np.int8)
+for _action in (*range(PASS), *range(SHOOT, DRAW_DECK)):
+    np.add.at(_LAID[_action], np.array(values_laid(_action)) - 1, 1)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Event:
+    """One decision, as a seat saw it. Cards are 1 to 8 or "L"."""
+
+    seat: int
+    action: int
+    leaders: tuple[int, ...]  # the values that the leaders just laid stand for
+    drawn: Card | None  # None if no card was drawn, or another seat drew it from the deck
+    refill: tuple[Card, ...]  # the cards that then came into the cell
+    hand_size: int  # the mover's, afterwards: 0 is an escape
+    ends_round: bool
+
+    def __str__(self) -> str:
+        words = f"seat {self.seat} {deed(self.action, self.leaders, self.drawn)}"
+        words += "" if self.hand_size else " and escaped"
+        words += f"; the cell was refilled with {spaced(self.refill)}" if self.refill else ""
+        return words + ("; the round ended" if self.ends_round else "")
+
+
+def read_events(events: np.ndarray) -> tuple[Event, ...]:
+    return tuple(
+        Event(
+            seat,
+            action,
+            tuple(map(int, faces(leaders))) if leaders.any() else (),
+            None if drawn == NONE else face(drawn),
+            tuple(face(card) for card in refill.tolist() if card != NONE),
+            hand_size,
+            ends_round,
+        )
+        for seat, action, leaders, _, drawn, refill, hand_size, ends_round in events.tolist()
+    )
+
+
+def details(events: np.ndarray) -> Any:
+    """The `placed` that `rules.apply` was given for each event."""
+    return np.ascontiguousarray(events["leaders"]).view("<i8")[:, 0] * events["placed"]
+
+
+@inline
+def apply_noting(state: Struct, action: int, placed: int, event: Struct) -> bool:
+    """`rules.apply`, reading the move off the table before a new deal can sweep it away."""
+    is_shot, top = SHOOT <= action < DRAW_DECK, state.deck_size
+    for card in range(VALUES):
+        event.leaders[card] = state.tunnel_leaders[card] * is_shot
+    round_over = make_move(state, action, placed)
+    for card in range(VALUES):
+        event.leaders[card] = (state.tunnel_leaders[card] - event.leaders[card]) * (
+            action < DRAW_DECK
+        )
+
+    event.drawn = action - DRAW_CELL if DRAW_CELL <= action < STOP else NONE
+    if action == DRAW_DECK:
+        top -= 1
+        event.drawn = state.deck[top]  # cards that are taken stay in the array
+    first = state.deck[top - 1] if top > state.deck_size else NONE
+    second = state.deck[top - 2] if top > state.deck_size + 1 else NONE
+    event.refill[0], event.refill[1] = min(first, second), max(first, second)  # a cell has no order
+    event.placed = placed != 0
+    event.hand_size = state.hand_sizes[event.seat]
+    event.ends_round = round_over
+    return finish_move(state, round_over)
+
+
+@inline
+def sees_the_card(event: Struct, seat: int) -> bool:
+    return event.action != DRAW_DECK or event.seat == seat
+
+
+@inline
+def hide_event(_state: Struct, event: Struct, seat: int) -> None:
+    event.placed = False
+    if not sees_the_card(event, seat):
+        event.drawn = NONE
+
+
+@inline
+def observe_event(state: Struct, event: Struct, seat: int, out: Struct) -> None:
+    out.seat[steps_to(state, seat, event.seat)] = 1
+    out.kind[_KIND[event.action]] = 1
+    add_scaled(out.cards, _LAID[event.action], HALF, VALUES)
+    add_scaled(out.leaders, event.leaders, HALF, VALUES)
+    # With no card, these add 0 to the first entry: a branch would often be mispredicted.
+    out.cards[max(event.drawn, 0)] += HALF * ((event.drawn != NONE) & sees_the_card(event, seat))
+    for place in range(2):
+        out.refill[max(event.refill[place], 0)] += HALF * (event.refill[place] != NONE)
+    out.hand_size[0] = np.float32(event.hand_size) * EIGHTH
+    out.ends_round[0] = event.ends_round
