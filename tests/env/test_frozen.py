@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import jailbreak_agents
 from golden import FOLDER, TRANSCRIPTS, transcript
 from jailbreak_env import OBSERVATION_SLICES, Batch, action_name
+from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.player import as_player
 from playing import game_at, legal_names, moments
 
 
@@ -80,7 +81,9 @@ def test_means_match_an_independent_engine(name, players, points, decisions, day
     batch = Batch(games, num_players=players, seed=0)
     batch.reset()
     tables = batch._games
-    made = tables.play([jailbreak_agents.load(name)], np.zeros((games, players), int))
+    seats = Seats(tables, [as_player(name, tables.spec)])
+    seats.fill(tables.rows, 0)
+    made = seats.play()
     assert made / games == pytest.approx(decisions, abs=0.3)
     assert tables.states["scores"][:, :players].mean() == pytest.approx(points, abs=0.15)
     assert tables.states["daybreaks"].mean() / 3 == pytest.approx(daybreak, abs=0.008)
