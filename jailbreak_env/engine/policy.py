@@ -26,6 +26,14 @@ class Policy(Protocol):
         """An action id, or a move's name."""
 
 
+def check_turn(view: Any) -> None:
+    """Refuse to be asked about anything but the view of a seat that is to move."""
+    if not isinstance(view, BaseView):
+        raise TypeError(f"a policy takes game.view(seat), not a {type(view).__name__}")
+    if view.is_over or view.seat != view.to_move:
+        raise IllegalActionError(f"seat {view.seat} has no move to make")
+
+
 class BatchPolicy:
     """A policy written as `act_batch`. Its `act` draws on a stream of its own.
 
@@ -47,10 +55,7 @@ class BatchPolicy:
         return int(self.act_batch(self._alone(view))[0])
 
     def _alone(self, view: BaseView) -> Views:
-        if not isinstance(view, BaseView):
-            raise TypeError(f"a policy takes game.view(seat), not a {type(view).__name__}")
-        if view.is_over or view.seat != view.to_move:
-            raise IllegalActionError(f"seat {view.seat} has no move to make")
+        check_turn(view)
         self._decisions += 1
         seeds = derive_seeds(derive_seed(self._seed, POLICIES), self._decisions)
         return Views.repeating(view, seeds)

@@ -71,6 +71,7 @@ def test_what_is_not_installed_is_named_and_left_out(capsys, monkeypatch):
         (["--seconds", "nan"], "--seconds"),
         (["--repeats", 0], "--repeats"),
         (["--steps", -1], "--steps"),
+        (["--json", f"{__file__}/bench.json"], "cannot write"),
     ],
 )
 def test_bad_arguments_fail_before_any_timing(arguments, why, capsys):

@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jailbreak_env
 from jailbreak_env.support.errors import MissingExtraError, check_names
 from jailbreak_experiments.benchmark.sections import SECTIONS
 from jailbreak_experiments.benchmark.tables import machine_text, section_text, targets_text
 from jailbreak_experiments.benchmark.timing import Effort, core_count
 
 FORMAT, VERSION = "jailbreak-bench", 1
-PACKAGES = ("jailbreak-env", "numpy", "numba", "pettingzoo", "open_spiel", "rlcard", "pgx", "jax")
+PACKAGES = ("numpy", "numba", "pettingzoo", "open_spiel", "rlcard", "pgx", "jax")
 
 
 def run(names: Sequence[str], effort: Effort, show: Callable[[str], None]) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def describe_machine() -> dict[str, Any]:
     with contextlib.suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             processor = found[1]
-    versions = {"Python": platform.python_version()}
+    versions = {"Python": platform.python_version(), "jailbreak-env": jailbreak_env.__version__}
     for package in PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)

@@ -21,10 +21,15 @@ from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Workload
 
 YARDSTICK, BARE_YARDSTICK = "OpenSpiel crazy_eights", "OpenSpiel crazy_eights, no observations"
 AEC, BATCH, PLAYOUTS = "env() loop", "Batch.step", "compiled playouts, no observations"
+SAMPLING, HISTORY = f"{AEC}, choosing with action_space.sample", f"{BATCH}, history=16"
+VS_GREEDY, VS_CHAMPION = (f"gymnasium.make, against {name}" for name in ("greedy", "champion"))
 CONTENDERS: dict[str, Callable[[], Workload]] = {
     AEC: workloads.aec,
-    f"{AEC}, choosing with action_space.sample": lambda: workloads.aec(sample_space=True),
+    SAMPLING: lambda: workloads.aec(sample_space=True),
+    VS_GREEDY: lambda: workloads.single("greedy"),
+    VS_CHAMPION: lambda: workloads.single("champion"),
     BATCH: workloads.batch,
+    HISTORY: lambda: workloads.batch(history=16),
     f"{BATCH}, reusing buffers": lambda: workloads.batch(reuse_buffers=True),
     f"{BATCH}, choosing with NumPy": lambda: workloads.batch(with_numpy=True),
     YARDSTICK: lambda: peers.crazy_eights(observed=True),

@@ -1,13 +1,22 @@
-"""The benchmark's results as Markdown, aligned so that it also reads well in a terminal."""
+"""The benchmark's results as Markdown."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from jailbreak_experiments.benchmark.sections import AEC, BATCH, PLAYOUTS
+from jailbreak_experiments.benchmark import sections
+from jailbreak_experiments.reports.table import Table
 
 Data = Mapping[str, Any]
 
-RATIO_TARGETS = {AEC: 1, BATCH: 40, PLAYOUTS: 40}
+RATIO_TARGETS = {
+    sections.AEC: 1,
+    sections.SAMPLING: 0.7,
+    sections.VS_GREEDY: 1,
+    sections.VS_CHAMPION: 0.12,
+    sections.BATCH: 40,
+    sections.HISTORY: 15,
+    sections.PLAYOUTS: 40,
+}
 
 
 def machine_text(machine: Data) -> str:
@@ -22,26 +31,26 @@ def section_text(name: str, data: Data) -> str:
     )
 
 
-def targets_text(sections: Data) -> str:
+def targets_text(results: Data) -> str:
     """Empty if no section that ran has a target."""
-    done = {name: data for name, data in sections.items() if "skipped" not in data}
+    done = {name: data for name, data in results.items() if "skipped" not in data}
     rows = [[*cells, "yes" if met else "NO"] for *cells, met in _targets(done)]
     if not rows:
         return ""
     return "### Targets\n\n" + _table(["", "target", "measured", "met"], rows)
 
 
-def _targets(sections: Data) -> Iterator[tuple[str, str, str, bool]]:
-    for row in sections.get("speed", {}).get("rows", []):
+def _targets(results: Data) -> Iterator[tuple[str, str, str, bool]]:
+    for row in results.get("speed", {}).get("rows", []):
         if (least := RATIO_TARGETS.get(row["name"])) and (ratio := row["ratio"]):
             yield row["name"], f"at least {least}x the yardstick", _ratio(ratio), ratio >= least
-    if data := sections.get("training"):
+    if data := results.get("training"):
         share = data["environment_seconds"] / data["seconds"]
         yield "share of training in the environment", "under 5%", f"{share:.1%}", share < 0.05
-    if data := sections.get("sizes"):
+    if data := results.get("sizes"):
         size = data["state_bytes"]
         yield "state of a game", "at most 512 bytes", f"{size} bytes", size <= 512
-    if data := sections.get("startup"):
+    if data := results.get("startup"):
         warm, cold = data["warm_seconds"]["median"], data["cold_seconds"]
         yield "import to first move, warm", "at most 2 s", f"{warm:.1f} s", warm <= 2
         yield "import to first move, cold", "at most 20 s", f"{cold:.1f} s", cold <= 20
@@ -133,9 +142,4 @@ def _ratio(ratio: float | None) -> str:
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """The first column is aligned left, and the others right."""
-    cells = [list(map(str, row)) for row in (head, *rows)]
-    first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
-    cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-    lines = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in cells)
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return Table("", head, [list(map(str, row)) for row in rows]).markdown()

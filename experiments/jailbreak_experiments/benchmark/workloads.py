@@ -5,11 +5,13 @@ import itertools
 import random
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 import jailbreak_env
-from jailbreak_env.engine.games import Tables, consecutive_seeds
-from jailbreak_env.engine.policy import Baseline
+from jailbreak_env.engine.games import Games, consecutive_seeds
+from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.player import as_player
 from jailbreak_env.kernels.chance import below, derive
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.kernels.lanes import bits_at_least
@@ -60,6 +62,25 @@ def aec(sample_space: bool = False) -> Workload:
     return Workload(agent_loop(jailbreak_env.env(num_players=PLAYERS), sample_space))
 
 
+def single(opponents: str) -> Workload:
+    """Only the learner's steps count, although each also plays the opponents' turns."""
+    env = gymnasium.make(SPEC.env_id, num_players=PLAYERS, opponents=opponents)
+    choose = random.Random(0).choice
+    env.reset(seed=0)
+
+    def work() -> int:
+        steps = 0
+        for _ in range(4):
+            (_, info), terminated = env.reset(), False
+            while not terminated:
+                action = choose(info["action_mask"].nonzero()[0].tolist())
+                _, _, terminated, _, info = env.step(action)
+                steps += 1
+        return steps
+
+    return Workload(work)
+
+
 @kernel
 def choose_from_masks(masks: np.ndarray, seed: int, actions: np.ndarray) -> None:
     """A uniformly random legal action from each mask."""
@@ -73,8 +94,8 @@ def choose_from_masks(masks: np.ndarray, seed: int, actions: np.ndarray) -> None
 
 
 def batch(games: int = GAMES, with_numpy: bool = False, **settings: Any) -> Workload:
-    tables = jailbreak_env.Batch(games, num_players=PLAYERS, seed=0, **settings)
-    step, seeds, rng = tables.reset(), itertools.count(), np.random.default_rng(0)
+    stepped = jailbreak_env.Batch(games, num_players=PLAYERS, seed=0, **settings)
+    step, seeds, rng = stepped.reset(), itertools.count(), np.random.default_rng(0)
     actions, steps = np.empty(games, np.int64), min(max(16_384 // games, 1), 256)
 
     def work() -> int:
@@ -85,19 +106,19 @@ def batch(games: int = GAMES, with_numpy: bool = False, **settings: Any) -> Work
                 actions = (masks * (1 + rng.random(masks.shape, np.float32))).argmax(axis=1)
             else:
                 choose_from_masks(masks, next(seeds), actions)
-            step = tables.step(actions)
+            step = stepped.step(actions)
         return steps * games
 
     return Workload(work)
 
 
 def playouts() -> Workload:
-    tables = Tables(SPEC, GAMES, {"num_players": PLAYERS})
-    seating, firsts = np.zeros((GAMES, PLAYERS), np.int64), itertools.count(0, GAMES)
-    policies = [Baseline("random")]
+    games = Games(SPEC, GAMES, {"num_players": PLAYERS}, keep_log=False)
+    seats, firsts = Seats(games, [as_player("random", SPEC)]), itertools.count(0, GAMES)
+    seats.fill(games.rows, 0)
 
     def work() -> int:
-        tables.start(tables.rows, consecutive_seeds(next(firsts), GAMES))
-        return tables.play(policies, seating)
+        games.start(games.rows, consecutive_seeds(next(firsts), GAMES))
+        return seats.play()
 
     return Workload(work, observation_size=None)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import jailbreak_env
-from jailbreak_experiments.cli.guards import explain, guarded, stop_signals
+from jailbreak_experiments.cli.guards import explain, guarded, plain_warnings, stop_signals
 from jailbreak_experiments.terminal import printable
 
 COMMANDS = (
@@ -43,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that it cannot encode
     try:
-        with stop_signals():
+        with stop_signals(), plain_warnings():
             build_app()([word for word in arguments if word != TRACEBACK], prog_name="jailbreak")
     except (ValueError, OSError, ModuleNotFoundError) as error:
         if TRACEBACK in arguments:

@@ -8,6 +8,7 @@ import typer
 
 from jailbreak_env.support.errors import check_integer
 from jailbreak_env.support.files import write_atomically
+from jailbreak_experiments.outputs import check_writable
 
 
 def command(
@@ -36,6 +37,7 @@ def command(
     check_integer("--repeats", repeats, 1, 1000)
     if steps is not None:
         check_integer("--steps", steps, 1)
+    check_writable(json_path)
     effort = Effort(seconds, repeats, steps)
     results = run(sections or [], effort, lambda text: print(text, end="\n\n", flush=True))
     if json_path:

@@ -3,13 +3,16 @@
 import contextlib
 import functools
 import signal
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from jailbreak_env.support.blame import describe_exception, place_in_user_code
 from jailbreak_env.support.files import user_path
+from jailbreak_experiments.terminal import printable
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
@@ -29,6 +32,18 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 def explain(error: BaseException) -> str:
     place = place_in_user_code(error.__cause__ or error)
     return str(error) if place in str(error) else f"{error}{place}"
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print a warning as one line, without the source line that Python would quote."""
+
+    def show(message: Warning | str, *_origin: Any, **_more: Any) -> None:
+        print(f"Warning: {printable(str(message))}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
 
 
 @contextlib.contextmanager
