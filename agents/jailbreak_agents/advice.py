@@ -14,6 +14,7 @@ from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.trials import try_moves
 from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
 from jailbreak_agents.registry import shipped
+from jailbreak_env.engine.moves import read_move
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import View
@@ -120,7 +121,7 @@ def _check_view(view: View) -> None:
 def _read_move(view: View, move: Move) -> tuple[int, int]:
     """The action, and the leaders that its name places."""
     view.sample_game(0).step(move)  # refuses an illegal one, which the kernels would not
-    return SPEC.parse_move(view.states[0], move) if isinstance(move, str) else (int(move), 0)
+    return read_move(SPEC, view.states, move)
 
 
 def _estimate(points: np.ndarray) -> tuple[float, float]:

@@ -1,9 +1,15 @@
 """`Game` and `View` for 1 A.M. Jailbreak."""
 
+import os
+from collections.abc import Mapping
+from typing import Any
+
 from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.one_am.cards import Card, faces, tunnel_values
 from jailbreak_env.one_am.events import Event
+from jailbreak_env.one_am.seen import fill_in
 from jailbreak_env.one_am.state import PHASES
 
 
@@ -19,6 +25,19 @@ class Game(BaseGame["View"]):
 
 class View(BaseView[Game, Event]):
     """All that one seat may know. Cards are 1 to 8 or "L", sorted; lists go by seat number."""
+
+    @classmethod
+    def from_position(
+        cls, position: Mapping[str, Any] | str | os.PathLike[str], **options: Any
+    ) -> "View":
+        """The view of the seat whose hand is listed, from a table or the path of its JSON file.
+
+        `hands` has a count for each other seat, `deck` is a count, and `played` lists this round's
+        cards, the tunnel's included. The other keys and the options are those of
+        `Game.from_position`. The listed seat is to move, unless `to_move` says otherwise.
+        """
+        whole, seat = fill_in(open_position(position), options)
+        return Game.from_position(whole, **options).view(seat)
 
     @property
     def hand(self) -> list[Card]:

@@ -101,10 +101,8 @@ def _read_deck(deck: Any) -> int:
 def _read_tunnel(seen: Mapping[str, Any]) -> tuple[list[Any], list[Any] | None]:
     """The declared values and, if the table says, those that leaders stand for."""
     cards = _split("tunnel", seen.get("tunnel", []))
-    bare = [re.sub(r"^L(?=\d$)", "", card) if isinstance(card, str) else card for card in cards]
-    counts = _pile("tunnel", bare)
-    marked = [value for value, card in zip(bare, cards, strict=True) if value != card]
-    leaders = faces(_pile("tunnel", marked))
+    counts = _pile("tunnel", [_stands_for(card) or card for card in cards])
+    leaders = list(filter(None, map(_stands_for, cards)))
     values = [card for card in faces(counts) if card != "L"]
     if counts[LEADER]:
         named = Counter(values)
@@ -142,7 +140,13 @@ def _is_pile(value: Any) -> bool:
 
 
 def _pile(name: str, value: Any) -> np.ndarray:
-    return count_cards(name, _split(name, value))
+    """A count of each card. Outside the tunnel, what a leader stood for no longer matters."""
+    return count_cards(name, ["L" if _stands_for(card) else card for card in _split(name, value)])
+
+
+def _stands_for(card: Any) -> int | None:
+    """5 for "L5"."""
+    return int(card[1]) if isinstance(card, str) and re.fullmatch("L[1-8]", card) else None
 
 
 def _split(name: str, value: Any) -> list[Any]:

@@ -1,0 +1,133 @@
+"""`action_values` and `jailbreak advise`, against values that are worked out another way."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+import jailbreak_agents
+from jailbreak_agents.advice import candidates, weigh
+from jailbreak_env import Game, IllegalActionError, View, action_id, hunt
+from jailbreak_experiments.cli import main
+
+PACK = [*sorted([*range(1, 9)] * 5), "L", "L"]
+
+
+def endgame(hand, theirs, deck, cell=(1, 2, 2, 7, 8), **more):
+    """A table of two players, on which all the other cards have been played."""
+    played = list(PACK)
+    for card in [*hand, *theirs, *deck, *cell]:
+        played.remove(card)
+    return {"hands": [hand, len(theirs)], "deck": len(deck), "cell": cell, "played": played} | more
+
+
+def values(table, evaluations=3000, seed=0, **options):
+    view = View.from_position(table, **options)
+    return jailbreak_agents.action_values(view, seed=seed, evaluations=evaluations)
+
+
+def test_an_escape_is_worth_the_cards_that_the_other_holds_whatever_the_score():
+    table = endgame([3, 4, "L"], [1, 1, 5, 5, 6, 8], [6, 6, 7, 7], round=2, scores=[9, 0])
+    found = values(table)
+    assert set(found) == set(View.from_position(table).legal_actions())
+    assert found[action_id("play 3 4 5")] == found[action_id("play 2 3 4")] == (6, 0)
+    assert list(found.values()) == sorted(found.values(), key=lambda value: -value[0])
+
+
+def test_the_last_turn_before_daybreak_is_counted_exactly():
+    # Any draw or refill takes the last card. The seat draws one after a play, and two after a pass.
+    found = values(endgame([3, 3, 3, 6, 8], [1, 1, 5, 5], [4], tunnel=[5, 5]))
+    margins = {"play 3 3 3": 4 - 3, "play 3 3": 4 - 4, "play 8": 4 - 5, "pass": 4 - 7}
+    assert {move: found[action_id(move)] for move in margins} == {
+        move: (margin, 0) for move, margin in margins.items()
+    }
+
+
+def test_at_a_larger_table_the_margin_is_against_the_mean_of_the_others():
+    hands = [[1, 2], [5, 5], [3, 4, 6, 7, 8]]
+    game = Game.from_position({"hands": hands, "cell": [1, 1, 2, 2, 3], "deck": [4], "to_move": 1})
+    found = jailbreak_agents.action_values(game.view(1), evaluations=1)
+    assert (found[action_id("play 5 5")], found[action_id("play 5")]) == ((3.5, 0), (1.5, 0))
+
+
+def test_a_gamble_is_worth_the_mean_over_the_deals_that_are_possible():
+    # Three unseen cards, of which the other seat holds one. Hands of one card are equally likely.
+    unseen, champion = [4, 6, 8], jailbreak_agents.load("champion")
+    table = endgame([1, 4, 4, 4, 7], unseen[:1], unseen[1:], tunnel=[5, 5, 5])
+    margins = {action: [] for action in View.from_position(table).legal_actions()}
+    for theirs, *deck in itertools.permutations(unseen):
+        whole = {"hands": [table["hands"][0], [theirs]], "deck": deck, "tunnel": table["tunnel"]}
+        for action, found in margins.items():
+            game = Game.from_position(whole | {"cell": table["cell"]}, rounds=1)
+            game.step(action)
+            while not game.is_over:
+                game.step(champion.act(game.view(game.to_move)))
+            found.append(game.scores[1] - game.scores[0])
+    assert any(len(set(found)) > 1 for found in margins.values())
+    for action, (points, error) in values(table, 20_000).items():
+        assert points == pytest.approx(np.mean(margins[action]), abs=3.5 * error + 1e-9)
+        assert error < 0.1
+
+
+def test_standard_errors_are_the_spread_between_seeds():
+    view = View.from_position(endgame([1, 3, 4, 4, 6], [3, 5, 5, 6, 7], [1, 3, 7, 8, "L"]))
+    first, second = candidates(view)[:2]
+    trials = [weigh(view, [first, second], seed=seed, deals=32) for seed in range(60)]
+    for found in ([t.value(first) for t in trials], [t.lead(first, second) for t in trials]):
+        means, errors = np.array(found).T
+        assert means.std(ddof=1) == pytest.approx(errors.mean(), rel=0.25)
+
+
+def test_values_depend_on_the_seed_and_on_no_hidden_card():
+    view = Game(3, seed=1).view(0)
+    views = (view, view.sample_game(5).view(0))
+    first, twin = (weigh(each, candidates(view), seed=7, evaluations=1) for each in views)
+    other = weigh(view, candidates(view), seed=8, evaluations=1)
+    for move, points in first.points.items():
+        assert points.tolist() == twin.points[move].tolist() != other.points[move].tolist()
+
+
+def test_a_name_may_place_leaders():
+    view = View.from_position(endgame([3, 3, 6, "L"], [5, 5, 8], [1, 4, 4, 6, 7]))
+    trials = weigh(view, [action_id("play 3 3"), "play 3 3", "play 3 L3"], deals=64)
+    assert trials.lead(action_id("play 3 3"), "play 3 3") == (0, 0)
+    lead, error = trials.lead("play 3 3", "play 3 L3")
+    assert lead > 2 * error > 0
+
+
+def test_what_cannot_be_weighed_is_refused():
+    game = Game(2, seed=0)
+    with pytest.raises(ValueError, match="seat 1 has no move"):
+        jailbreak_agents.action_values(game.view(1))
+    with pytest.raises(TypeError, match="view"):
+        jailbreak_agents.action_values(game)
+    with pytest.raises(ValueError, match="not for Hunt"):
+        jailbreak_agents.action_values(hunt.Game(seed=0).view(0))
+    with pytest.raises(ValueError, match="evaluations must be"):
+        jailbreak_agents.action_values(game.view(0), evaluations=10**9)
+    with pytest.raises(IllegalActionError, match="empty tunnel"):
+        weigh(game.view(0), ["pass"])
+
+
+def advise(table, folder, capsys, *flags):
+    (folder / "table.json").write_text(json.dumps(table))
+    with pytest.raises(SystemExit) as stop:
+        main(["advise", str(folder / "table.json"), "--evaluations", "1", *flags])
+    return stop.value.code, "".join(capsys.readouterr())
+
+
+def test_advise_prints_the_table_the_moves_and_how_sure_it_is(tmp_path, capsys):
+    status, text = advise(endgame([3, 4, "L"], [1, 1, 5, 5, 6, 8], [6]), tmp_path, capsys)
+    assert status == 0
+    assert "> Seat 0, 0 points: 3 4 L\n  Seat 1, 0 points: 6 cards" in text
+    assert "play 2 3 4 +6.00 0.00 play 3 4 5 +6.00 0.00 0.00 0.00" in " ".join(text.split())
+    assert "Best: play 2 3 4\nJust as good on every deal: play 3 4 5\nEvery other move" in text
+
+
+def test_advise_admits_a_close_call(tmp_path, capsys):
+    table = {"hands": ["1 1 2 3 3 4 5 6 6 7 8 8", 12], "deck": 13, "cell": "2 4 5 7 L"}
+    assert "Too close to call" in advise(table, tmp_path, capsys)[1]
+    status, text = advise(table, tmp_path, capsys, "-o", "leaders=3")
+    assert status == 1
+    assert "the pack has 43: 1 too few" in text
