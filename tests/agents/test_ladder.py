@@ -147,3 +147,29 @@ def test_the_masters_worlds_fit_the_view_and_are_nearer_the_real_hands():
         likely.append(np.count_nonzero(worlds["hands"]) / len(seeds))
         uniform.append(np.count_nonzero(likely_worlds(view.states, seeds, 1)["hands"]) / len(seeds))
     assert abs(np.mean(likely) - np.mean(real)) < abs(np.mean(uniform) - np.mean(real))
+
+
+def test_master_assesses_its_own_play_and_asking_changes_nothing():
+    names = ("master", "master", "champion")
+    master, unasked, champion = (jailbreak_agents.load(name, seed=0) for name in names)
+    master.evaluations = unasked.evaluations = 1
+    game, differences = Game(2, seed=2, rounds=1), 0
+    while not game.is_over:
+        view = game.view(game.to_move)
+        probabilities, value = master.assess(view)
+        action = master.act(view)
+        assert action == unasked.act(view)
+        assert probabilities[action] == probabilities.sum() == 1
+        assert abs(value) < 1
+        differences += action != champion.act(view)
+        game.step(action)
+    assert differences > 0
+
+
+def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
+    digests = {name: jailbreak_agents.load(name).digest[:12] for name in RUNGS[2:]}
+    assert (digests["heuristic"], digests["search"]) == ("d46a0e16baa5", "7128d878ba2d")
+    for name, budget in [("search", "simulations"), ("master", "evaluations"), ("master", "depth")]:
+        policy = jailbreak_agents.load(name)
+        setattr(policy, budget, 5)
+        assert policy.digest[:12] != digests[name]

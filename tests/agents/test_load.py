@@ -1,10 +1,13 @@
 import json
+import random
 import shutil
 import sys
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
+import torch
 
 import jailbreak_agents
 from jailbreak_env import Game
@@ -15,6 +18,15 @@ DATA = Path(__file__).parents[1] / "data"
 @pytest.fixture
 def checkpoint(tmp_path):
     return shutil.copytree(DATA / "checkpoint-v1-train", tmp_path / "checkpoint")
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """Writes a module of the user's into the current folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield (tmp_path / "users_bot.py").write_text
+    sys.modules.pop("users_bot", None)
 
 
 def edit(checkpoint, **changes):
@@ -75,17 +87,66 @@ def test_a_zip_is_not_unpickled_unasked(tmp_path):
         jailbreak_agents.load(tmp_path / "model.zip", allow_pickle=True)
 
 
-def test_module_attr_in_the_current_folder(tmp_path, monkeypatch):
-    (tmp_path / "my_bots.py").write_text(
+def test_module_attr_in_the_current_folder(module):
+    module(
         "class Nth:\n"
         "    def __init__(self, seed): self.seed = seed\n"
         "    def act(self, view): return view.legal_actions()[self.seed]\n"
         "def first(observation, mask): return int(mask.argmax())\n"
     )
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     game = Game(seed=0)
-    assert jailbreak_agents.load("my_bots:Nth", seed=2).act(game.view(0)) == game.legal_actions()[2]
-    assert jailbreak_agents.load("my_bots:first").act(game.view(0)) == game.legal_actions()[0]
-    with pytest.raises(ValueError, match=r"my_bots:absent.*no attribute"):
-        jailbreak_agents.load("my_bots:absent")
+    assert (
+        jailbreak_agents.load("users_bot:Nth", seed=2).act(game.view(0)) == game.legal_actions()[2]
+    )
+    assert jailbreak_agents.load("users_bot:first").act(game.view(0)) == game.legal_actions()[0]
+    with pytest.raises(ValueError, match=r"users_bot:absent.*no attribute"):
+        jailbreak_agents.load("users_bot:absent")
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import sys\nsys.exit(0)", r"SystemExit: 0 \(.*users_bot.py, line 2\)"),
+        (
+            "class Bot:\n  def __init__(self):\n    raise SystemExit",
+            r"SystemExit.*users_bot.py, line 3",
+        ),
+        ("import json\njson.loads('')", r"JSONDecodeError.*users_bot.py, line 2"),
+        ("\n\ndef Bot(", r"SyntaxError.*users_bot.py, line 3"),
+    ],
+)
+def test_a_failure_in_a_users_module_names_its_line(module, code, message):
+    module(code)
+    with pytest.raises(ValueError, match=f"cannot load users_bot:Bot: {message}"):
+        jailbreak_agents.load("users_bot:Bot")
+
+
+def test_loading_leaves_the_callers_random_state_alone(module):
+    def draw():
+        return random.random(), np.random.normal(), torch.rand(1).item()
+
+    def seed():
+        random.seed(1), np.random.seed(1), torch.manual_seed(1)
+
+    module(
+        "import random, numpy, torch\n"
+        "random.seed(0), torch.manual_seed(0)\n"
+        "class Bot:\n"
+        "    def __init__(self): numpy.random.seed(0)\n"
+        "    def new_game(self, seat, seed): return self\n"
+    )
+    seed()
+    expected = draw(), draw()
+    seed()
+    first, bot = draw(), jailbreak_agents.load("users_bot:Bot")
+    assert (first, draw()) == expected
+    assert type(bot) is sys.modules["users_bot"].Bot
+
+
+def test_a_path_may_begin_with_a_tilde_and_network_is_ignored_if_not_needed(
+    checkpoint, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(checkpoint.parent))
+    policy = jailbreak_agents.load("~/checkpoint", network="absent:Net")
+    assert policy.digest == jailbreak_agents.load(checkpoint).digest
+    assert jailbreak_agents.load("greedy", network="absent:Net").name == "greedy"

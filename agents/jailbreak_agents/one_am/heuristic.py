@@ -45,6 +45,8 @@ WEIGHTS = Weights()
 
 
 class Heuristic(OneAmPolicy):
+    reads_history = False
+
     def _settings(self) -> tuple[Any, ...]:
         return "heuristic-v0", *WEIGHTS
 

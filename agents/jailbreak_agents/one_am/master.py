@@ -22,6 +22,7 @@ from jailbreak_env.one_am.spec import SPEC
 class Master(OneAmPolicy):
     """Searches with a network, for about `evaluations` of it a decision."""
 
+    reads_history = False
     evaluations = 16000  # of the network; no stage starts once a decision has spent as many
     candidates = 4
     least_logit = -7.0  # below the best move's; rarer moves are not worth trying

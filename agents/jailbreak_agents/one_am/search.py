@@ -25,6 +25,7 @@ ROUND_SPREAD = 2.5  # points: the logistic scale of one round's luck between two
 class Search(OneAmPolicy):
     """Spends at most `simulations` playouts on a decision."""
 
+    reads_history = False
     simulations = SIMULATIONS
 
     def _settings(self) -> tuple[Any, ...]:
