@@ -15,6 +15,7 @@ from jailbreak_agents.one_am.trials import try_moves
 from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
 from jailbreak_agents.registry import shipped
 from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import View
@@ -108,14 +109,9 @@ def candidates(view: View) -> list[int]:
 
 
 def _check_view(view: View) -> None:
-    if not isinstance(view, BaseView):
-        raise TypeError(f"advice takes game.view(seat), not a {type(view).__name__}")
-    if view.spec is not SPEC:
+    if isinstance(view, BaseView) and view.spec is not SPEC:
         raise ValueError(f"there is advice for {SPEC.title} only, not for {view.spec.title}")
-    if view.is_over:
-        raise ValueError("the game is over, so there is no move to advise on")
-    if view.seat != view.to_move:
-        raise ValueError(f"seat {view.seat} has no move to make: seat {view.to_move} is to move")
+    check_turn(view)
 
 
 def _read_move(view: View, move: Move) -> tuple[int, int]:

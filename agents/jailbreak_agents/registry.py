@@ -1,7 +1,6 @@
 """Policies by name, by path, or by `module:attr`."""
 
 import functools
-import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,8 +11,10 @@ from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, lo
 from jailbreak_agents.one_am.heuristic import Heuristic
 from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.search import Search
+from jailbreak_agents.programs.program import PREFIX, Program
 from jailbreak_agents.randomness import random_state_kept
-from jailbreak_env.engine.policy import Baseline, Policy, as_policy
+from jailbreak_env.engine.player import as_policy, takes_seed
+from jailbreak_env.engine.policy import Baseline, Policy
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_env.support.errors import brief, check_seed, require_extra
 from jailbreak_env.support.files import user_path
@@ -49,7 +50,7 @@ def load(
     allow_pickle: bool = False,
     network: Any = None,
 ) -> Policy:
-    """A policy from a built-in name, a run or checkpoint's path, or "module:attr".
+    """A policy from a built-in name, a checkpoint's path, "module:attr" or "exec:COMMAND".
 
     A Stable-Baselines3 zip holds pickles, which can run any code, so it needs `allow_pickle`.
     A run that trained your own network needs its class, or its "module:attr", as `network`;
@@ -63,6 +64,8 @@ def load(
             return rung(seed)
         if source in names():
             return Baseline(source, seed)
+        if source.startswith(PREFIX):
+            return Program(source.removeprefix(PREFIX), seed)
     path = user_path(source)
     if str(source) and os.path.exists(path):  # noqa: PTH110 (Path.exists raises for long names)
         if path.suffix.lower() == ".zip" and not path.is_dir():
@@ -73,7 +76,7 @@ def load(
         return _from_module(source, seed)
     raise ValueError(
         f"unknown policy {str(source)[:200]!r}: it is not a checkpoint's path, not module:attr, "
-        f"and not one of {', '.join(names())}"
+        f"not exec:COMMAND, and not one of {', '.join(names())}"
     )
 
 
@@ -104,5 +107,5 @@ def _from_module(source: str, seed: int) -> Policy:
     found = find_attribute(source)
     if isinstance(found, type):
         with loading(source):
-            found = found(seed=seed) if "seed" in inspect.signature(found).parameters else found()
-    return found if hasattr(found, "new_game") else as_policy(found)
+            found = found(seed=seed) if takes_seed(found) else found()
+    return as_policy(found)

@@ -1,0 +1,59 @@
+"""What a program is sent, and what it may answer."""
+
+import dataclasses
+import functools
+import json
+import re
+from typing import Any
+
+from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.view import BaseView
+from jailbreak_env.support.errors import IllegalActionError, brief
+from jailbreak_env.support.files import typed_number
+
+VERSION = 1  # keys may be added within a version
+
+
+def write_request(view: BaseView, game_id: str | None, seed: int) -> bytes:
+    """One line of JSON, made from the view alone, so that it can hold no hidden card."""
+    legal, names = view.legal_actions(), view.spec.action_names
+    request = {
+        "protocol": VERSION,
+        "game": view.spec.name,
+        "game_id": game_id,
+        "seed": seed,
+        "legal_actions": legal,
+        "legal_moves": [names[action] for action in legal],
+        **{name: getattr(view, name) for name in _facts(type(view))},
+        "text": str(view),
+        "observation": view.observation.tolist(),
+        "history": [_write_event(event, names[event.action]) for event in view.history],
+    }
+    return json.dumps(request, separators=(",", ":")).encode() + b"\n"
+
+
+def read_answer(view: BaseView, answer: str) -> int | str:
+    """The legal action that an answer means, or its name if that places leaders."""
+    move = typed_number(re.sub(r'^"(.*)"$', r"\1", answer))  # a JSON string is welcome too
+    try:
+        view.sample_game(0).step(move)
+    except IllegalActionError as error:
+        raise IllegalActionError(f"the program answered {brief(answer)}: {error}") from None
+    action, detail = read_move(view.spec, view.states, move)
+    return move if detail else action
+
+
+@functools.cache
+def _facts(kind: type) -> list[str]:
+    """The public properties of a game's view, but for those that are sent in another form."""
+    names = (name for name in dir(kind) if isinstance(getattr(kind, name), property))
+    return [
+        name
+        for name in names
+        if not name.startswith("_") and name not in ("action_mask", "history", "observation")
+    ]
+
+
+@functools.lru_cache(maxsize=1 << 14)  # every request repeats the events of the one before
+def _write_event(event: Any, move: str) -> dict[str, Any]:
+    return {**dataclasses.asdict(event), "move": move, "text": str(event)}
