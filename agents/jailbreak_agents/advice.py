@@ -87,7 +87,7 @@ def weigh(
 
     def play(first: int, stop: int) -> tuple[np.ndarray, int]:
         worlds = likely_worlds(view.states, derive_seeds(seed, np.arange(first, stop)), DEALS)
-        return try_moves(champion, worlds, actions, math.inf, placed)
+        return try_moves(champion, worlds, actions, placed=placed)
 
     stages = [play(0, FEWEST_DEALS)]
     if deals is None:

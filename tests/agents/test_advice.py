@@ -39,9 +39,29 @@ def test_the_last_turn_before_daybreak_is_counted_exactly():
     # Any draw or refill takes the last card. The seat draws one after a play, and two after a pass.
     found = values(endgame([3, 3, 3, 6, 8], [1, 1, 5, 5], [4], tunnel=[5, 5]))
     margins = {"play 3 3 3": 4 - 3, "play 3 3": 4 - 4, "play 8": 4 - 5, "pass": 4 - 7}
-    assert {move: found[action_id(move)] for move in margins} == {
-        move: (margin, 0) for move, margin in margins.items()
-    }
+    for move, margin in margins.items():
+        assert found[action_id(move)] == (margin, 0)
+
+
+@pytest.mark.parametrize(
+    ("hands", "cell", "tunnel"),
+    [  # Left to itself, the champion draws once too often, or plays too few cards after its shot.
+        ([[3, 6, 7], [1, 2, 3, 5, 6, 7, 8]], [4, 4, 5, 6, 6], []),
+        ([[2, 2, 4, 5, 5, 5, 6], [3, 3, 4, 8]], [1, 1, 2, 4, 7], [5]),
+    ],
+)
+def test_a_last_turn_is_worth_the_best_way_to_finish_it(hands, cell, tunnel):
+    def worth(game, action):
+        game = game.copy()
+        game.step(action)
+        if game.is_over:
+            return game.scores[1] - game.scores[0]
+        return max(worth(game, each) for each in game.legal_actions())
+
+    table = {"hands": hands, "cell": cell, "tunnel": tunnel, "deck": ["L" if tunnel else 1]}
+    game = Game.from_position(table, rounds=1)
+    exact = {action: (worth(game, action), 0) for action in game.legal_actions()}
+    assert jailbreak_agents.action_values(game.view(0), evaluations=1) == exact
 
 
 def test_at_a_larger_table_the_margin_is_against_the_mean_of_the_others():

@@ -9,22 +9,25 @@ from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.one_am.actions import STOP
+from jailbreak_env.one_am.baselines import greedy
 from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
-from jailbreak_env.one_am.state import SEATS
+from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW, SEATS
 
 
 def try_moves(
     network: NetworkPolicy,
     worlds: np.ndarray,
     actions: Sequence[int] | np.ndarray,
-    depth: float,
+    depth: int | None = None,
     placed: Sequence[int] | None = None,
 ) -> tuple[np.ndarray, int]:
     """The mover's margin reward, `[actions, worlds]`, and the network evaluations that it took.
 
     A trial ends with the round. After `depth` decisions it also ends at the mover's next one, with
-    the network's value. `placed` holds each action's leaders, as `rules.apply` takes them.
+    the network's value; with no depth, the turn that brings daybreak is played exactly. `placed`
+    holds each action's leaders, as `rules.apply` takes them.
     """
     seat = int(worlds["to_move"][0])
     states = np.zeros(len(actions) * len(worlds), worlds.dtype)
@@ -37,8 +40,11 @@ def try_moves(
         states, trials, played, cost = states[:count], trials[:count], played + 1, cost + count
         moves, logits, hidden = network.score(*observe_movers(SPEC, states))
         chosen, leaders[:] = moves.actions[best_moves(logits, moves.starts)], 0
-        going = (states["to_move"] != seat) | (played < depth)
-        rewards[trials[~going], seat] = network.values(hidden[~going])
+        if depth is None:
+            _finish_last_turns(states, chosen)
+        else:
+            going = (states["to_move"] != seat) | (played < depth)
+            rewards[trials[~going], seat] = network.values(hidden[~going])
     return rewards[:, seat].reshape(len(actions), -1), max(cost, len(worlds))
 
 
@@ -47,6 +53,17 @@ def _fill(states: np.ndarray, worlds: np.ndarray) -> None:
     for i in range(len(states)):
         states[i] = worlds[i % len(worlds)]
         states[i].rounds = states[i].round  # no need to deal a round that will not be played
+
+
+@kernel
+def _finish_last_turns(states: np.ndarray, actions: np.ndarray) -> None:
+    """Once daybreak is sure, only the count of cards matters. A network can still get it wrong."""
+    for i in range(len(states)):
+        state = states[i]
+        if state.phase == OPTIONAL_DRAW and state.deck_size <= state.cell_gaps:
+            actions[i] = STOP
+        elif state.phase == AFTER_SHOT and state.deck_size == 1:
+            actions[i] = greedy(state, np.uint64(0))  # a largest group
 
 
 @kernel
