@@ -1,0 +1,149 @@
+"""The environment and its state, in the shape of Pgx."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+
+import jax
+from jailbreak_env.jax import convert, encoding, rules
+from jailbreak_env.jax.piles import look_up, select
+from jailbreak_env.jax.table import Deals, Options, Table
+from jailbreak_env.one_am.game import Game
+from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.state import OPENERS
+from jailbreak_env.support.errors import check_choice
+from jax import Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class State:
+    """One game, with the fields of a Pgx state. `table` and `deals` hold the hidden cards.
+
+    `observation` is what `current_player` sees. `rewards` has what the last step paid each seat.
+    Once the game has `terminated`, every entry of `legal_action_mask` is True.
+    """
+
+    current_player: Array
+    observation: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    legal_action_mask: Array
+    _step_count: Array
+    table: Table
+    deals: Deals
+
+    @property
+    def env_id(self) -> str:
+        return SPEC.name
+
+    def replace(self, **changes: Any) -> State:
+        """A copy with these fields changed."""
+        return dataclasses.replace(self, **changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Env:
+    """What `make` returns. Its methods take one game: `vmap` them for many."""
+
+    options: Options
+    reward: str
+
+    id = SPEC.name
+    version = SPEC.env_id.rpartition("-")[2]
+    num_actions = SPEC.num_actions
+    observation_shape = (SPEC.observation.size,)
+
+    @property
+    def num_players(self) -> int:
+        return self.options.num_players
+
+    def init(self, key: Array) -> State:
+        """A new game. The key decides the deals of all its rounds."""
+        deals = rules.shuffle(self.options, key)
+        scores = jnp.zeros(self.num_players, jnp.int32)
+        return self._state(rules.deal_round(self.options, deals, jnp.int32(1), scores), deals)
+
+    def step(self, state: State, action: Any, key: Array | None = None) -> State:
+        """Make a move. An illegal one forfeits the game, and a finished game stays as it is.
+
+        Nothing is left to chance after `init`, so `key` goes unused.
+        """
+        action = jnp.asarray(action)
+        if action.shape or state.terminated.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise ValueError(
+                "step takes one game and one integer action (for many, use jax.vmap(env.step)), "
+                f"not {state.terminated.size} and {action.dtype}{list(action.shape)}"
+            )
+        action = action.astype(jnp.int32)
+        live = ~(state.terminated | state.truncated)
+        known = (action >= 0) & (action < self.num_actions)
+        legal = live & known & look_up(state.legal_action_mask, action)
+
+        moved, points = rules.apply(self.options, state.deals, state.table, action)
+        table = select(legal, moved, state.table._replace(is_over=state.table.is_over | live))
+        rewards = jnp.where(legal, self._pay(moved, points), live * self._forfeit(state.table))
+        return self._state(table, state.deals).replace(
+            rewards=rewards.astype(jnp.float32),
+            terminated=state.terminated | table.is_over,
+            truncated=state.truncated,
+            _step_count=state._step_count + live,
+        )
+
+    def observe(self, state: State, player_id: Any = None) -> Array:
+        """What a seat sees; by default, the seat to move."""
+        seat = state.current_player if player_id is None else jnp.int32(player_id)
+        return encoding.observe(self.options, state.table, seat)
+
+    def from_game(self, game: Game) -> State:
+        """The same table, with the same later deals. The game needs this environment's options."""
+        return _compiled_state(self, *convert.from_game(self.options, game))
+
+    def to_game(self, state: State) -> Game:
+        """The present table of one state, for pictures and debugging. Its later deals differ."""
+        return convert.to_game(self.options, state.table, state.deals)
+
+    def _state(self, table: Table, deals: Deals) -> State:
+        return State(
+            current_player=table.to_move,
+            observation=encoding.observe(self.options, table, table.to_move),
+            rewards=jnp.zeros(len(table.scores), jnp.float32),
+            terminated=table.is_over,
+            truncated=jnp.bool_(False),
+            legal_action_mask=rules.legal_actions(self.options, table),
+            _step_count=jnp.int32(0),
+            table=table,
+            deals=deals,
+        )
+
+    def _pay(self, table: Table, points: Array) -> Array:
+        """The rewards of `engine/rewards.py`, for the points just scored."""
+        players = len(points)
+        if self.reward == "margin":
+            return (points * players - points.sum()) * (SPEC.point_value / (players - 1))
+        winners = table.scores == table.scores.min()
+        return table.is_over * (winners * players / winners.sum() - 1) / (players - 1)
+
+    def _forfeit(self, table: Table) -> Array:
+        """The mover gets the worst that playing on could bring, and the others share it."""
+        players = len(table.scores)
+        most_points = self.options.pack.sum() * (self.options.rounds - table.round + 1)
+        loss = -SPEC.point_value * most_points if self.reward == "margin" else 1 / (players - 1)
+        return jnp.where(jnp.arange(players) == table.to_move, -loss, loss / (players - 1))
+
+
+_compiled_state = jax.jit(Env._state, static_argnums=0)
+
+
+def make(num_players: int = 4, *, reward: str = "margin", **options: Any) -> Env:
+    """1 A.M. Jailbreak for `jit`, `vmap` and `scan`.
+
+    `reward` is "margin" or "win", and the other keywords are the rule options of `Game`.
+    """
+    checked = SPEC.check_options({"num_players": num_players, **options})
+    reward = check_choice("reward", reward, ("margin", "win"))
+    return Env(Options(**{**checked, "opener": OPENERS.index(checked["opener"])}), reward)

@@ -1,0 +1,99 @@
+"""Piles of cards as packed integers, and two helpers for trees of arrays.
+
+Under `vmap`, arithmetic on a game's scalars becomes vector instructions across the games, while a
+CPU works through short arrays game by game. Packed piles keep most of a step in scalars.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jailbreak_env.one_am.state import CARDS
+
+Tree = TypeVar("Tree")
+
+_LANES, _BITS = 5, 6  # counts in a word, and bits in a count: five for up to 16, and one to borrow
+_LANE = (1 << _BITS) - 1
+_SHIFTS = np.arange(CARDS, dtype=np.int32) % _LANES * _BITS
+_IN_LOW = np.arange(CARDS) < _LANES
+_ONES = sum(1 << lane * _BITS for lane in range(_LANES))
+_BORROWS = _ONES << (_BITS - 1)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pile:
+    """A count of each of the nine cards, in two int32 words. Arrays of words are many piles."""
+
+    low: Any
+    high: Any
+
+    @staticmethod
+    def of(counts: Any) -> Pile:
+        """From an array whose last axis has the nine counts."""
+        lanes = counts.astype(np.int32) << _SHIFTS
+        return Pile(lanes[..., :_LANES].sum(-1, np.int32), lanes[..., _LANES:].sum(-1, np.int32))
+
+    @staticmethod
+    def one(card: Any) -> Pile:
+        card = jnp.int32(card)
+        bit = 1 << jnp.where(card < _LANES, card, card - _LANES) * _BITS
+        return Pile(bit * (card < _LANES), bit * (card >= _LANES))
+
+    def counts(self) -> Array:
+        return jnp.where(_IN_LOW, self.low[..., None], self.high[..., None]) >> _SHIFTS & _LANE
+
+    def count(self, card: int) -> Array:
+        return (self.low if card < _LANES else self.high) >> _SHIFTS[card] & _LANE
+
+    def size(self) -> Array:
+        """The number of cards, which must be under 64. The product adds up in the top lane."""
+        return (self.low + self.high) * _ONES >> (_LANES - 1) * _BITS & _LANE
+
+    def at_least(self, count: Any) -> Array:
+        """One bit for each card of which the pile has `count`."""
+        bits = [jnp.int32(self.count(card) >= count) << card for card in range(CARDS)]
+        return functools.reduce(jnp.bitwise_or, bits)
+
+    def without(self, other: Pile) -> Pile:
+        """The difference, with no count below zero."""
+
+        def subtract(word: Array, other_word: Array) -> Array:
+            difference = (word | _BORROWS) - other_word
+            enough = difference & _BORROWS
+            return difference & (enough - (enough >> (_BITS - 1)))
+
+        return jax.tree.map(subtract, self, other)
+
+    def merged(self) -> Pile:
+        """The piles along the last axis, as one."""
+        return Pile(self.low.sum(-1, np.int32), self.high.sum(-1, np.int32))
+
+    def __add__(self, other: Pile) -> Pile:
+        return Pile(self.low + other.low, self.high + other.high)
+
+    def __sub__(self, other: Pile) -> Pile:
+        return Pile(self.low - other.low, self.high - other.high)
+
+    def __mul__(self, times: Any) -> Pile:
+        return Pile(self.low * times, self.high * times)
+
+
+def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
+    return jax.tree.map(functools.partial(jnp.where, condition), chosen, otherwise)
+
+
+def look_up(rows: Tree, index: Any) -> Tree:
+    """`rows[index]`, for an array or a tree of them. An index out of range gives an end row."""
+
+    def row(array: Any) -> Array:
+        return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
+
+    return jax.tree.map(row, rows)

@@ -1,0 +1,217 @@
+"""The rules of `one_am/rules.py` once more, without branches. Tests hold the two together.
+
+Under `vmap` both sides of a branch run, so every move passes through every step below, and a step
+that does not concern it adds nothing. For the same reason, all rounds are shuffled at the start.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+import jax
+from jailbreak_env.jax.piles import Pile, look_up, select
+from jailbreak_env.jax.table import (
+    EMPTY,
+    EXTENDED,
+    FEWEST,
+    FITTING_RUNS,
+    LAID,
+    MOST,
+    RUNS_WITHIN_REACH,
+    SHOTS,
+    Deals,
+    Options,
+    Table,
+)
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    DRAW_DECK,
+    PASS,
+    RUN,
+    SHOOT,
+    STOP,
+)
+from jailbreak_env.one_am.state import (
+    AFTER_SHOT,
+    CARDS,
+    DRAW,
+    FEWEST_POINTS,
+    LAST_PASS_DRAW,
+    LEADER,
+    MOST_POINTS,
+    NUM_ACTIONS,
+    OPTIONAL_DRAW,
+    PASS_DRAW,
+    TURN,
+    VALUES,
+)
+from jax import Array
+
+WORD = 16  # actions whose legality is worked out together, one bit each
+
+# Setting up
+
+
+def shuffle(options: Options, key: Array) -> Deals:
+    cards = np.repeat(np.arange(CARDS, dtype=np.uint32), options.pack)
+    # Each card rides in the low bits of its own random sort key, so one plain sort will do.
+    keys = jax.random.bits(key, (options.rounds, len(cards)), jnp.uint32) << 4 | cards
+    decks = jnp.int32(jax.lax.sort(keys, is_stable=False) & 15)
+    left = len(cards) - options.num_players * options.hand_size
+    cell, hands = decks[:, left - options.cell_size : left], decks[:, left:]
+    return Deals(
+        hands=Pile.one(hands.reshape(options.rounds, options.num_players, -1)).merged(),
+        cell=Pile.one(cell).merged(),
+        deck=jnp.int8(decks),
+    )
+
+
+def deal_round(options: Options, deals: Deals, number: Array, scores: Array) -> Table:
+    hands, cell = look_up((deals.hands, deals.cell), number - 1)
+    dealt = options.num_players * options.hand_size + options.cell_size
+    first = opener(options, number, scores)
+    return Table(
+        hands=hands,
+        known=hands * 0,
+        hand_sizes=jnp.full_like(scores, options.hand_size),
+        scores=scores,
+        cell=cell,
+        played=cell * 0,
+        tunnel_leaders=cell * 0,
+        tunnel=jnp.int32(EMPTY),
+        cell_gaps=jnp.int32(0),
+        deck_size=jnp.int32(options.pack.sum() - dealt),
+        round=number,
+        opener=first,
+        to_move=first,
+        phase=jnp.int32(TURN),
+        is_over=jnp.bool_(False),
+    )
+
+
+def opener(options: Options, number: Array, scores: Array) -> Array:
+    claims = scores * (options.opener == MOST_POINTS) - scores * (options.opener == FEWEST_POINTS)
+    return first_from((number - 1) % len(scores), claims == claims.max())
+
+
+def first_from(seat: Array, wanted: Array) -> Array:
+    """The first wanted seat, counting round the table from `seat` itself."""
+    players = len(wanted)
+    seats = jnp.arange(players, dtype=jnp.int32)
+    in_order = jnp.where(seats < seat, seats + players, seats)
+    return jnp.where(wanted, in_order, 2 * players).min() % players
+
+
+# Legal actions
+
+
+def legal_actions(options: Options, table: Table) -> Array:
+    """The mask. As in Pgx, it is all True once the game is over, so that sampling still works."""
+    hand = look_up(table.hands, table.to_move)
+    leaders, playing = hand.count(LEADER), table.phase <= AFTER_SHOT
+    fewest, most, runs = look_up((FEWEST, MOST, FITTING_RUNS), table.tunnel)
+    in_play = values_in_play(options)
+    words = [jnp.int32(0)] * (NUM_ACTIONS // WORD)
+
+    def allow(first: Any, bits: Array) -> None:
+        """Allow action `first + i` for each set bit i."""
+        for index in range(len(words)):
+            offset = first - index * WORD
+            words[index] |= bits << offset | bits >> -offset  # a shift out of range gives 0
+
+    for size in (fewest, fewest + 1, most):  # a window holds two sizes or three
+        allow((size - 1) * VALUES, playing * (hand.at_least(size - leaders) & in_play))
+    held = jnp.minimum(leaders, VALUES) << VALUES | hand.at_least(1) & in_play
+    runs &= look_up(RUNS_WITHIN_REACH.ravel(), held) & look_up(RUNS_WITHIN_REACH[0], in_play)
+    allow(RUN, playing * runs)
+    allow(PASS, jnp.int32(playing & ((table.tunnel != EMPTY) | options.pass_on_empty_tunnel)))
+    allow(SHOOT, (table.phase == TURN) * tunnel_shots(options, table) & hand.at_least(1 - leaders))
+    allow(DRAW_DECK, jnp.int32(~playing & (table.deck_size > 0)))
+    allow(DRAW_CELL, ~playing * table.cell.at_least(1))
+    allow(STOP, jnp.int32(table.phase == OPTIONAL_DRAW))
+    bits = jnp.stack([jnp.where(table.is_over, -1, word) for word in words])
+    return (bits[:, None] >> np.arange(WORD, dtype=np.int32) & 1).ravel() == 1
+
+
+def values_in_play(options: Options) -> Any:
+    return (1 << options.highest_value) - 1
+
+
+def tunnel_shots(options: Options, table: Table) -> Array:
+    return look_up(SHOTS, table.tunnel) & values_in_play(options)
+
+
+# Moves
+
+
+def apply(options: Options, deals: Deals, table: Table, action: Array) -> tuple[Table, Array]:
+    """Make a legal move. Return the new table, and the points that each seat scored by it."""
+    ends_turn = (table.phase == OPTIONAL_DRAW) | (table.phase == LAST_PASS_DRAW)
+    end = (table.round - 1) * deals.deck.shape[1] + table.deck_size
+    top, second = (Pile.one(look_up(deals.deck.ravel(), end - depth)) for depth in (1, 2))
+
+    table = draw(lay(table, action), action, top)
+    table = refill_cell(table, ends_turn, select(action == DRAW_DECK, second, top), second)
+
+    daybreak = ends_turn & (table.deck_size == 0)
+    round_over = ((table.hand_sizes == 0) | daybreak).sum() >= options.escapes_to_end
+    ends_turn |= look_up(table.hand_sizes, table.to_move) == 0
+    next_player = first_from(table.to_move + 1, table.hand_sizes > 0)
+    points = table.hand_sizes * round_over
+    table = table._replace(
+        phase=jnp.where(ends_turn, TURN, next_phase(table.phase, action)),
+        to_move=jnp.where(ends_turn & ~round_over, next_player, table.to_move),
+        scores=table.scores + points,
+        is_over=round_over & (table.round == options.rounds),
+    )
+    dealt = deal_round(options, deals, table.round + 1, table.scores)
+    return select(round_over & ~table.is_over, dealt, table), points
+
+
+def next_phase(phase: Array, action: Array) -> Array:
+    """Within a turn. Each first draw's phase is followed by its second's."""
+    after_play = jnp.where(action == PASS, PASS_DRAW, jnp.where(action < PASS, DRAW, AFTER_SHOT))
+    return jnp.where(action < DRAW_DECK, after_play, phase + 1)
+
+
+def lay(table: Table, action: Array) -> Table:
+    """Play, pass or shoot ahead. Numbered cards are spent first; leaders fill what is missing."""
+    mover = np.arange(len(table.scores)) == table.to_move
+    laid = look_up(LAID, action)
+    missing = laid.without(look_up(table.hands, table.to_move))
+    spent = laid - missing + Pile.one(LEADER) * missing.size()
+    clears, shoots = action <= PASS, (action >= SHOOT) & (action < DRAW_DECK)
+    extended = look_up(EXTENDED.ravel(), table.tunnel * VALUES + action - SHOOT)
+    return table._replace(
+        hands=table.hands - spent * mover,
+        known=table.known.without(spent * mover),
+        hand_sizes=table.hand_sizes - laid.size() * mover,
+        played=table.played + spent,
+        tunnel=jnp.where(clears, action, jnp.where(shoots, extended, table.tunnel)),
+        tunnel_leaders=table.tunnel_leaders * ~clears + missing,
+    )
+
+
+def draw(table: Table, action: Array, top: Pile) -> Table:
+    mover = np.arange(len(table.scores)) == table.to_move
+    from_deck, from_cell = action == DRAW_DECK, (action >= DRAW_CELL) & (action < STOP)
+    taken = Pile.one(action - DRAW_CELL) * from_cell
+    return table._replace(
+        hands=table.hands + (taken + top * from_deck) * mover,
+        known=table.known + taken * mover,
+        hand_sizes=table.hand_sizes + ((from_deck | from_cell) & mover),
+        cell=table.cell - taken,
+        cell_gaps=table.cell_gaps + from_cell,
+        deck_size=table.deck_size - from_deck,
+    )
+
+
+def refill_cell(table: Table, due: Array, first: Pile, second: Pile) -> Table:
+    """A turn has two draws, so it leaves two gaps at most."""
+    count = due * jnp.minimum(table.cell_gaps, table.deck_size)
+    return table._replace(
+        cell=table.cell + first * (count > 0) + second * (count > 1),
+        cell_gaps=table.cell_gaps - count,
+        deck_size=table.deck_size - count,
+    )

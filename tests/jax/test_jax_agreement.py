@@ -1,0 +1,151 @@
+"""The JAX game against `Game`, move for move.
+
+Compiling is the slow part, so each table size has one program, which takes the other options as
+arguments.
+"""
+
+import random
+
+import numpy as np
+import pytest
+
+import jailbreak_env
+import jailbreak_env.jax
+import jax
+from jailbreak_env.jax import Env, convert
+from playing import TABLE_SIZES, eager_action, random_options
+
+pytestmark = pytest.mark.slow
+
+GAMES = 40
+EXTREMES = [
+    {},
+    {"opener": "most_points", "rounds": 4},
+    {"opener": "fewest_points", "rounds": 4, "hand_size": 2},
+    {"copies": 16, "leaders": 0, "highest_value": 1, "hand_size": 2, "cell_size": 1},
+    {"copies": 1, "leaders": 15, "hand_size": 4, "cell_size": 2},
+    {"copies": 16, "leaders": 0, "hand_size": 22, "cell_size": 16, "rounds": 1},
+]
+
+
+def variants(players):
+    rng = random.Random(players)
+    found = [{"num_players": players, **options} for options in EXTREMES]
+    while len(found) < GAMES:
+        options = random_options(rng)
+        if options["num_players"] == players:
+            found.append(options | {"opener": rng.choice(["most_points", "fewest_points"])})
+    return found
+
+
+def stacked(*leaves):
+    """Variants differ in their rounds and their packs, so the deals are padded to one shape."""
+    shape = np.max([np.shape(leaf) for leaf in leaves], axis=0).astype(int)
+    out = np.zeros((len(leaves), *shape), np.asarray(leaves[0]).dtype)
+    for row, leaf in enumerate(leaves):
+        out[row, *map(slice, np.shape(leaf))] = leaf
+    return out
+
+
+def row_of(tree, row):
+    return jax.tree.map(lambda rows: rows[row], tree)
+
+
+def compiled(function):
+    return jax.jit(jax.vmap(function), compiler_options={"xla_backend_optimization_level": 0})
+
+
+@compiled
+def step(options, state, action, onlooker):
+    env = Env(options, "margin")
+    after = env.step(state, action)
+    return after, Env(options, "win").step(state, action).rewards, env.observe(after, onlooker)
+
+
+def start(players):
+    """For each variant: a reference environment for each reward, and the JAX game, as a batch."""
+    references, rows = [], []
+    for seed, options in enumerate(variants(players)):
+        pair = [
+            jailbreak_env.env(reward=reward, on_illegal="forfeit", **options)
+            for reward in ("margin", "win")
+        ]
+        for reference in pair:
+            reference.reset(seed=seed)
+        game, env = pair[0].unwrapped.game, jailbreak_env.jax.make(**options)
+        view = game.view(game.to_move)
+        # What `from_game` gives, without a program for each variant.
+        state = jailbreak_env.jax.State(
+            *(np.int32(game.to_move), view.observation, np.zeros(players, np.float32)),
+            *(np.False_, np.False_, view.action_mask == 1, np.int32(0)),
+            *convert.from_game(env.options, game),
+        )
+        references.append(pair)
+        rows.append((env.options, state))
+    return references, *jax.tree.map(stacked, *rows)
+
+
+def choose(game, rng, clumsy):
+    if game.is_over or (clumsy and rng.random() < 0.02):
+        return rng.choice([-1, -176, 176, 10**6, *rng.sample(range(176), 8)])
+    return eager_action(game.legal_actions(), rng)
+
+
+def paid(reference, action):
+    if reference.unwrapped.game.is_over:
+        return [0] * len(reference.possible_agents)
+    legal = reference.unwrapped.game.legal_actions()
+    reference.step(action if 0 <= action < 176 else min(set(range(176)) - set(legal)))
+    return [reference.rewards[agent] for agent in reference.possible_agents]
+
+
+def table_of(game):
+    return {**game.position(), "seed": None}
+
+
+@pytest.mark.filterwarnings("ignore:.*The game is forfeited")
+@pytest.mark.parametrize("players", TABLE_SIZES)
+def test_it_is_the_same_game_under_any_options(players):
+    references, options, state = start(players)
+    games = [pair[0].unwrapped.game for pair in references]
+    envs = [jailbreak_env.jax.make(**game.options) for game in games]
+    rng, endings, decisions = random.Random(0), set(), np.zeros(GAMES, int)
+
+    while not all(game.is_over for game in games):
+        live = np.array([not game.is_over for game in games])
+        actions = [choose(game, rng, row % 8 == 7) for row, game in enumerate(games)]
+        onlookers = [rng.randrange(players) for _ in games]
+        before = state
+        state, wins, seen = jax.device_get(
+            step(options, state, np.int32(actions), np.int32(onlookers))
+        )
+        decisions += live
+
+        for old, new in zip(*map(jax.tree.leaves, (before, state)), strict=True):
+            assert new is state.rewards or np.array_equal(old[~live], new[~live])
+        assert not state.rewards[~live].any() and not wins[~live].any()
+        assert state.terminated.tolist() == state.legal_action_mask.all(axis=1).tolist()
+        for row in np.flatnonzero(live):
+            game, (margin, win) = games[row], references[row]
+            assert state.rewards[row] == pytest.approx(paid(margin, actions[row]), abs=1e-5)
+            assert wins[row] == pytest.approx(paid(win, actions[row]), abs=1e-6)
+            assert (state.current_player[row], state.terminated[row]) == (
+                game.to_move,
+                game.is_over,
+            )
+            assert np.array_equal(state.observation[row], game.view(game.to_move).observation)
+            assert np.array_equal(seen[row], game.view(onlookers[row]).observation)
+            if not game.is_over:
+                assert np.flatnonzero(state.legal_action_mask[row]).tolist() == game.legal_actions()
+            if game.is_over or rng.random() < 0.03:
+                back = envs[row].to_game(row_of(state, row))
+                assert table_of(back) == table_of(game)
+                assert str(back.view(0)).splitlines()[0] == str(game.view(0)).splitlines()[0]
+                assert np.array_equal(back.view(0).observation, game.view(0).observation)
+            if game.is_over:
+                view = game.view(0)
+                scored = "escape" if 0 in view.hand_sizes else "daybreak"
+                endings.add("forfeit" if game.states["forfeited"] else scored)
+
+    assert endings == {"escape", "daybreak", "forfeit"}
+    assert state._step_count.tolist() == decisions.tolist()
