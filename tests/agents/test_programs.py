@@ -233,7 +233,9 @@ def test_the_digest_follows_the_command_and_its_files(script):
     first = script(FIRST).digest
     assert first == Program("sh  'my bot.sh'", time_limit=1).digest
     assert first != Program("sh 'my bot.sh' --bold").digest
+    weighted = Program("sh --weights='my bot.sh'").digest
     assert first != script(FIRST + "# edited").digest
+    assert weighted != Program("sh --weights='my bot.sh'").digest
 
 
 @pytest.mark.parametrize(

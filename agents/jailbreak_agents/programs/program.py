@@ -1,6 +1,6 @@
 """An outside program as a policy."""
 
-import copy
+import dataclasses
 import hashlib
 import math
 import numbers
@@ -10,14 +10,14 @@ import shlex
 import shutil
 import threading
 import weakref
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from jailbreak_agents.programs.process import Process
 from jailbreak_agents.programs.protocol import read_answer, write_request
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.view import BaseView
-from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import brief, check_seed
 
 PREFIX = "exec:"
@@ -38,7 +38,7 @@ class Program:
     ) -> None:
         self.name, self.time_limit = PREFIX + command, time_limit
         self._words, self._folder = _split(command), Path.cwd()
-        self._seed, self._game_id = check_seed(seed), None  # type: int, str | None
+        self._seed = check_seed(seed)
         self._line = _find_line(secrets.token_hex(16))
 
     @property
@@ -54,27 +54,33 @@ class Program:
 
     @property
     def digest(self) -> str:
-        """A SHA-256 of the command, and of each file that it names by its path."""
+        """A SHA-256 of the command, its executable, and each file that it names."""
         digest = hashlib.sha256(os.fsencode("\0".join(self._words)))
-        for word in self._words:
-            path = self._folder / (word.partition("=")[2] if word.startswith("-") else word)
-            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for long names)
-                with path.open("rb") as file:
+        first, *arguments = self._words
+        values = [word.partition("=")[2] for word in arguments]  # as in --weights=net.bin
+        for name in [shutil.which(first) or first, *arguments, *values]:
+            if os.path.isfile(self._folder / name):  # noqa: PTH113 (Path's raises for long names)
+                with (self._folder / name).open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def new_game(self, seat: int, seed: int) -> Self:
-        """A copy whose requests have a `game_id` of their own, and seeds drawn from `seed`."""
-        seated = copy.copy(self)
+    def new_game(self, seat: int, seed: int) -> "_Seat":
+        """The policy for one seat of one game, whose requests have a `game_id` of their own."""
         # An arena gives one seed to the same seat of a deal in each match, so games are numbered.
-        vars(seated).update(_seed=seed, _game_id=f"{seed:x}-{self._line.count_game()}")
-        return seated
+        return _Seat(self._ask, f"{seed:x}-{self._line.count_game()}", seed)
 
     def act(self, view: BaseView) -> int | str:
         """An action id, or the move's name if the program placed leaders in it."""
+        return self._ask(view, None, self._seed)
+
+    def close(self) -> None:
+        """Stop the program and all that it started, here. A later request starts it again."""
+        with self._line.lock:
+            self._line.stop()
+
+    def _ask(self, view: BaseView, game_id: str | None, seed: int) -> int | str:
         check_turn(view)
-        seed = derive_seed(self._seed, len(view.history)) >> 33  # 31 bits suit any language
-        request = write_request(view, self._game_id, seed)
+        request = write_request(view, game_id, seed)
         with self._line.lock:
             try:
                 answer = self._line.ask(self._words, self._folder, request, self.time_limit)
@@ -83,10 +89,15 @@ class Program:
                 self._line.stop(at_once=True)
                 raise
 
-    def close(self) -> None:
-        """Stop the program and all that it started, here. A later request starts it again."""
-        with self._line.lock:
-            self._line.stop()
+
+@dataclasses.dataclass(frozen=True)
+class _Seat:
+    ask: Callable[[BaseView, str, int], int | str]
+    game_id: str
+    seed: int
+
+    def act(self, view: BaseView) -> int | str:
+        return self.ask(view, self.game_id, self.seed)
 
 
 class _Line:

@@ -8,6 +8,7 @@ from typing import Any
 
 from jailbreak_env.engine.moves import read_move
 from jailbreak_env.engine.view import BaseView
+from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import IllegalActionError, brief
 from jailbreak_env.support.files import typed_number
 
@@ -16,18 +17,18 @@ VERSION = 1  # keys may be added within a version
 
 def write_request(view: BaseView, game_id: str | None, seed: int) -> bytes:
     """One line of JSON, made from the view alone, so that it can hold no hidden card."""
-    legal, names = view.legal_actions(), view.spec.action_names
+    legal, names, history = view.legal_actions(), view.spec.action_names, view.history
     request = {
         "protocol": VERSION,
         "game": view.spec.name,
         "game_id": game_id,
-        "seed": seed,
+        "seed": derive_seed(seed, len(history)) >> 33,  # 31 bits suit any language
         "legal_actions": legal,
         "legal_moves": [names[action] for action in legal],
         **{name: getattr(view, name) for name in _facts(type(view))},
         "text": str(view),
         "observation": view.observation.tolist(),
-        "history": [_write_event(event, names[event.action]) for event in view.history],
+        "history": [_write_event(event, names[event.action]) for event in history],
     }
     return json.dumps(request, separators=(",", ":")).encode() + b"\n"
 
