@@ -4,20 +4,22 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from jailbreak_experiments.evaluation.run import evaluate
     from jailbreak_experiments.human.widget import play
     from jailbreak_experiments.replay.replay import Replay
-    from jailbreak_experiments.tournament.faults import PolicyError
+    from jailbreak_experiments.tournament.referee import PolicyError
     from jailbreak_experiments.tournament.result import ArenaResult
     from jailbreak_experiments.tournament.run import arena
 
-__all__ = ["ArenaResult", "PolicyError", "Replay", "arena", "play"]
+__all__ = ["ArenaResult", "PolicyError", "Replay", "arena", "evaluate", "play"]
 
 # Imported on first use, so that `jailbreak --help` does not wait for SciPy.
 _HOMES = {
     "ArenaResult": "tournament.result",
-    "PolicyError": "tournament.faults",
+    "PolicyError": "tournament.referee",
     "Replay": "replay.replay",
     "arena": "tournament.run",
+    "evaluate": "evaluation.run",
     "play": "human.widget",
 }
 

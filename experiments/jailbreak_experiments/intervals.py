@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 Z = float(special.ndtri(0.975))
+STAKES = np.geomspace(0.004, 0.9, 12)  # shares of its wealth that each gambler bets on a value
 
 
 class Estimate(NamedTuple):
@@ -14,6 +15,12 @@ class Estimate(NamedTuple):
 
     def under(self, name: str) -> dict[str, Any]:
         return {name: self.mean, f"{name}_ci": self.interval}
+
+    @property
+    def verdict(self) -> str:
+        """For a gain: what its interval says of its sign."""
+        low, high = self.interval or (0, 0)
+        return "better" if low > 0 else "worse" if high < 0 else "undecided"
 
 
 def mean_of(values: np.ndarray) -> Estimate:
@@ -39,6 +46,51 @@ def share_of(values: np.ndarray, lowest: float = 0, highest: float = 1) -> Estim
     reach = Z * np.sqrt(squares) / count
     low, high = max(centre - reach, lowest), min(centre + reach, highest)
     return Estimate(mean, [float(min(low, mean)), float(max(high, mean))])
+
+
+def anytime_share_of(values: np.ndarray, lowest: float, highest: float) -> Estimate:
+    """The mean of bounded values, with an interval that holds however often one looks.
+
+    A mean is ruled out when betting against it, value by value, would have multiplied one's wealth
+    by 40. For the true mean, the chance that this ever happens on a given side is at most 1/40
+    (Ville's inequality; see Waudby-Smith and Ramdas, "Estimating means by betting").
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+
+    def least_mean(gains: np.ndarray) -> float:
+        def evidence(mean: float) -> float:
+            wealth = np.log1p(np.outer(STAKES, gains / mean - 1)) @ counts
+            return special.logsumexp(wealth) - np.log(40 * len(STAKES))
+
+        return optimize.brentq(evidence, 1e-9, highest - lowest) if evidence(1e-9) > 0 else 0
+
+    low, high = lowest + least_mean(distinct - lowest), highest - least_mean(highest - distinct)
+    return Estimate(float(values.mean()), [float(low), float(high)])
+
+
+def score_of(ours: np.ndarray, theirs: np.ndarray | None = None) -> Estimate:
+    """A mean share, or the difference of two on the same deals, as Welch's t interval.
+
+    Each is one policy's shares at `[deal]`, or those of a group of runs at `[run, deal]`. A group
+    adds the variance between its runs to the variance between deals.
+    """
+    sides = [ours] if theirs is None else [ours, -theirs]
+    by_deal = np.sum([np.atleast_2d(side).mean(axis=0) for side in sides], axis=0)
+    by_run = [side.mean(axis=1) for side in sides if side.ndim == 2]
+    lowest, mean = 0 if theirs is None else -1, float(by_deal.mean())
+    if any(len(runs) < 2 for runs in by_run):
+        return Estimate(mean, None)
+    sizes = np.array([len(sample) for sample in (by_deal, *by_run)])
+    if len(by_deal) < 2 or max(map(np.ptp, (by_deal, *by_run))) < 1e-12:  # no spread to go by
+        return share_of(by_deal, lowest)
+    variances = np.array([sample.var(ddof=1) for sample in (by_deal, *by_run)]) / sizes
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    if by_run:
+        # Welch's formula is too generous when a small group happens to look steady.
+        fewest = min(sizes[1:]) - 1
+        freedom = min(freedom, fewest * (len(by_run) if len(set(sizes[1:])) == 1 else 1))
+    reach = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    return Estimate(mean, [max(mean - reach, lowest), min(mean + reach, 1)])
 
 
 def slope_of(causes: np.ndarray, effects: np.ndarray) -> Estimate:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import sys
 from collections.abc import Callable, Iterator
 
 from rich import progress
@@ -16,7 +17,7 @@ def progress_bar(
     """Yields the function that counts more units as done."""
     console = Console(stderr=True)
     in_notebook = console.is_jupyter and importlib.util.find_spec("ipywidgets") is not None
-    if not wanted or not (in_notebook or (console.is_terminal and not console.is_jupyter)):
+    if not wanted or not (in_notebook or (sys.stderr.isatty() and not console.is_jupyter)):
         yield lambda _count: None
         return
     with progress.Progress(

@@ -172,6 +172,45 @@ def test_policies_get_views_and_batches():
     assert all(row["seconds_per_decision"] > 0 for row in result.timing)
 
 
+class Diarist:
+    """Each seat of each game checks that it alone has made its seat's moves so far."""
+
+    def __init__(self, seat=None):
+        self.seat, self.moves = seat, []
+
+    def new_game(self, seat, seed):
+        return Diarist(seat)
+
+    def act(self, view):
+        assert [event.action for event in view.history if event.seat == self.seat] == self.moves
+        self.moves.append(view.legal_actions()[0])
+        return self.moves[-1]
+
+
+@pytest.mark.parametrize("settings", [{}, {"game": "hunt"}, {"time_limit": 600}])
+def test_a_policy_with_memory_has_an_object_for_each_seat_of_each_game(settings):
+    run = {"players": 3, "deals": 2, "names": ["random", "other"], **settings}
+    assert arena("random", Diarist(), **run).results == arena("random", first_legal, **run).results
+
+
+def test_a_run_stops_once_it_is_decided(tmp_path):
+    run = {"against": "greedy", "players": [2, 3], "rounds": 1}
+    stopped = arena("heuristic", "greedy", stop_early=True, record=tmp_path / "games.jsonl", **run)
+    stopped.save_json(tmp_path / "result.json")
+    saved = json.loads((tmp_path / "result.json").read_text())
+    assert saved["deals"] < 60 < saved["most_deals"] == 1000
+    assert f"saved {1000 - saved['deals']} deals" in str(stopped)
+    assert "--deals 1000 --seed 0 --stop-early" in saved["command"]
+    assert [row["verdict"] for row in stopped.comparisons] == ["better"] * 2
+    assert stopped.results == arena("heuristic", "greedy", deals=saved["deals"], **run).results
+    stopped.save_csv(tmp_path / "games.csv")
+    seeds = [int(row["deal_seed"]) for row in csv_rows(tmp_path / "games.csv")]
+    assert [record.seed for record in records.read(tmp_path / "games.jsonl")] == seeds
+
+    even = arena("greedy", "greedy", deals=200, stop_early=True)
+    assert (even.comparisons[0]["verdict"], even.results[0]["games"]) == ("undecided", 400)
+
+
 @pytest.mark.parametrize("game", GAMES)
 def test_every_game_and_its_records(game, tmp_path):
     spec = find_spec(game)
@@ -247,6 +286,8 @@ def test_the_saved_command_repeats_the_run(words, tmp_path, capsys):
         ([], {"names": ["one", 2]}, "a name is text"),
         ([], {"workers": 0}, "workers must be"),
         ([], {"workers": 2, "cluster": "127.0.0.1:1"}, "not both"),
+        ([], {"time_limit": 0}, "time_limit must be"),
+        ([], {"stop_early": "yes"}, "stop_early must be"),
         ([], {"round": 1}, "unknown option 'round'"),
         ([], {"game": "chess"}, "game must be one of"),
     ],

@@ -1,16 +1,25 @@
 """Policies and checkpoints that go wrong."""
 
+import concurrent.futures
+import contextlib
 import json
+import re
+import shlex
 import shutil
+import signal
 import sys
+import threading
+import time
 
 import numpy as np
+import psutil
 import pytest
 
-from arena_tools import first_legal, jailbreak
+from arena_tools import csv_rows, first_legal, jailbreak
 from jailbreak_agents.registry import shipped_or_given
-from jailbreak_env import Game, IllegalActionError
-from jailbreak_experiments import PolicyError, arena
+from jailbreak_env import Game, IllegalActionError, records
+from jailbreak_experiments import ArenaResult, PolicyError, arena
+from released_runs import Moody
 
 
 class Fragile:
@@ -53,7 +62,7 @@ def test_an_illegal_move_comes_with_its_position():
         game.step("pass")
 
 
-@pytest.mark.parametrize("answer", [None, 1.0, True, "pass", -1, 176, 10**30, [0], np.zeros(2)])
+@pytest.mark.parametrize("answer", [None, 1.0, True, "nonsense", -1, 176, 10**30, [0], np.zeros(2)])
 def test_answers_that_are_not_actions(answer):
     with pytest.raises(PolicyError, match="<lambda> made an illegal move"):
         arena(lambda observation, mask: answer, "greedy", deals=4)
@@ -98,3 +107,121 @@ def test_an_sb3_zip_plays_when_allowed(tmp_path):
     MaskablePPO("MlpPolicy", env, seed=0, device="cpu").save(tmp_path / "model.zip")
     result = arena(tmp_path / "model.zip", "heuristic", deals=4, rounds=1, allow_pickle=True)
     assert result.results[0]["margin"] < 0
+
+
+class Quitter:
+    """In round 2, it raises from seat 0, and answers with no move from seat 1."""
+
+    def act(self, view):
+        if view.round == 2 and view.seat < 2:
+            return 1 // view.seat and "no such move"
+        return view.legal_actions()[0]
+
+
+class QuitterInBatches(Quitter):
+    def act_batch(self, views):
+        return [self.act(view) for view in views]
+
+
+@pytest.mark.parametrize("policy", [Quitter(), QuitterInBatches()])
+def test_a_forfeit_is_scored_as_an_environment_pays_it(policy, tmp_path):
+    run = {"players": 3, "deals": 4, "on_fault": "forfeit", "names": ["quitter", "heuristic"]}
+    result = arena(
+        policy, "heuristic", record=tmp_path / "games.jsonl", resume=tmp_path / "c", **run
+    )
+    result.save_csv(tmp_path / "games.csv")
+    rows, paid = csv_rows(tmp_path / "games.csv"), []
+    for row, record in zip(rows, records.read(tmp_path / "games.jsonl"), strict=True):
+        seat = int(row["rotation"])
+        assert record.end == ("forfeited" if seat < 2 else "finished")
+        assert [row[f"forfeited_{k}"] for k in range(3)] == [
+            str(+(k == seat < 2)) for k in range(3)
+        ]
+        if seat < 2:
+            assert [float(row[f"win_share_{k}"]) for k in range(3)] == [
+                (k != seat) / 2 for k in range(3)
+            ]
+        lead = (sum(record.scores) - record.scores[seat]) / 2 - record.scores[seat]
+        paid.append(lead - (seat < 2) * 2 * 59)  # all 59 cards, in each of the two rounds left
+    quitter, heuristic = result.results
+    assert (quitter["forfeits"], heuristic["forfeits"], heuristic["first_fault"]) == (8, 0, None)
+    assert quitter["margin"] == pytest.approx(np.mean(paid))
+    assert quitter["win_share"] + 2 * heuristic["win_share"] == pytest.approx(1)
+
+    result.save_json(tmp_path / "result.json")
+    assert re.search(
+        r"quitter +in deal \d, .* 8\n", str(ArenaResult.load(tmp_path / "result.json"))
+    )
+    assert arena(policy, "heuristic", resume=tmp_path / "c", **run).results == result.results
+
+
+def test_a_forfeit_in_hunt_and_before_the_first_move():
+    class Unready:
+        def new_game(self, seat, seed):
+            raise OSError("no model")
+
+    result = arena(Unready(), "odds", game="hunt", players=3, deals=2, on_fault="forfeit")
+    assert [(row["win_share"], row["forfeits"]) for row in result.results] == [(0, 6), (0.5, 0)]
+    assert result.results[0]["margin"] == -2 * result.results[1]["margin"] < 0
+
+
+def stubborn(observation, mask):
+    while True:
+        with contextlib.suppress(Exception):
+            threading.Event().wait()
+
+
+def test_a_policy_that_hangs_is_stopped():
+    with pytest.raises(PolicyError, match=r"stubborn .* time limit of 0.01 s .*faults.py, line"):
+        arena(stubborn, "greedy", deals=1, time_limit=0.01)
+    result = arena(stubborn, "greedy", deals=2, time_limit=0.01, on_fault="forfeit")
+    assert result.results[0]["forfeits"] == 4
+    assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
+
+
+def test_off_the_main_thread_a_late_answer_is_refused():
+    def slow(observation, mask):
+        time.sleep(0.02)
+        return first_legal(observation, mask)
+
+    with (
+        concurrent.futures.ThreadPoolExecutor() as thread,
+        pytest.raises(PolicyError, match="limit"),
+    ):
+        thread.submit(arena, slow, "greedy", deals=1, time_limit=0.01).result()
+
+
+def test_a_limit_that_is_kept_changes_nothing():
+    run = {"deals": 3, "rounds": 1, "players": 3}
+    limited = arena(Moody(), "heuristic", time_limit=600, **run)
+    assert limited.results == arena(Moody(), "heuristic", **run).results
+
+
+PROGRAM = """
+import json, os, sys, time
+with open(sys.argv[1], "a") as started:
+    print(os.getpid(), file=started)
+for line in sys.stdin:
+    request = json.loads(line)
+    if sys.argv[2] == "hang" and request["seat"] == 1:
+        time.sleep(3600)
+    print(request["legal_actions"][0], flush=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mood", "flags", "forfeits", "most_starts"),
+    [("fine", ["--workers", 2], 0, 2), ("hang", ["--time-limit", 1, "--deals", 1], 1, 2)],
+)
+def test_an_outside_program_leaves_no_process(mood, flags, forfeits, most_starts, tmp_path):
+    (tmp_path / "bot.py").write_text(PROGRAM)
+    bot = "exec:" + shlex.join(
+        [sys.executable, str(tmp_path / "bot.py"), str(tmp_path / "ids"), mood]
+    )
+    words = ["--deals", 8, "-o", "rounds=1", "--on-fault", "forfeit", "--json", tmp_path / "r.json"]
+    assert jailbreak("arena", bot, "greedy", *words, *flags) == 0
+    assert ArenaResult.load(tmp_path / "r.json").results[0]["forfeits"] == forfeits
+    started = [int(word) for word in (tmp_path / "ids").read_text().split()]
+    assert 1 <= len(started) <= most_starts
+    assert not any(map(psutil.pid_exists, started))

@@ -2,13 +2,18 @@
 
 import copy
 import json
+import re
+import resource
 import shutil
+import sys
+import types
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from arena_tools import csv_rows, figures, jailbreak
+from arena_tools import csv_rows, figures, first_legal, jailbreak
 from jailbreak_experiments import ArenaResult, arena
 
 SAVED = Path(__file__).parents[1] / "data" / "arena-v1.json"
@@ -155,3 +160,79 @@ def test_outputs_are_checked_before_any_game(tmp_path, capsys):
 def test_load_refuses_settings_that_it_would_ignore(capsys):
     assert jailbreak("arena", "--load", SAVED, "--deals", 5) == 1
     assert "--load plays no games" in capsys.readouterr().err
+
+
+def table_of(result, title):
+    """The figures on each line of a printed table."""
+    lines = str(result).partition(title)[2].split("\n\n")[0].splitlines()[2:]
+    return [[float(number) for number in re.findall(r"[+-]?\d+\.\d+", line)] for line in lines]
+
+
+@pytest.mark.parametrize(
+    "design", [{}, {"against": "greedy"}, {"mixed": True}], ids=["pairings", "field", "mixed"]
+)
+def test_a_difference_stands_beside_its_two_figures(design):
+    result = arena("heuristic", "random", first_legal, players=3, deals=20, rounds=1, **design)
+    rows = table_of(result, "Paired comparison")[:3]
+    assert [a - b for a, b, *_ in rows] == pytest.approx([row[2] for row in rows], abs=0.11)
+    for words in ("a gap is 2/3 of the gap there", "greedy was not listed", "with 2 seats of the"):
+        assert (words in " ".join(str(result).split())) == (not design)
+
+
+def test_games_that_were_stored_are_never_lost(tmp_path, capsys):
+    path, words = tmp_path / "games.jsonl", ["arena", "heuristic", "random", "--deals", 2]
+    assert jailbreak(*words, "--record", path) == jailbreak(*words, "--record", path) == 0
+    assert (capsys.readouterr().err, list(tmp_path.iterdir())) == ("", [path])
+    before = path.read_bytes()
+    assert jailbreak(*words, "--json", path) == 1
+    assert "holds stored games" in capsys.readouterr().err
+    assert jailbreak(*words, "--seed", 1, "--record", path) == 0
+    assert "were moved to" in capsys.readouterr().err
+    assert (tmp_path / "games.jsonl.old1").read_bytes() == before != path.read_bytes()
+
+
+def test_duplicate_games_are_counted(tmp_path):
+    with pytest.warns(UserWarning, match="8 of the 12 games .* are duplicates"):
+        arena(first_legal, first_legal, players=3, deals=4, record=tmp_path / "games.jsonl")
+
+
+@pytest.mark.parametrize("failing", ["games.jsonl", "result.json"])
+def test_one_failed_output_does_not_lose_the_others(failing, tmp_path, capsys):
+    def saboteur(observation, mask):
+        (tmp_path / failing).mkdir(exist_ok=True)
+        return first_legal(observation, mask)
+
+    files = {"record": "games.jsonl", "json": "result.json", "csv": "games.csv", "html": "a.html"}
+    words = [word for flag, name in files.items() for word in (f"--{flag}", tmp_path / name)]
+    with mock.patch.dict(sys.modules, bots=types.SimpleNamespace(act=saboteur)):
+        assert jailbreak("arena", "bots:act", "random", "--deals", 2, *words) == 1
+    printed = capsys.readouterr()
+    assert "Paired comparison" in printed.out
+    assert f"{failing} was not saved" in printed.err
+    assert {path.name for path in tmp_path.iterdir() if path.is_file()} == {*files.values()} - {
+        failing
+    }
+
+
+def test_a_disk_that_fills_with_records_keeps_the_figures(tmp_path):
+    expected = arena("heuristic", "random", deals=40).results
+    arena("heuristic", "random", deals=1, record=tmp_path / "games.jsonl")
+    before, limits = (
+        (tmp_path / "games.jsonl").read_bytes(),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"games\.jsonl was not saved") as caught:
+            arena("heuristic", "random", deals=40, record=tmp_path / "games.jsonl")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.result.results == expected
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_forced_colour_puts_no_bar_into_a_pipe(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert jailbreak("arena", "greedy", "random", "--deals", 2) == 0
+    printed = capsys.readouterr()
+    assert (printed.err, "\x1b" in printed.out) == ("", False)

@@ -3,26 +3,23 @@
 import concurrent.futures
 import contextlib
 import errno
-import importlib.metadata
 import json
 import os
 import random
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import jailbreak_agents
 from arena_tools import SLOW_BOT, csv_rows, figures, first_legal, jailbreak, wait_for
 from jailbreak_experiments import PolicyError, arena
 from jailbreak_experiments.tournament import workers
+from released_runs import Moody
 
 SHORT = {"rounds": 1, "deals": 24}
 
@@ -41,37 +38,34 @@ def busy_process(folder):
     return int(wait_for(lambda: next(folder.glob("pid-*"), None)).name.removeprefix("pid-"))
 
 
-class Moody:
-    """Plays by every kind of state that a policy can carry from one game to the next."""
-
-    def __init__(self):
-        self.count, self.dice, self.old_dice = 0, random.Random(), np.random.RandomState()
-        self.adviser = jailbreak_agents.load("random")
-
-    def act(self, view):
-        self.count += 1
-        luck = self.count + self.dice.randrange(9) + self.old_dice.randint(9)
-        luck += random.randrange(9) + np.random.randint(9) + self.adviser.act(view)
-        return view.legal_actions()[luck % len(view.legal_actions())]
-
-
 def test_results_do_not_depend_on_workers(bot, tmp_path):
     entrants = (bot, Moody(), "champion")
     here = arena(*entrants, against="greedy", record="here.jsonl", **SHORT)
-    spread = arena(*entrants, against="greedy", record="spread.jsonl", workers=2, **SHORT)
+    main = sys.modules["__main__"]
+    with concurrent.futures.ThreadPoolExecutor() as threads:  # two runs at once
+        other = threads.submit(arena, bot, "champion", stop_early=True, workers=2, rounds=1)
+        spread = arena(*entrants, against="greedy", record="spread.jsonl", workers=2, **SHORT)
+    assert sys.modules["__main__"] is main
+    assert other.result().results == arena(bot, "champion", stop_early=True, rounds=1).results
     assert (here.results, here.comparisons) == (spread.results, spread.comparisons)
     assert (tmp_path / "here.jsonl").read_bytes() == (tmp_path / "spread.jsonl").read_bytes()
 
 
-def test_chunks_do_not_repeat_a_policys_dice():
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_chunks_do_not_repeat_a_policys_dice(library):
+    import torch
+
     rolls = []
 
     class Roller:
         def __init__(self):
-            self.dice = np.random.default_rng(0)
+            self.dice = np.random.default_rng(0) if library == "numpy" else torch.Generator()
 
         def act(self, view):
-            rolls.append(self.dice.random())
+            if library == "numpy":
+                rolls.append(self.dice.random())
+            else:
+                rolls.append(torch.rand(1, generator=self.dice, dtype=float).item())
             return view.legal_actions()[0]
 
     arena(Roller(), "greedy", **SHORT)
@@ -149,17 +143,6 @@ def test_finished_chunks_are_not_played_again(tmp_path):
     assert calls == []
 
 
-def test_chunks_of_version_1_are_read(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "data" / "arena-chunks-v1", tmp_path / "c")
-    description = json.loads((folder / "run.json").read_text())
-    description["release"] = importlib.metadata.version("jailbreak-env")
-    (folder / "run.json").write_text(json.dumps(description))
-    file = (folder / "0-0-4.npz").stat().st_ino
-    resumed = arena("greedy", "random", deals=4, resume=folder)
-    assert (folder / "0-0-4.npz").stat().st_ino == file
-    assert resumed.results == arena("greedy", "random", deals=4).results
-
-
 def test_a_full_disk_keeps_the_finished_chunks(tmp_path, monkeypatch):
     room, real = iter(range(4)), os.fsync
 
@@ -219,13 +202,14 @@ def dask_process(folder, *words):
         process.wait()
 
 
-def test_a_cluster_that_loses_a_worker(bot, tmp_path):
+def test_a_cluster_that_loses_its_workers(bot, tmp_path, monkeypatch):
     def address():
         with contextlib.suppress(OSError, ValueError):
             return json.loads((tmp_path / "scheduler.json").read_text())["address"]
 
     expected = arena(bot, "champion", **SHORT).results
     (tmp_path / "slow").touch()
+    monkeypatch.setattr(workers, "NEXT_WORKER_SECONDS", 300)
     with concurrent.futures.ThreadPoolExecutor() as thread, contextlib.ExitStack() as cluster:
         cluster.enter_context(dask_process(tmp_path, "scheduler", "--port", "0"))
         scheduler = wait_for(address)
@@ -236,10 +220,14 @@ def test_a_cluster_that_loses_a_worker(bot, tmp_path):
         assert busy_process(tmp_path) == doomed.pid
         doomed.kill()
         (tmp_path / "slow").unlink()
-        cluster.enter_context(dask_process(tmp_path, *worker))
+        last = cluster.enter_context(dask_process(tmp_path, *worker))
         assert run.result(timeout=300).results == expected
         with pytest.raises(PolicyError, match="ZeroDivisionError"):
             arena(lambda observation, mask: 1 // 0, "greedy", cluster=scheduler, **SHORT)
+        monkeypatch.setattr(workers, "NEXT_WORKER_SECONDS", 0.2)
+        with pytest.raises(ConnectionError, match="has had no worker"):
+            arena(lambda observation, mask: os._exit(1), "greedy", cluster=scheduler, **SHORT)
+        assert last.wait() == 1
 
 
 def test_an_address_with_no_scheduler(monkeypatch):

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from jailbreak_experiments import arena
-from jailbreak_experiments.intervals import mean_of, share_of, slope_of
+from jailbreak_experiments.intervals import anytime_share_of, mean_of, score_of, share_of, slope_of
+from jailbreak_experiments.tournament.plan import make_plan
 from jailbreak_experiments.tournament.ratings import Pairing, rate
 
 
@@ -111,3 +112,59 @@ def test_coverage_of_ratings(monkeypatch):
         estimates = rate(list(simulated_pairings(dice, truths, 3, 60)), 3, anchor=0)
         covered += [covers(estimates[k].interval, truths[k]) for k in (1, 2, 3)]
     assert 0.88 < np.mean(covered) < 1
+
+
+def runs_of_one_method(dice, runs, seed_spread, deals=40):
+    """Scores at `[run, deal]`: an effect of the run, one of the deal, and noise."""
+    noise = dice.normal(0, 0.05, (runs, deals))
+    return 0.5 + dice.normal(0, seed_spread, (runs, 1)) + dice.normal(0, 0.04, deals) + noise
+
+
+@pytest.mark.parametrize(
+    ("sizes", "seed_spread"),
+    [((3, 3), 0.05), ((3, 3), 0), ((2, 2), 0.05), ((5, 5), 0.05), ((3, 10), 0.05), ((2, 10), 0.05)],
+)
+def test_groups_of_one_method_are_seldom_called_different(sizes, seed_spread):
+    dice, verdicts, covered = np.random.default_rng(0), [], []
+    for _ in range(2000):
+        both = runs_of_one_method(dice, sum(sizes), seed_spread)
+        verdicts.append(score_of(both[: sizes[0]], both[sizes[0] :]).verdict)
+        covered.append(covers(score_of(both[: sizes[0]]).interval, 0.5))
+    print(sizes, seed_spread, f"called different: {np.mean(np.array(verdicts) != 'undecided'):.1%}")
+    assert np.mean(np.array(verdicts) != "undecided") <= 0.05
+    assert np.mean(covered) > 0.94
+
+
+def test_with_no_spread_between_deals_the_interval_is_welchs():
+    ours, theirs = np.array([0.50, 0.56, 0.59]), np.array([0.40, 0.41, 0.45])
+    gain = score_of(np.outer(ours, np.ones(9)), np.outer(theirs, np.ones(9)))
+    welch = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    assert (gain.interval, gain.verdict) == (pytest.approx(list(welch)), "better")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("edge", "players"), [(0, 2), (0, 4), (0.05, 2)])
+def test_stopping_early_errs_seldom_and_saves_deals(edge, players):
+    """A duel of at most 10,000 deals, with a look wherever the arena takes one."""
+    looks = list(
+        make_plan(
+            ["greedy"] * 2,
+            game="one_am",
+            players=2,
+            seed=0,
+            options={},
+            deals=10_000,
+            stop_early=True,
+        ).stages()
+    )
+    dice, lowest, stops = np.random.default_rng(0), -1 / (players - 1), []
+    for _ in range(200):
+        wins = dice.binomial(players, 1 / players + edge, looks[-1]) / players
+        gains = wins - (1 - wins) / (players - 1)
+        verdicts = ((n, anytime_share_of(gains[:n], lowest, 1).verdict) for n in looks)
+        stops.append(next((each for each in verdicts if each[1] != "undecided"), (looks[-1], None)))
+    deals, verdicts = zip(*stops, strict=True)
+    wrong = np.mean([verdict not in (None, edge and "better") for verdict in verdicts])
+    print(edge, players, f"wrong verdicts: {wrong:.1%}; mean deals: {np.mean(deals):.0f}")
+    assert wrong <= 0.05
+    assert not edge or (np.mean(deals) < 1000 and None not in verdicts)

@@ -53,7 +53,7 @@ def by_hand(tmp_path_factory):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_study_writes_a_table_figures_and_a_plot(name, out):
-    assert "| players |" in (out / f"{name}.md").read_text(encoding="utf-8")
+    assert "| players " in (out / f"{name}.md").read_text(encoding="utf-8")
     dots = ElementTree.parse(out / f"{name}.svg").findall("{*}g/{*}circle")
     assert len(dots) == len(rows_of(out, name)) > 0
 

@@ -1,33 +1,20 @@
 """`jailbreak arena`"""
 
-import re
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from jailbreak_env.engine.spec import MAIN_GAME
-from jailbreak_env.support.errors import brief
-from jailbreak_experiments.cli import flags
-from jailbreak_experiments.outputs import check_writable
+from jailbreak_experiments.cli import flags, measuring
+from jailbreak_experiments.cli.measuring import option as _option
+from jailbreak_experiments.outputs import check_writable, save_each
 
 DEALS = 1000
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 def command(
-    policies: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="POLICY...",
-            help="Built-in names, run or checkpoint folders, or module:attr.",
-            show_default=False,
-        ),
-    ] = None,
+    policies: measuring.Policies = None,
     players: Annotated[
         str | None, _option("N[,N...]", "The table size, or several.  [default: 2]")
     ] = None,
@@ -42,20 +29,22 @@ def command(
     game: flags.Game = MAIN_GAME,
     preset: flags.Preset = None,
     option: flags.Options = None,
-    allow_pickle: Annotated[
-        bool,
-        typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code."),
-    ] = False,
-    json: Annotated[Path | None, _option("FILE", "Save the figures and the settings.")] = None,
+    allow_pickle: measuring.AllowPickle = False,
+    json: measuring.Json = None,
     csv: Annotated[Path | None, _option("FILE", "Save one row for each game.")] = None,
-    html: Annotated[Path | None, _option("FILE", "Save a report with plots.")] = None,
+    html: measuring.Html = None,
     record: Annotated[Path | None, _option("FILE", "Save every game's moves, to replay.")] = None,
-    workers: Annotated[int, _option("N", "Processes to play on; results are the same.")] = 1,
-    cluster: Annotated[str | None, _option("ADDRESS", "Play on a Dask cluster.")] = None,
-    resume: Annotated[
-        Path | None, _option("FOLDER", "Keep finished chunks here, and go on from any found.")
-    ] = None,
+    workers: measuring.Workers = 1,
+    cluster: measuring.Cluster = None,
+    resume: measuring.Resume = None,
     load: Annotated[Path | None, _option("FILE", "Show a saved result; play nothing.")] = None,
+    network: flags.Network = None,
+    time_limit: measuring.TimeLimit = None,
+    on_fault: measuring.OnFault = "raise",
+    stop_early: Annotated[
+        bool,
+        typer.Option("--stop-early", help="End once decided; --deals is then the most to play."),
+    ] = False,
 ) -> None:
     """Measure policies against each other, with 95% intervals.
 
@@ -64,16 +53,17 @@ def command(
 
     Example: jailbreak arena champion greedy --players 2 --deals 1000 --html report.html
     """
-    from jailbreak_experiments.reports.table import show
-    from jailbreak_experiments.tournament.display import Display
     from jailbreak_experiments.tournament.plan import make_plan
     from jailbreak_experiments.tournament.result import ArenaResult
-    from jailbreak_experiments.tournament.run import run_plan
+    from jailbreak_experiments.tournament.run import RecordsNotSavedError, run_arena
+    from jailbreak_experiments.tournament.workers import Workers
 
-    check_writable(json, csv, html, record)
+    check_writable(json, csv, html, records=record)
+    unsaved = None
     if load is not None:
         given = (policies, players, against, mixed, preset, option, csv, record, cluster, resume)
-        if any(given) or (deals, seed, game, workers) != (DEALS, 0, MAIN_GAME, 1):
+        usual = (deals, seed, game, workers, on_fault) == (DEALS, 0, MAIN_GAME, 1, "raise")
+        if any((*given, network, time_limit, stop_early)) or not usual:
             raise ValueError("--load plays no games, so it goes only with --json and --html")
         if html is not None and html.resolve() == load.resolve():
             raise ValueError(f"--html would replace {load}")
@@ -82,36 +72,25 @@ def command(
         plan = make_plan(
             policies or [],
             game=game,
-            players=_table_sizes(players),
+            players=measuring.table_sizes(players),
             deals=deals,
             seed=seed,
             options=flags.rule_options(game, preset, option),
             against=against,
             mixed=mixed,
             allow_pickle=allow_pickle,
+            network=network,
+            time_limit=time_limit,
+            on_fault=on_fault,
+            stop_early=stop_early,
         )
         try:
-            games = run_plan(plan, workers=workers, cluster=cluster, resume=resume, record=record)
-        except KeyboardInterrupt:
-            advice = "Repeat the command to go on." if resume else "--resume FOLDER keeps the work."
-            print(f"Interrupted. {advice}", file=sys.stderr)
-            raise typer.Exit(130) from None
-        result = ArenaResult._of(games)
-
-    display = Display(result._document)
+            with measuring.interruptible(resume):
+                result = run_arena(plan, Workers(workers, cluster), resume, record)
+        except RecordsNotSavedError as error:
+            result, unsaved = error.result, error
     try:
-        for path, save in ((json, result.save_json), (html, result.save_html)):
-            if path is not None:
-                save(path)
-        if csv is not None:
-            result.save_csv(csv)
-    finally:  # a full disk must not cost the figures too
-        show(display.lead(), *display.tables())
-
-
-def _table_sizes(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r" *[0-9]{1,3} *(, *[0-9]{1,3} *)*", text):
-        raise ValueError(f"--players takes a number, or several as in 2,3,4; not {brief(text)}")
-    return [int(size) for size in text.split(",")]
+        outputs = (json, result.save_json), (html, result.save_html), (csv, result.save_csv)
+        save_each(*outputs, failed=unsaved)
+    finally:
+        result.show()

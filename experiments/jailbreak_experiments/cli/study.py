@@ -1,12 +1,16 @@
 """`jailbreak study`"""
 
+import contextlib
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from jailbreak_env.support.errors import check_choice
-from jailbreak_experiments.outputs import check_writable
+from jailbreak_env.support.files import write_atomically
+from jailbreak_experiments.cli import flags
+from jailbreak_experiments.outputs import check_writable, save_each
 from jailbreak_experiments.studies.catalogue import LADDER, STUDIES
 
 
@@ -28,18 +32,21 @@ def command(
             help=f"A policy to study; repeat it, weakest first.  [default: {' '.join(LADDER)}]",
         ),
     ] = None,
+    network: flags.Network = None,
 ) -> None:
     check_choice("study", name, [*STUDIES, "all"])
-    check_writable(out / f"{name}.json")
+    studies = list(STUDIES) if name == "all" else [name]
+    check_writable(*(out / f"{each}.{kind}" for each in studies for kind in ("md", "json", "svg")))
     from jailbreak_experiments.reports.cells import one_line
     from jailbreak_experiments.reports.table import show
     from jailbreak_experiments.studies.lab import Lab
 
-    lab = Lab(policy or LADDER, seed)
-    for each in STUDIES if name == "all" else [name]:
-        findings = lab.run(each, deals, out)
-        saved = one_line(f"Saved {out / each}.md, .json and .svg")
-        show(STUDIES[each].question, *findings.tables, f"{saved}\n")
+    with contextlib.closing(Lab(policy or LADDER, seed, network)) as lab:
+        for each in studies:
+            tables, files = lab.run(each, deals)
+            show(STUDIES[each].question, *tables)
+            save_each(*((out / f, partial(write_atomically, content=files[f])) for f in files))
+            print(one_line(f"Saved {out / each}.md, .json and .svg"), end="\n\n")
 
 
 # \b keeps the lines of the paragraph after it as they are.

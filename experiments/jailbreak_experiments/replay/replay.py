@@ -10,12 +10,12 @@ from jailbreak_env.pictures.picture import THEMES, Picture
 from jailbreak_env.records import Record
 from jailbreak_env.records.recorder import policy_name
 from jailbreak_env.records.storage import read_one
+from jailbreak_env.support.blame import describe_exception
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
 from jailbreak_env.support.files import write_atomically
 from jailbreak_experiments.replay.gif import write_gif
 from jailbreak_experiments.replay.opinions import opinion
 from jailbreak_experiments.replay.page import ALL_HANDS, MOVER, make_page
-from jailbreak_experiments.tournament.faults import describe_exception
 
 MOST_FRAMES = 2000  # Pillow holds a GIF's frames in memory
 

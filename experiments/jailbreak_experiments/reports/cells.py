@@ -1,6 +1,6 @@
 """A figure and its interval as text. A row holds them as `key` and `key_ci`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jailbreak_experiments.terminal import printable
@@ -13,9 +13,21 @@ def one_line(name: str) -> str:
     return printable(name).replace("\n", "\\n")
 
 
+def told_apart(names: Iterable[str]) -> list[str]:
+    """Each name on one line, and with its place if another looks the same."""
+    lines = [one_line(name) for name in names]
+    return [f"{n} #{place}" if lines.count(n) > 1 else n for place, n in enumerate(lines, 1)]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def percent(row: Row, key: str, sign: str = "") -> str:
-    low, high = (100 * bound for bound in row[f"{key}_ci"])
-    return f"{100 * row[key]:{sign}z.1f}% [{low:{sign}.1f}, {high:{sign}.1f}]"
+    text, interval = f"{100 * row[key]:{sign}z.1f}%", row[f"{key}_ci"]
+    if interval is None:
+        return text
+    return f"{text} [{100 * interval[0]:{sign}.1f}, {100 * interval[1]:{sign}.1f}]"
 
 
 def plus_minus(row: Row, key: str, sign: str = "", scale: float = 1, digits: int = 2) -> str:

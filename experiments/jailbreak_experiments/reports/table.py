@@ -42,10 +42,16 @@ class Table:
         return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
     def markdown(self) -> str:
-        rule = ["---" if index < self.labels else "--:" for index in range(len(self.headings))]
-        lines = [map(_escape, self.headings), rule, *(map(_escape, row) for row in self.rows)]
-        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return "\n\n".join(filter(None, [f"**{_escape(self.title)}**", grid, _escape(self.note)]))
+        """Aligned, so that it also reads well as plain text."""
+        columns = []
+        for index, column in enumerate(zip(self.headings, *self.rows, strict=True)):
+            heading, *cells = map(_escape, column)
+            pad, rule = (str.ljust, "---") if index < self.labels else (str.rjust, "--:")
+            width = max(map(len, [heading, rule, *cells]))
+            columns.append([pad(cell, width) for cell in (heading, rule.rjust(width, "-"), *cells)])
+        grid = "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+        title = self.title and f"**{_escape(self.title)}**"
+        return "\n\n".join(filter(None, [title, grid, _escape(self.note)]))
 
     def html(self) -> Markup:
         return render("table.html", table=self)
@@ -55,8 +61,7 @@ def show(*parts: Table | str) -> None:
     """Print tables and lines, fitted to the terminal if there is one."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else UNLIMITED
     text = "\n\n".join(part if isinstance(part, str) else part.text(width) for part in parts)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(text, flush=True)
 
 
 def _escape(text: str) -> str:

@@ -2,19 +2,16 @@
 
 import dataclasses
 import importlib
-import importlib.metadata
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from jailbreak_env import __version__
+from jailbreak_env.engine.player import as_player
 from jailbreak_env.engine.policy import Policy
-from jailbreak_env.kernels.chance import derive_seed, derive_seeds
+from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.support.errors import check_choice, check_integer, check_seed
-from jailbreak_env.support.files import write_atomically
 from jailbreak_experiments.progress import progress_bar
 from jailbreak_experiments.reports.cells import one_line
 from jailbreak_experiments.reports.plot import Plot
@@ -22,9 +19,8 @@ from jailbreak_experiments.reports.table import Table
 from jailbreak_experiments.studies.catalogue import LADDER, STUDIES
 from jailbreak_experiments.studies.rounds import Rounds, play_rounds
 from jailbreak_experiments.tournament.entrants import Entrant, enter
-from jailbreak_experiments.tournament.faults import describe_exception
 from jailbreak_experiments.tournament.isolation import isolated
-from jailbreak_experiments.tournament.plan import CHUNKS, DEALS
+from jailbreak_experiments.tournament.plan import CHUNKS
 from jailbreak_experiments.tournament.run import arena
 
 FORMAT, VERSION = "jailbreak-study", 1
@@ -42,11 +38,15 @@ class Findings:
 class Lab:
     """Policies from weakest to strongest. Studies that need the same games share them."""
 
-    def __init__(self, policies: Sequence[str] = LADDER, seed: int = 0) -> None:
+    def __init__(
+        self, policies: Sequence[str] = LADDER, seed: int = 0, network: Any = None
+    ) -> None:
         if len(set(policies)) < len(policies):
             raise ValueError("a study takes each policy once")
         self.seed = check_seed(seed)
-        self.ladder = [enter(source, SPEC, one_line(source)) for source in policies]
+        self.ladder = [
+            enter(source, SPEC, one_line(source), network=network) for source in policies
+        ]
         self.strongest = self.ladder[-1]
         self._played: dict[tuple[Any, ...], Rounds] = {}
 
@@ -55,23 +55,22 @@ class Lab:
         options = SPEC.check_options(options)
         key = (entrant.name, deals, *options.values())
         if key not in self._played:
-            seeds, parts = derive_seeds(derive_seed(self.seed, DEALS), np.arange(deals)), []
-            unit = f"games of {entrant.name}, {options['num_players']} players"
+            unit, parts = f"games of {entrant.name}, {options['num_players']} players", []
             with progress_bar(unit, deals) as advance:
                 for start in range(0, deals, BATCH):
-                    parts.append(self._play(entrant, options, seeds[start : start + BATCH], start))
-                    advance(len(parts[-1].decisions))
+                    stop = min(start + BATCH, deals)
+                    with isolated(
+                        {0: entrant.policy}, derive_seed(self.seed, CHUNKS, start)
+                    ) as own:
+                        player = as_player(own[0], SPEC, name=entrant.name)
+                        parts.append(play_rounds(player, options, self.seed, start, stop))
+                    advance(stop - start)
             self._played[key] = Rounds.joined(parts)
         return self._played[key]
 
-    def _play(
-        self, entrant: Entrant, options: dict[str, Any], seeds: np.ndarray, start: int
-    ) -> Rounds:
-        with isolated({0: entrant.policy}, derive_seed(self.seed, CHUNKS, start)) as own:
-            try:
-                return play_rounds(own[0], options, seeds)
-            except Exception as error:
-                raise ValueError(f"policy {entrant.name} {describe_exception(error)}") from error
+    def close(self) -> None:
+        for entrant in self.ladder:
+            entrant.close()
 
     def duel(
         self, name: str, policy: Policy, field: Entrant, deals: int, **options: Any
@@ -82,8 +81,8 @@ class Lab:
         keys = ("policy", "players", "win_share", "win_share_ci", "margin", "margin_ci")
         return {key: result.results[0][key] for key in keys}
 
-    def run(self, name: str, deals: int | None, folder: Path) -> Findings:
-        """Run a study, and write NAME.md, NAME.json and NAME.svg."""
+    def run(self, name: str, deals: int | None) -> tuple[list[Table], dict[str, str]]:
+        """A study's tables, and the text of its files by their names."""
         entry = STUDIES[check_choice("study", name, STUDIES)]
         deals = entry.deals if deals is None else deals
         deals = check_integer("deals", deals, FEWEST_DEALS, MOST_DEALS)
@@ -92,7 +91,7 @@ class Lab:
             "format": FORMAT,
             "version": VERSION,
             "study": name,
-            "release": importlib.metadata.version("jailbreak-env"),
+            "release": __version__,
             "environment": SPEC.env_id,
             "entrants": [entrant.describe() for entrant in self.ladder],
             "deals": deals,
@@ -102,7 +101,8 @@ class Lab:
         parts = [table.markdown() for table in findings.tables]
         parts.append(f"{deals:,} deals for each table, seed {self.seed}.")
         parts.append(f"![{entry.question}]({name}.svg)")
-        write_atomically(folder / f"{name}.json", json.dumps(document, indent=1) + "\n")
-        write_atomically(folder / f"{name}.svg", findings.plot.svg() + "\n")
-        write_atomically(folder / f"{name}.md", "\n\n".join(parts) + "\n")
-        return findings
+        return findings.tables, {
+            f"{name}.json": json.dumps(document, indent=1) + "\n",
+            f"{name}.svg": findings.plot.svg() + "\n",
+            f"{name}.md": "\n\n".join(parts) + "\n",
+        }

@@ -1,8 +1,8 @@
 """What a leader in the opening hand is worth. The shuffle hands them out at random."""
 
-import numpy as np
-
+from jailbreak_env.engine.rewards import margins
 from jailbreak_env.one_am.options import TABLE_SIZES
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments.intervals import slope_of
 from jailbreak_experiments.reports.cells import plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot
@@ -17,8 +17,7 @@ def study(lab: Lab, deals: int) -> Findings:
         win_lines.append([str(players)])
         for entrant in lab.ladder:
             games = lab.self_play(entrant, deals, num_players=players)
-            others = (np.sum(games.points, axis=2, keepdims=True) - games.points) / (players - 1)
-            margin = slope_of(games.leaders, others - games.points)
+            margin = slope_of(games.leaders, margins(SPEC, games.points))
             wins = slope_of(games.leaders.sum(axis=1), games.wins)
             row = {"policy": entrant.name, "players": players}
             rows.append(row | margin.under("margin_gain") | wins.under("win_share_gain"))

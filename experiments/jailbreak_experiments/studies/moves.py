@@ -1,13 +1,16 @@
 """What shooting ahead and the optional draw are worth, to a policy that is denied them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.policy import BatchPolicy, Policy, decide
+from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import BatchPolicy, Policy
 from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
 from jailbreak_env.one_am.options import TABLE_SIZES
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import OPTIONAL_DRAW, TURN
 from jailbreak_env.support.copies import copy_array
 from jailbreak_experiments.reports.cells import percent, plus_minus
@@ -29,22 +32,29 @@ class Masked(BatchPolicy):
         super().__init__(0)
         self.policy, self.phase, self.actions = policy, phase, actions
 
-    def act_batch(self, views: Views) -> np.ndarray:
+    def act_batch(self, views: Views) -> Any:
         states = copy_array(views.states)
         forbidden = np.zeros(64 * states["legal"].shape[1], bool)
         forbidden[self.actions] = True
         words = np.packbits(forbidden, bitorder="little").view("<i8")
         states["legal"][states["phase"] == self.phase] &= ~words
-        masked = Views(views.spec, states, views.options, views.seeds)
-        return np.asarray(decide(self.policy, masked))
+        masked = Views(views.spec, states, views.options, views.seeds, views.log)
+        return as_player(self.policy, SPEC).decide(masked)
+
+
+class MaskedWithMemory(Masked):
+    def new_game(self, seat: int, seed: int) -> Masked:
+        seated = as_player(self.policy, SPEC).new_game(seat, seed)
+        return Masked(seated.policy, self.phase, self.actions)
 
 
 def study(lab: Lab, deals: int) -> Findings:
     subject = lab.strongest
+    mask = MaskedWithMemory if as_player(subject.policy, SPEC).remembers else Masked
     rows, lines, dots = [], [], []
     for players in TABLE_SIZES:
         for move, (phase, actions) in MOVES.items():
-            masked = Masked(subject.policy, phase, actions)
+            masked = mask(subject.policy, phase, actions)
             row = lab.duel(subject.name, masked, subject, deals, num_players=players)
             rows.append({**row, "without": move})
             figures = [f"{1 / players:.1%}", percent(row, "win_share")]

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.games import Tables
-from jailbreak_env.engine.policy import Policy, decide
+from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.player import Player
 from jailbreak_env.engine.rewards import win_shares
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import LEADER
+from jailbreak_experiments.tournament.plan import deal_seeds
+from jailbreak_experiments.tournament.referee import Referee
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,22 +33,23 @@ class Rounds:
         return win_shares(SPEC, self.points.sum(axis=1))
 
 
-def play_rounds(policy: Policy, options: Mapping[str, Any], seeds: np.ndarray) -> Rounds:
-    """One game for each seed. Rotating identical policies would add nothing."""
-    tables = Tables(SPEC, len(seeds), options)
-    tables.start(tables.rows, seeds)
-    states, players = tables.states, tables.options["num_players"]
-    leaders = np.zeros((len(seeds), tables.options["rounds"], players), np.int16)
-    points, decisions = np.zeros_like(leaders), np.zeros(len(seeds))
+def play_rounds(
+    player: Player, options: Mapping[str, Any], seed: int, start: int, stop: int
+) -> Rounds:
+    """One game for each of these deals of a run. Rotating identical policies would add nothing."""
+    games = Games(SPEC, stop - start, options)
+    games.start(games.rows, deal_seeds(seed, start, stop))
+    seats = Seats(games, [player], Referee(games, [player], seed, start + games.rows))
+    seats.fill(games.rows, 0)
+    states, players = games.states, games.num_players
+    leaders = np.zeros((len(games), games.options["rounds"], players), np.int16)
+    points, rounds = np.zeros_like(leaders), states["round"].copy()
     leaders[:, 0] = states["hands"][:, :players, LEADER]
-    rows = tables.rows
-    while len(rows):
-        before = states["round"][rows]
-        tables.step(rows, decide(policy, tables.views(rows)))
-        decisions[rows] += 1
-        over, dealt = states["is_over"][rows], states["round"][rows] != before
-        scored = over | dealt
+    for rows in seats.steps():
+        before, dealt = rounds[rows], states["round"][rows] != rounds[rows]
+        scored = states["is_over"][rows] | dealt
         points[rows[scored], before[scored] - 1] = states["points"][rows[scored], :players]
         leaders[rows[dealt], before[dealt]] = states["hands"][rows[dealt], :players, LEADER]
-        rows = rows[~over]
-    return Rounds(leaders, points, states["daybreaks"] / states["rounds"], decisions)
+        rounds[rows] = states["round"][rows]
+    daybreaks = states["daybreaks"] / states["rounds"]
+    return Rounds(leaders, points, daybreaks, games.log.lengths.astype(float))

@@ -1,26 +1,21 @@
 """Playing one chunk: its deals, through every rotation of the seats."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jailbreak_agents.programs import Program
 
 from jailbreak_env.engine.games import Games
-from jailbreak_env.engine.play import Seats, WrongAnswerError
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.player import Player, as_player
+from jailbreak_env.engine.rewards import offenders_of
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
-from jailbreak_env.support.blame import describe_exception
-from jailbreak_experiments.tournament.faults import PolicyError
 from jailbreak_experiments.tournament.isolation import isolated
-from jailbreak_experiments.tournament.plan import CHUNKS, Chunk, Plan
-
-# What a chunk yields, by name:
-#   scores, and each of the game's tallies   [deal, rotation, seat]
-#   truncated                                [deal, rotation]
-#   clock                                    [entrant, (seconds, decisions)]
-#   moves, lengths                           every game's actions end to end, if the plan keeps them
-Outcome = dict[str, np.ndarray]
+from jailbreak_experiments.tournament.outcomes import Outcome
+from jailbreak_experiments.tournament.plan import CHUNKS, Chunk, Plan, deal_seeds
+from jailbreak_experiments.tournament.referee import Referee
+from jailbreak_experiments.tournament.time_limit import Limited
 
 
 def play_chunk(plan: Plan, chunk: Chunk) -> Outcome:
@@ -30,49 +25,38 @@ def play_chunk(plan: Plan, chunk: Chunk) -> Outcome:
     if not all(plan.entrants[index].is_compiled for index in policies):
         setting = isolated(policies, derive_seed(plan.seed, CHUNKS, chunk.start))
     with setting as policies:
-        players = [as_player(policy, plan.spec) for policy in policies.values()]
-        keep_log = plan.keep_moves or any(player.reads_history for player in players)
-        count = (chunk.stop - chunk.start) * match.players
-        games = Games(plan.spec, count, match.options, keep_log=keep_log)
+        players = [_seat(plan, index, policy) for index, policy in policies.items()]
+        keep_log = plan.keep_moves or any(p.reads_history or p.remembers for p in players)
+        games = Games(plan.spec, plan.games_in(chunk), match.options, keep_log=keep_log)
         deals, rotations = np.divmod(games.rows, match.players)
-        games.start(games.rows, plan.deal_seeds(chunk.start, chunk.stop)[deals])
+        games.start(games.rows, deal_seeds(plan.seed, chunk.start, chunk.stop)[deals])
         # Rotations share the cards, but not the policies' dice.
         games.policy_seeds[:] = derive_seeds(games.policy_seeds, rotations)
 
-        referee = _Referee(plan, chunk, games, list(policies))
-        places = np.zeros(len(plan.entrants), np.int64)
+        referee = Referee(games, players, plan.seed, chunk.start + deals, plan.forfeits)
+        places = np.zeros(len(plan.entrants), np.int64)  # of each entrant among the players
         places[list(policies)] = np.arange(len(policies))
         seats = Seats(games, players, referee)
         seats.fill(games.rows, places[match.seating[rotations]])
         seats.play()
-    return {**_outcome(plan, games), "clock": referee.times}
+
+    outcome = _outcome(plan, games) | {"clock": np.zeros((len(plan.entrants), 2))}
+    outcome["clock"][list(policies)] = referee.times
+    if plan.forfeits:
+        faults = dict(zip(policies, referee.first_faults, strict=True))
+        outcome["faults"] = np.array([faults.get(index, "") for index in range(len(places))])
+    return outcome
 
 
-class _Referee:
-    """Times each entrant, and says which one is at fault."""
-
-    def __init__(self, plan: Plan, chunk: Chunk, games: Games, entrants: list[int]) -> None:
-        self._plan, self._chunk, self._games, self._entrants = plan, chunk, games, entrants
-        self.times = np.zeros((len(plan.entrants), 2))
-        self._warm = {index for index in entrants if plan.entrants[index].is_compiled}
-
-    def clock(self, players: Sequence[int], seconds: float, decisions: int) -> None:
-        for entrant in (self._entrants[player] for player in players):
-            if entrant in self._warm:  # a first call may have to load or compile something
-                self.times[entrant] += seconds, decisions
-            self._warm.add(entrant)
-
-    def fault(self, player: int, row: int, error: BaseException) -> None:
-        raised = not isinstance(error, WrongAnswerError)
-        game = self._games.game(row)
-        raise PolicyError(
-            self._plan.entrants[self._entrants[player]].name,
-            describe_exception(error) if raised else str(error),
-            self._plan.seed,
-            self._chunk.start + row // game.num_players,
-            game.position(),
-            game.options,
-        ) from (error if raised else None)
+def _seat(plan: Plan, index: int, policy: Any) -> Player:
+    """The time limit binds the entrants that were listed, and not a benchmark's opponents."""
+    entrant = plan.entrants[index]
+    if plan.time_limit and index < plan.listed and not entrant.is_compiled:
+        if isinstance(policy, Program):
+            policy.time_limit = plan.time_limit  # it knows not to count its own start
+        else:
+            policy = Limited(as_player(policy, plan.spec, name=entrant.name), plan.time_limit)
+    return as_player(policy, plan.spec, name=entrant.name)
 
 
 def _outcome(plan: Plan, games: Games) -> Outcome:
@@ -83,6 +67,9 @@ def _outcome(plan: Plan, games: Games) -> Outcome:
     }
     for name, rates in plan.spec.tallies(states).items():
         outcome[name] = rates.astype(float).reshape(shape)
+    if plan.forfeits:
+        outcome["offenders"] = offenders_of(states).reshape(shape[:2])
+        outcome["paid"] = games.rewards.reshape(shape) / abs(plan.spec.point_value)
     if plan.keep_moves:
         moves = [games.log.of(row)["action"] for row in games.rows]
         outcome["moves"] = np.concatenate(moves).astype(np.int16)

@@ -1,13 +1,21 @@
 """A result's figures as tables and plots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jailbreak_env.engine.spec import find_spec
-from jailbreak_experiments.reports.cells import Row, duration, one_line, percent, plus_minus
+from jailbreak_experiments.reports.cells import (
+    Row,
+    counted,
+    duration,
+    one_line,
+    percent,
+    plus_minus,
+    told_apart,
+)
 from jailbreak_experiments.reports.plot import Dot, Plot
+from jailbreak_experiments.reports.report import Page
 from jailbreak_experiments.reports.table import Table
-from jailbreak_experiments.reports.templating import render
 from jailbreak_experiments.tournament.document import Document
 
 DESIGNS = {
@@ -18,44 +26,56 @@ DESIGNS = {
 }
 
 
+def forfeits_table(names: Sequence[str], rows: Sequence[Row]) -> Table:
+    lines = [
+        [name, one_line(row.get("first_fault") or ""), f"{row.get('forfeits', 0):,}"]
+        for name, row in zip(names, rows, strict=True)
+    ]
+    note = "A fault ends the game: that seat gets no win share, and the others divide the win."
+    return Table("Forfeits", ["policy", "first fault", "games forfeited"], lines, note, labels=2)
+
+
+def entrants_table(names: Sequence[str], entrants: Sequence[Row]) -> Table:
+    lines = [
+        [
+            name,
+            one_line(entrant["source"] or "a Python object"),
+            one_line(entrant.get("digest", entrant["sha256"]) or "unknown")[:16],
+        ]
+        for name, entrant in zip(names, entrants, strict=True)
+    ]
+    return Table("Entrants", ["policy", "source", "digest begins"], lines, labels=3)
+
+
 class Display:
     def __init__(self, document: Document) -> None:
         self.document, self.spec = document, find_spec(document["game"])
-        names = [one_line(entrant["name"]) for entrant in document["entrants"]]
-        self.names = [
-            f"{name} #{place}" if names.count(name) > 1 else name
-            for place, name in enumerate(names, 1)
-        ]
+        self.names = told_apart(entrant["name"] for entrant in document["entrants"])
         self.sizes = [table["num_players"] for table in document["tables"]]
 
-    def lead(self) -> str:
-        design = DESIGNS[self.document["design"]].format(first=self.names[0], last=self.names[-1])
-        deals, seed = self.document["deals"], self.document["seed"]
-        return (
-            f"{design} {deals:,} deal{'s' * (deals != 1)} of seed {seed}, each through every seat."
-            "\nIntervals are 95%, over deals."
-        )
+    def page(self) -> Page:
+        sections = [(f"{players} players", list(self._parts(players))) for players in self.sizes]
+        appendix = [entrants_table(self.names, self.document["entrants"]), self._rules()]
+        title = f"Arena: {self.spec.title}"
+        return Page(title, self._lead(), sections, appendix, self.document["command"])
 
-    def tables(self) -> list[Table]:
-        """What a terminal or a notebook shows."""
-        parts = (part for players in self.sizes for part in self._parts(players))
-        return [part for part in parts if isinstance(part, Table)]
-
-    def page(self) -> str:
-        sections = [
-            (
-                f"{players} players",
-                [p.html() if isinstance(p, Table) else p.svg() for p in self._parts(players)],
+    def _lead(self) -> str:
+        document = self.document
+        design = DESIGNS[document["design"]].format(first=self.names[0], last=self.names[-1])
+        deals, seed = document["deals"], document["seed"]
+        lines = [f"{design} {counted(deals, 'deal')} of seed {seed}, each through every seat."]
+        if limit := document.get("time_limit"):
+            lines.append(f"A decision may take {limit:g} s.")
+        lines.append("Intervals are 95%, over deals.")
+        if document.get("stop_early"):
+            saved = document.get("most_deals", deals) - deals
+            if saved:
+                lines.append(f"Stopped early, once decided, which saved {counted(saved, 'deal')}.")
+            lines.append(
+                "The verdicts and their intervals of win share allow for stopping at any time. "
+                "Other figures do not, and tend to overstate a lead."
             )
-            for players in self.sizes
-        ]
-        return render(
-            "page.html",
-            title=f"Arena: {self.spec.title}",
-            lead=self.lead(),
-            sections=[*sections, ("The run", [table.html() for table in self._provenance()])],
-            command=one_line(self.document["command"] or ""),
-        )
+        return "\n".join(lines)
 
     def _rows(self, section: str, players: int) -> list[Any]:
         return [row for row in self.document[section] if row["players"] == players]
@@ -63,6 +83,8 @@ class Display:
     def _parts(self, players: int) -> Iterator[Table | Plot]:
         results = self._rows("results", players)
         yield self._results(players)
+        if self.document.get("on_fault") == "forfeit":
+            yield forfeits_table([self.names[row["entrant"]] for row in results], results)
         dots = [self._dot(row, "win_share", 1 / players) for row in results]
         yield Plot("Win share", "per seat played; the dashed line is a fair share", dots, 100, "%")
         dots = [self._dot(row, "margin", 0) for row in results]
@@ -98,28 +120,49 @@ class Display:
             ]
             for row in results
         ]
-        note = f"A fair share is {1 / players:.1%}. "
+        note = f"Figures are per seat played, and a fair share is {1 / players:.1%}. "
+        if self.document["design"] in ("pairings", "field"):
+            note += "A row is a mean over the tables at which that policy met the others listed. "
+        elif self.document["design"] == "duel" and players > 2:
+            note += f"The second has {players - 1} seats, so its share counts that many times. "
         note += f"{'Fewest' if self.spec.point_value < 0 else 'Most'} points wins; "
         note += "a positive margin is good."
         if any(row["truncated_games"] for row in results):
             note += " Some games reached the length limit, and count as draws."
+        if any(row.get("forfeits") for row in results):
+            note += " A forfeited game counts its points so far, and its margin has the penalty."
         return Table(f"Results with {players} players", [*headings, "decision"], rows, note)
 
     def _comparisons(self, players: int) -> Table:
-        comparisons = self._rows("comparisons", players)
+        """Each difference stands beside the two figures that it is the difference of."""
+        shares = {row["entrant"]: row["win_share"] for row in self._rows("results", players)}
+        design, count = self.document["design"], len(shares)
+        note = "A minus B, deal by deal, against the same field."
+        if design == "pairings":
+            shares = {k: (s * (count - 1) + 1 / players) / count for k, s in shares.items()}
+            note += (
+                f" That field is all {count} listed policies, A and B included, and among its own "
+                "copies a policy has a fair share and no margin. So the figures here differ from "
+                f"those in Results, and a gap is {count - 1}/{count} of the gap there."
+            )
+        elif design != "field":
+            note = (
+                "A minus B, deal by deal, at the same table. Each margin in Results already counts "
+                f"the other's points, so the gap in points is {players - 1}/{players} of theirs."
+            )
         rows = [
             [
                 self.names[row["entrant"]],
                 self.names[row["other_entrant"]],
                 one_line(row["verdict"]),
+                *(f"{shares[row[key]]:.1%}" for key in ("entrant", "other_entrant")),
                 percent(row, "win_share_gain", "+"),
                 plus_minus(row, "margin_gain", "+"),
             ]
-            for row in comparisons
+            for row in self._rows("comparisons", players)
         ]
-        company = "against the same field" if comparisons[0]["field"] else "at the same table"
-        note = f"A minus B, deal by deal, {company}. The verdict goes by win share."
-        headings = ["A", "B", "verdict on A", "win share", "margin"]
+        headings = ["A", "B", "verdict on A", "A wins", "B wins", "A minus B", "in points"]
+        note += " The verdict goes by win share."
         return Table("Paired comparison", headings, rows, note, labels=3)
 
     def _cross_play(self, players: int) -> Table:
@@ -130,8 +173,17 @@ class Display:
             rows.append([name, *(percent(cell, "win_share") if cell else "-" for cell in cells)])
             gaps = [cell["win_share"] - fair if cell else 0 for cell in cells]
             tints.append([0, *(gap / (1 - fair if gap > 0 else fair) for gap in gaps)])
-        note = "The win share of one of the row's policy among copies of the column's."
-        return Table("Cross-play", ["", *self.names], rows, note, tints=tints)
+        note = (
+            f"A cell is the win share of one seat of the row's policy, at a table with "
+            f"{counted(players - 1, 'seat')} of the column's. A fair share is {fair:.1%}."
+        )
+        if len(self.names) > len(self._rows("results", players)):
+            note += (
+                f" {self.names[-1]} was not listed: it joined to anchor the ratings at 0, and its "
+                "games count only here and in the ratings."
+            )
+        headings = ["one of", *(f"among {name}" for name in self.names)]
+        return Table("Cross-play", headings, rows, note, tints=tints)
 
     def _ratings(self, ratings: list[Row]) -> Table:
         rows = [
@@ -154,17 +206,11 @@ class Display:
         headings = ["seat", *(self.names[row["entrant"]] for row in results)]
         return Table("Win share by seat", headings, rows)
 
-    def _provenance(self) -> Iterator[Table]:
+    def _rules(self) -> Table:
         document = self.document
-        rows = [
-            [name, one_line(entrant["source"] or "a Python object"), entrant["sha256"] or ""]
-            for name, entrant in zip(self.names, document["entrants"], strict=True)
-        ]
-        rows = [[name, source, one_line(digest[:16])] for name, source, digest in rows]
-        yield Table("Entrants", ["policy", "source", "SHA-256 begins"], rows, labels=3)
         rows = [
             [one_line(name), *(one_line(str(table.get(name))) for table in document["tables"])]
             for name in document["tables"][0]
         ]
         note = one_line(f"{document['environment']}, in jailbreak-env {document['release']}.")
-        yield Table("Rules", ["option", *(f"{size} players" for size in self.sizes)], rows, note)
+        return Table("Rules", ["option", *(f"{size} players" for size in self.sizes)], rows, note)

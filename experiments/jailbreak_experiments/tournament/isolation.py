@@ -18,7 +18,6 @@ from jailbreak_env.engine.policy import BatchPolicy, Policy
 from jailbreak_env.kernels.chance import derive_seed
 
 DEEPEST, WIDEST = 6, 64  # limits of the search for a policy's generators
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, BatchPolicy)
 
 # The global generators belong to the process, and a Dask worker may have several threads.
 _one_at_a_time = threading.RLock()
@@ -46,6 +45,16 @@ def isolated(policies: Mapping[int, Policy], seed: int) -> Iterator[dict[int, Po
 def _thread_pools(_modules_loaded: int) -> ThreadpoolController:
     """Scanning the loaded libraries is slow, and only an import can add one."""
     return ThreadpoolController()
+
+
+def is_generator(value: Any) -> bool:
+    torch_generator = getattr(sys.modules.get("torch"), "Generator", random.Random)
+    kinds = np.random.Generator, np.random.RandomState, random.Random, torch_generator
+    return isinstance(value, kinds)
+
+
+def _has_dice(value: Any) -> bool:
+    return is_generator(value) or isinstance(value, BatchPolicy)
 
 
 def _copy(policy: Policy) -> Policy:
@@ -82,6 +91,10 @@ def _reseed(generator: Any, seed: int) -> Callable[[], Any]:
         restore = functools.partial(generator.set_state, generator.get_state(legacy=False))
         generator.seed(seed >> 32)
         return restore
+    if not isinstance(generator, random.Random):  # torch's
+        restore = functools.partial(generator.set_state, generator.get_state())
+        generator.manual_seed(seed)
+        return restore
     restore = functools.partial(generator.setstate, generator.getstate())
     generator.seed(seed)
     return restore
@@ -92,7 +105,7 @@ def _generators(value: Any, path: str, seen: set[int], depth: int) -> Iterator[t
     if id(value) in seen or isinstance(value, random.SystemRandom):
         return
     seen.add(id(value))
-    if isinstance(value, _GENERATORS):
+    if _has_dice(value):
         yield path, value
     if depth:
         for name, part in _parts(value):
@@ -103,7 +116,7 @@ def _parts(value: Any) -> list[tuple[Any, Any]]:
     if inspect.isfunction(value):
         with contextlib.suppress(ValueError):  # a closure's cell may still be empty
             reach = inspect.getclosurevars(value)
-            shared = {n: v for n, v in value.__globals__.items() if isinstance(v, _GENERATORS)}
+            shared = {n: v for n, v in value.__globals__.items() if _has_dice(v)}
             named = {**shared, **reach.globals, **reach.nonlocals, **(value.__kwdefaults__ or {})}
             ours = value.__module__ and value.__module__.startswith(("jailbreak_", "numpy"))
             return [] if ours else [*sorted(named.items()), *enumerate(value.__defaults__ or ())]
@@ -121,6 +134,6 @@ def _parts(value: Any) -> list[tuple[Any, Any]]:
         name: member
         for owner in reversed(type(value).__mro__)
         for name, member in vars(owner).items()
-        if name in ("act", "act_batch", "__call__") or isinstance(member, _GENERATORS)
+        if name in ("act", "act_batch", "__call__") or _has_dice(member)
     }
     return [*vars(value).items(), *sorted(members.items())]

@@ -3,22 +3,27 @@
 import contextlib
 import dataclasses
 import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jailbreak_env.engine.spec import MAIN_GAME
-from jailbreak_env.support.errors import brief, check_flag, check_integer
-from jailbreak_experiments.outputs import check_writable
+from jailbreak_env.support.errors import check_flag
+from jailbreak_experiments.outputs import Output, check_writable, save_each
 from jailbreak_experiments.progress import progress_bar
-from jailbreak_experiments.tournament.exports import write_records
-from jailbreak_experiments.tournament.games import Games
+from jailbreak_experiments.tournament.document import make_document
 from jailbreak_experiments.tournament.journal import Journal
+from jailbreak_experiments.tournament.outcomes import Outcome, Outcomes
 from jailbreak_experiments.tournament.plan import Chunk, Plan, make_plan
+from jailbreak_experiments.tournament.recording import Recording
 from jailbreak_experiments.tournament.result import ArenaResult
-from jailbreak_experiments.tournament.workers import play_here, play_on_cluster, play_on_pool
+from jailbreak_experiments.tournament.summary import is_decided
+from jailbreak_experiments.tournament.workers import Workers
 
-MOST_WORKERS = 512
+
+class RecordsNotSavedError(OSError):
+    """The games were played, and `result` has their figures."""
+
+    result: ArenaResult
 
 
 def arena(
@@ -36,6 +41,10 @@ def arena(
     resume: str | os.PathLike[str] | None = None,
     record: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    network: Any = None,
+    time_limit: float | None = None,
+    on_fault: str = "raise",
+    stop_early: bool = False,
     **options: Any,
 ) -> ArenaResult:
     """Play policies against each other, every deal from every seat, and measure them.
@@ -57,10 +66,15 @@ def arena(
         resume: a folder that keeps finished chunks; the same call goes on from them.
         record: a file for every game's moves, which `jailbreak_env.records` reads.
         progress: show a bar, if in a terminal or a notebook.
+        network: your torch class, or its "module:attr", for runs that trained it.
+        time_limit: seconds for each decision.
+        on_fault: "forfeit" makes a fault lose that game, instead of stopping the run.
+        stop_early: end once every comparison is decided; `deals` is then the most to play.
         options: rule options, such as `rounds=1`.
 
     Raises:
-        PolicyError: a policy raised, or chose an illegal move.
+        PolicyError: a policy raised, chose an illegal move, or ran out of time.
+        OSError: `record` could not be written. The error's `result` has the figures.
     """
     plan = make_plan(
         entrants,
@@ -73,66 +87,65 @@ def arena(
         mixed=mixed,
         names=names,
         allow_pickle=allow_pickle,
+        network=network,
+        time_limit=time_limit,
+        on_fault=on_fault,
+        stop_early=stop_early,
     )
-    return ArenaResult._of(
-        run_plan(
-            plan, workers=workers, cluster=cluster, resume=resume, record=record, progress=progress
-        )
-    )
+    return run_arena(plan, Workers(workers, cluster), resume, record, progress)
+
+
+def run_arena(
+    plan: Plan, workers: Workers, resume: Output, record: Output, progress: bool = True
+) -> ArenaResult:
+    if record is None:
+        return _result(plan, run_plan(plan, workers, resume, progress))
+    check_writable(records=record)
+    plan = dataclasses.replace(plan, keep_moves=True)
+    with Recording(plan, record) as recording:
+        result = _result(plan, run_plan(plan, workers, resume, progress, recording.add))
+        try:
+            save_each((record, lambda _: recording.save()))
+        except OSError as error:
+            unsaved = RecordsNotSavedError(str(error))
+            unsaved.result = result
+            raise unsaved from None
+    return result
+
+
+def _result(plan: Plan, outcomes: Outcomes) -> ArenaResult:
+    return ArenaResult(make_document(plan, outcomes), outcomes)
 
 
 def run_plan(
     plan: Plan,
-    *,
-    workers: int = 1,
-    cluster: str | None = None,
-    resume: str | os.PathLike[str] | None = None,
-    record: str | os.PathLike[str] | None = None,
+    workers: Workers,
+    resume: Output = None,
     progress: bool = True,
-) -> Games:
-    workers = check_integer("workers", workers, 1, MOST_WORKERS)
+    on_chunk: Callable[[Chunk, Outcome], None] = lambda _chunk, _outcome: None,
+) -> Outcomes:
+    """Take the chunks in the plan's order, so that an early stop does not depend on the workers."""
     check_flag("progress", progress)
-    if cluster is not None and not (isinstance(cluster, str) and cluster):
-        raise ValueError(f"cluster is a Dask scheduler's address, not {brief(cluster)}")
-    if cluster is not None and workers > 1:
-        raise ValueError("give workers or cluster, not both: a cluster brings its own workers")
-    if record is None:
-        journal = None if resume is None else Journal(resume, plan)
-        return _play(plan, journal, workers, cluster, progress)
-    check_writable(record)
-    plan = dataclasses.replace(plan, keep_moves=True)
-    # The moves wait on disk: chunks finish in any order, and records are written in one.
-    with tempfile.TemporaryDirectory(prefix="jailbreak-arena-") as scratch:
-        journal = Journal(scratch if resume is None else resume, plan)
-        games = _play(plan, journal, workers, cluster, progress)
-        write_records(journal, record, progress)
-    return games
-
-
-def _play(
-    plan: Plan, journal: Journal | None, workers: int, cluster: str | None, progress: bool
-) -> Games:
-    def games_in(chunk: Chunk) -> int:
-        return (chunk.stop - chunk.start) * plan.matches[chunk.match].players
-
-    games, left = Games(plan), []
-    for chunk in plan.chunks():
-        if journal and (outcome := journal.read(chunk)):
-            games.add(chunk, outcome)
-        else:
-            left.append(chunk)
-
-    if cluster is not None and left:
-        played = play_on_cluster(plan, left, cluster)
-    elif workers > 1 and len(left) > 1:
-        played = play_on_pool(plan, left, workers)
-    else:
-        played = play_here(plan, left)
-    done = plan.games - sum(map(games_in, left))
-    with progress_bar("games", plan.games, done, progress) as advance, contextlib.closing(played):
-        for chunk, outcome in played:
-            if journal:
-                journal.write(chunk, outcome)
-            games.add(chunk, outcome)
-            advance(games_in(chunk))
-    return games
+    journal = None if resume is None else Journal(resume, plan)
+    chunks, outcomes = list(plan.chunks()), Outcomes(plan)
+    kept = {chunk for chunk in chunks if journal and journal.read(chunk)}
+    looks = set(plan.stages() if plan.stop_early else ())
+    with (
+        contextlib.closing(plan),
+        contextlib.closing(workers.play(plan, [c for c in chunks if c not in kept])) as played,
+        progress_bar("games", plan.games, sum(map(plan.games_in, kept)), progress) as advance,
+    ):
+        for chunk in chunks:
+            outcome = journal.read(chunk) if journal and chunk in kept else next(played)
+            if outcome is None:
+                raise OSError(f"a finished chunk has gone from {resume}")
+            if chunk not in kept:
+                advance(plan.games_in(chunk))
+                if journal:
+                    journal.write(chunk, outcome)
+            outcomes.add(chunk, outcome)
+            on_chunk(chunk, outcome)
+            is_look = chunk.stop in looks and chunk.match == len(plan.matches) - 1
+            if is_look and is_decided(so_far := outcomes.first(chunk.stop)):
+                return so_far
+    return outcomes

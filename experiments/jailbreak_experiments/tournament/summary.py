@@ -6,29 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_experiments.intervals import mean_of, share_of
-from jailbreak_experiments.tournament.games import Games
+from jailbreak_experiments.intervals import anytime_share_of, mean_of, share_of
+from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.plan import find_anchor
 
 Row = dict[str, Any]
 SECTIONS = ("results", "comparisons", "cross_play", "ratings", "timing")
 
 
-def summarise(games: Games) -> dict[str, list[Row]]:
+def summarise(outcomes: Outcomes) -> dict[str, list[Row]]:
     """Each section's rows, by table size and then in the order of the entrants."""
-    sizes = [_TableSize(games, players) for players in games.plan.table_sizes]
+    sizes = [_TableSize(outcomes, players) for players in outcomes.plan.table_sizes]
     return {name: [row for size in sizes for row in getattr(size, name)()] for name in SECTIONS}
+
+
+def is_decided(outcomes: Outcomes) -> bool:
+    """Whether every comparison has a verdict."""
+    sizes = (_TableSize(outcomes, players) for players in outcomes.plan.table_sizes)
+    return all(row["verdict"] != "undecided" for size in sizes for row in size.comparisons())
 
 
 class _TableSize:
     """The matches with one number of players."""
 
-    def __init__(self, games: Games, players: int) -> None:
-        self.games, self.plan, self.players = games, games.plan, players
+    def __init__(self, outcomes: Outcomes, players: int) -> None:
+        self.outcomes, self.plan, self.players = outcomes, outcomes.plan, players
         self._means: dict[tuple[str, int], np.ndarray] = {}
         self.lineups = {
             index: match.lineup
-            for index, match in enumerate(games.plan.matches)
+            for index, match in enumerate(outcomes.plan.matches)
             if match.players == players
         }
         # The match in which the first entrant sits alone among copies of the second.
@@ -39,19 +45,18 @@ class _TableSize:
     def results(self) -> Iterator[Row]:
         for entrant in range(self.plan.listed):
             matches = self._matches_of(entrant)
-            wins = self.games.by_seat("win_share", entrant, matches)
-            points = self.games.by_seat("mean_points", entrant, matches)
+            wins = self.outcomes.by_seat("win_share", entrant, matches)
+            points = self.outcomes.by_seat("mean_points", entrant, matches)
             row = self._label(entrant)
             row |= share_of(wins.mean(axis=1), 0, self._most(entrant, matches)).under("win_share")
             row["fair_share"] = 1 / self.players
             row |= mean_of(points.mean(axis=1)).under("mean_points")
             row |= mean_of(self._by_deal("margin", entrant)).under("margin")
-            for name in self.games.tallies:
-                row |= share_of(self.games.by_deal(name, entrant, matches)).under(name)
+            for name in self.outcomes.tallies:
+                row |= share_of(self.outcomes.by_deal(name, entrant, matches)).under(name)
             row["games"] = self.plan.deals * self.players * len(matches)
-            row["truncated_games"] = sum(
-                int(self.games.matches[match]["truncated"].sum()) for match in matches
-            )
+            row["truncated_games"] = self.outcomes.count_truncated(matches)
+            row |= self.outcomes.faults_of(entrant, self.lineups)
             row["by_seat"] = [
                 {
                     "seat": seat,
@@ -72,6 +77,7 @@ class _TableSize:
         weight = (count - 1) / count if design == "pairings" else 1
         # At one table, each of the two margins already counts the other's points.
         margin_weight = weight if field else (self.players - 1) / self.players
+        estimate = anytime_share_of if self.plan.stop_early else share_of
         for one, other in itertools.combinations(compared, 2):
             ours, theirs = self._matches_of(one), self._matches_of(other)
             wins, margins = (
@@ -79,14 +85,13 @@ class _TableSize:
                 for name in ("win_share", "margin")
             )
             bounds = -self._most(other, theirs) * weight, self._most(one, ours) * weight
-            gain = share_of(wins * weight, *bounds)
-            low, high = gain.interval or (0, 0)
+            gain = estimate(wins * weight, *bounds)
             yield {
                 **self._label(one, other),
                 "field": field,
                 **gain.under("win_share_gain"),
                 **mean_of(margins * margin_weight).under("margin_gain"),
-                "verdict": "better" if low > 0 else "worse" if high < 0 else "undecided",
+                "verdict": gain.verdict,
             }
 
     def cross_play(self) -> Iterator[Row]:
@@ -95,8 +100,8 @@ class _TableSize:
         for (one, other), match in sorted(self.alone.items()):
             yield {
                 **self._label(one, other),
-                **share_of(self.games.by_deal("win_share", one, [match])).under("win_share"),
-                **mean_of(self.games.by_deal("margin", one, [match])).under("margin"),
+                **share_of(self.outcomes.by_deal("win_share", one, [match])).under("win_share"),
+                **mean_of(self.outcomes.by_deal("margin", one, [match])).under("margin"),
             }
 
     def ratings(self) -> Iterator[Row]:
@@ -106,7 +111,7 @@ class _TableSize:
         from jailbreak_experiments.tournament.ratings import Pairing, rate  # choix loads slowly
 
         pairings = [
-            Pairing(lineup[0], lineup[1], self.games.by_deal("win_share", lineup[0], [match]))
+            Pairing(lineup[0], lineup[1], self.outcomes.by_deal("win_share", lineup[0], [match]))
             for match, lineup in self.lineups.items()
         ]
         for entrant, rating in enumerate(rate(pairings, self.players, anchor)):
@@ -114,7 +119,7 @@ class _TableSize:
 
     def timing(self) -> Iterator[Row]:
         for entrant in range(self.plan.listed):
-            seconds, decisions = self.games.clocks[self.players][entrant].tolist()
+            seconds, decisions = self.outcomes.clocks[self.players][entrant].tolist()
             each = seconds / decisions if decisions else None
             yield {**self._label(entrant), "seconds_per_decision": each}
 
@@ -126,7 +131,7 @@ class _TableSize:
 
     def _by_deal(self, name: str, entrant: int) -> np.ndarray:
         if (name, entrant) not in self._means:
-            self._means[name, entrant] = self.games.by_deal(
+            self._means[name, entrant] = self.outcomes.by_deal(
                 name, entrant, self._matches_of(entrant)
             )
         return self._means[name, entrant]
