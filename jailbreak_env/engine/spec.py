@@ -66,10 +66,11 @@ class GameSpec:
     # the move that shuffled; `before` is None for the first deal.
     # `before` and `after` -> what the shuffle decided, as JSON-ready data.
     write_deal: Callable[[np.ndarray | None, np.ndarray], dict[str, Any]]
-    # `before`, `after`, a deal and all options -> what `after` would be had the shuffle given
-    # that deal. Raises ValueError if no shuffle could have.
+    # `before`, `after`, an array of the move's event, a deal and all options -> what `after` would
+    # be had the shuffle given that deal. Mends the event. Raises ValueError if no shuffle could.
     read_deal: Callable[
-        [np.ndarray | None, np.ndarray, Mapping[str, Any], Mapping[str, Any]], np.ndarray
+        [np.ndarray | None, np.ndarray, np.ndarray, Mapping[str, Any], Mapping[str, Any]],
+        np.ndarray,
     ]
     move_help: str  # a few lines for a new player: the aim, and how to type moves
     # A state and what a person typed -> a name for `parse_move`. ValueError if it is ambiguous.

@@ -12,6 +12,7 @@ import numpy as np
 from jailbreak_env.engine.positions import check_keys
 from jailbreak_env.hunt.actions import HUNT
 from jailbreak_env.hunt.cards import FACES, faces_by_seat, parse_pile, reserve_faces
+from jailbreak_env.hunt.events import note
 from jailbreak_env.hunt.position import read_position
 from jailbreak_env.hunt.rules import finish_move, forget_last_move, turn_up
 from jailbreak_env.kernels.compile import kernel
@@ -39,6 +40,7 @@ def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
 def read_deal(
     before: np.ndarray | None,
     after: np.ndarray,
+    event: np.ndarray,
     deal: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> np.ndarray:
@@ -58,7 +60,7 @@ def read_deal(
     if len(cards) != len(reserve):
         raise ValueError("the reserve lists a card twice")
     reserve[:] = cards[::-1]
-    _finish_move(states)
+    _finish_move(states, event)
     return states
 
 
@@ -76,5 +78,6 @@ def _turn_up(states: np.ndarray) -> None:
 
 
 @kernel
-def _finish_move(states: np.ndarray) -> None:
+def _finish_move(states: np.ndarray, event: np.ndarray) -> None:
     finish_move(states[0])
+    note(states[0], event[0])

@@ -10,7 +10,7 @@ import numpy as np
 from jailbreak_env.one_am.actions import GROUPS, LONGEST_NAME, NAMES
 from jailbreak_env.one_am.cards import with_leaders
 from jailbreak_env.one_am.moves import values_laid
-from jailbreak_env.one_am.position import read_position, write_position
+from jailbreak_env.one_am.position import read_position, write_cards, write_position
 from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
 from jailbreak_env.support.errors import brief, check_names
 
@@ -40,13 +40,13 @@ def name_move(action: int, placed: int) -> str:
 
 
 def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
-    position = write_position(after[0])
-    return {key: position[key] for key in DEAL_KEYS}
+    return write_cards(after[0])
 
 
 def read_deal(
     before: np.ndarray | None,
     after: np.ndarray,
+    event: np.ndarray,
     deal: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> np.ndarray:

@@ -39,12 +39,18 @@ OPTIONAL = ("tunnel", "to_move", "round", "scores", "phase", "tunnel_leaders", "
 OVER = "over"
 
 
+def write_cards(state: Any) -> dict[str, Any]:
+    return {
+        "hands": [faces(hand) for hand in state["hands"][: state["num_players"]]],
+        "cell": faces(state["cell"]),
+        "deck": [face(card) for card in state["deck"][: state["deck_size"]][::-1].tolist()],
+    }
+
+
 def write_position(state: Any) -> dict[str, Any]:
     seats = range(state["num_players"])
     return {
-        "hands": [faces(state["hands"][seat]) for seat in seats],
-        "cell": faces(state["cell"]),
-        "deck": [face(card) for card in state["deck"][: state["deck_size"]][::-1]],
+        **write_cards(state),
         "tunnel": tunnel_values(state),
         "to_move": int(state["to_move"]),
         "round": int(state["round"]),

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.log import EventLog
+from jailbreak_env.engine.moves import move_names
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels import loops
@@ -37,49 +38,55 @@ class Playback:
         self.states = np.frombuffer(
             bytearray(start.states.tobytes()) * (len(moves) + 1), start.states.dtype
         )
+        self.log = EventLog.empty(self.spec)
+        self.log.reserve(len(moves))
+        self.deals: list[dict[str, Any]] = []
+
         ids = _ids(self.spec)
-        self.actions = np.array(
+        actions = np.array(
             [ids.get(move, UNREAD) if type(move) in (int, str) else UNREAD for move in moves], int
         )
-        self.deals: list[dict[str, Any]] = []
-        self._spelt: dict[int, str] = {}
-
         if dealt:
             self._deal(0)
         made, shuffles = 0, self.states["shuffles"]
         while made < len(moves):
-            reached = _play_on(self.states, self.actions, made)
-            if reached == made:
+            _play_on(self.states, actions, self.log.events, self.log.lengths)
+            if self.log.lengths[0] == made:
                 self._play_one(made, moves[made])
-            made = max(reached, made + 1)
+            made = int(self.log.lengths[0])
             if shuffles[made] != shuffles[made - 1]:
                 self._deal(made)
         if recorded is not None and len(recorded) > len(self.deals):
             raise ValueError(f"the moves end before deal {len(self.deals) + 1} is reached")
 
-    def game(self, made: int) -> Any:
-        """The game once so many moves are made."""
-        states = copy_array(self.states[made : made + 1])
-        return make_game(self.spec, states, self.options)
+    @property
+    def actions(self) -> np.ndarray:
+        return self.log.of(0)["action"].astype(np.int64)
 
     def names(self) -> list[str]:
         """The moves in their standard spelling."""
-        names = [self.spec.action_names[action] for action in self.actions.tolist()]
-        for index, name in self._spelt.items():
-            names[index] = name
-        return names
+        return move_names(self.spec, self.log.of(0))
 
-    def _play_one(self, index: int, move: Any) -> None:
+    def game(self, made: int) -> Any:
+        """The game once so many moves are made."""
+        log = EventLog(self.log.events, np.array([made])).copy_of(0)
+        return make_game(self.spec, copy_array(self.states[made : made + 1]), self.options, log)
+
+    def history(self, made: np.ndarray, seats: np.ndarray, window: int) -> np.ndarray:
+        """The history array of each of these seats, once so many moves are made."""
+        lengths = np.minimum(made, window)
+        recent = self.log.of(0)[(made - lengths)[:, None] + np.arange(lengths.max())]
+        rows = np.arange(len(made))
+        return EventLog(recent, lengths).observe(self.spec, self.states[made], rows, seats, window)
+
+    def _play_one(self, made: int, move: Any) -> None:
         """A move that is illegal, is spelt another way, or places a leader."""
-        game = self.game(index)
+        self.states[made + 1] = self.states[made]
+        game = make_game(self.spec, self.states[made + 1 : made + 2], self.options, self.log)
         try:
-            action, detail = read_move(self.spec, game.states, move)
             game.step(move)
         except IllegalActionError as error:
-            raise IllegalActionError(f"move {index + 1} ({brief(move)}): {error}") from None
-        self.states[index + 1], self.actions[index] = game.states[0], action
-        if detail:
-            self._spelt[index] = self.spec.name_move(action, detail)
+            raise IllegalActionError(f"move {made + 1} ({brief(move)}): {error}") from None
 
     def _deal(self, made: int) -> None:
         before, after = self.states[made - 1 : made] if made else None, self.states[made : made + 1]
@@ -94,7 +101,8 @@ class Playback:
             if not isinstance(deal, Mapping):
                 raise ValueError(f"it must be an object, not {brief(deal)}")
             if deal != self.deals[-1]:
-                after[:] = self.spec.read_deal(before, after, deal, self.options)
+                event = self.log.of(0)[-1:]
+                after[:] = self.spec.read_deal(before, after, event, deal, self.options)
         except ValueError as error:
             raise ValueError(f"deal {number}: {error}") from None
 
@@ -105,12 +113,14 @@ def _ids(spec: GameSpec) -> dict[int | str, int]:
 
 
 @kernel
-def _play_on(states: np.ndarray, actions: np.ndarray, made: int) -> int:
-    """Make moves until one has shuffled or the next cannot be made. Count all that are made."""
-    while made < len(actions) and is_legal(states[made], actions[made]):
+def _play_on(
+    states: np.ndarray, actions: np.ndarray, events: np.ndarray, lengths: np.ndarray
+) -> None:
+    """Make the moves that are not yet logged, until one has shuffled or the next cannot be made."""
+    for made in range(lengths[0], len(actions)):
+        if not is_legal(states[made], actions[made]):
+            return
         states[made + 1] = states[made]
-        loops.move(states[made + 1], actions[made], 0, None, None, 0)
-        made += 1
-        if states[made].shuffles != states[made - 1].shuffles:
-            break
-    return made
+        loops.move(states[made + 1], actions[made], 0, events, lengths, 0)
+        if states[made + 1].shuffles != states[made].shuffles:
+            return

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from jailbreak_env.engine.game import BaseGame
@@ -11,6 +10,7 @@ from jailbreak_env.engine.moves import move_names
 from jailbreak_env.records.record import FORFEITED, Record
 from jailbreak_env.records.storage import append, check_appendable
 from jailbreak_env.support.errors import brief
+from jailbreak_env.support.files import user_path
 
 
 class Recorder:
@@ -20,7 +20,7 @@ class Recorder:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"record must be a file's path, not {brief(path)}")
         check_appendable(path)
-        self._path = Path(path).resolve()
+        self._path = user_path(path).resolve()
         self._start: BaseGame | None = None
         self._players: Sequence[str] = ()
 

@@ -13,6 +13,7 @@ from jailbreak_env.support.errors import as_integer, brief
 from jailbreak_env.support.files import MOST_BYTES, atomic_file, encoding_of, parse_json, user_path
 
 Source = str | os.PathLike[str]
+RecordSource = Source | Record | Iterable[Record]
 
 
 def write(path: Source, records: Iterable[Record]) -> None:
@@ -29,6 +30,15 @@ def read(path: Source) -> Iterator[Record]:
     ValueError.
     """
     return (_parse(*entry) for entry in _games(path))
+
+
+def records_in(source: RecordSource) -> Iterator[Record]:
+    if isinstance(source, str | os.PathLike):
+        source = read(source)
+    for record in source if isinstance(source, Iterable) else [source]:
+        if not isinstance(record, Record):
+            raise ValueError(f"give one file's path, or Records, not {brief(record)}")
+        yield record
 
 
 def read_one(path: Source, number: int) -> Record:

@@ -1,0 +1,156 @@
+"""Records as arrays, for imitation learning and offline RL."""
+
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+
+from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.observations import movers, observe_seats
+from jailbreak_env.engine.rewards import Payoff, margins
+from jailbreak_env.records.playback import Playback
+from jailbreak_env.records.record import FINISHED, TRUNCATED, Record, play_back
+from jailbreak_env.records.storage import RecordSource, records_in
+from jailbreak_env.support.errors import check_choice, check_integer
+
+Arrays = dict[str, np.ndarray]
+
+
+def arrays(
+    source: RecordSource,
+    *,
+    reward: str = "margin",
+    batch_size: int = 16384,
+    history: int | None = None,
+) -> Iterator[Arrays]:
+    """Every decision of a file's finished games, in order, in batches of `batch_size`.
+
+    A batch has `observations` and `masks` as the mover saw them, `actions`, `returns` (the
+    mover's rewards from that move to the end, undiscounted), `seats`, and `games` (from 0).
+    With `history=k` it also has `history`, the mover's last k events.
+    """
+    games = moments_of(source, reward, history, [FINISHED])
+    return _batches(map(Moments.decisions, games), check_integer("batch_size", batch_size, 1))
+
+
+def transitions(
+    source: RecordSource,
+    *,
+    reward: str = "margin",
+    batch_size: int = 16384,
+    history: int | None = None,
+) -> Iterator[Arrays]:
+    """Every decision, in order, with what followed for the seat that made it.
+
+    A batch has `observations`, `masks`, `actions`, `seats` and `games` as in `arrays`. The same
+    seat's next decision, or its last look at the table, gives `next_observations` and `next_masks`;
+    `rewards` is what it was paid until then, and `terminated` or `truncated` marks the end. With
+    `history=k` there are also `history` and `next_history`.
+    """
+    games = moments_of(source, reward, history, [FINISHED, TRUNCATED])
+    return _batches(map(Moments.transitions, games), check_integer("batch_size", batch_size, 1))
+
+
+class Moments:
+    """What the mover saw at each decision of a game, and then what each seat saw at its end."""
+
+    def __init__(self, playback: Playback, index: int, reward: str, window: int) -> None:
+        spec, states = playback.spec, playback.states
+        self.spec, self.index, self.actions = spec, index, playback.actions
+        self.truncated = bool(states["truncated"][-1])
+        moves, players = len(self.actions), playback.options["num_players"]
+        made = np.minimum(np.arange(moves + players), moves)
+        self.seats = np.concatenate([movers(states[:-1]), np.arange(players)])
+
+        observations, masks = observe_seats(spec, states, made, self.seats)
+        self.seen = {"observations": observations, "masks": masks}
+        if window:
+            self.seen["history"] = playback.history(made, self.seats, window)
+
+        paid = np.zeros((len(states), players))  # from the start until each table
+        if reward == "win":
+            paid[-1] = Payoff(spec, reward).pay(states[-1:])
+        else:
+            points = states["scores"][:, :players] - states["scores"][0, :players]
+            paid = margins(spec, points) * abs(spec.point_value)
+        self.paid = paid[made, self.seats]
+
+    def episodes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The moments of each seat that moved, and the rewards between them.
+
+        As in the Gymnasium environment, the first reward includes any from before the first turn.
+        """
+        for seat in np.unique(self.seats[: len(self.actions)]):
+            own = np.flatnonzero(self.seats == seat)
+            yield own, np.diff(self.paid[own[1:]], prepend=0).astype(np.float32)
+
+    def decisions(self) -> Arrays:
+        moves = len(self.actions)
+        returns = self.paid[moves + self.seats[:moves]] - self.paid[:moves]
+        return {**self._choices(), "returns": returns.astype(np.float32)}
+
+    def transitions(self) -> Arrays:
+        moves = len(self.actions)
+        following, rewards = np.empty(moves, np.int64), np.empty(moves, np.float32)
+        for own, earned in self.episodes():
+            following[own[:-1]], rewards[own[:-1]] = own[1:], earned
+        return {
+            **self._choices(),
+            **{f"next_{name}": array[following] for name, array in self.seen.items()},
+            "rewards": rewards,
+            "terminated": (following >= moves) & (not self.truncated),
+            "truncated": (following >= moves) & self.truncated,
+        }
+
+    def _choices(self) -> Arrays:
+        moves = len(self.actions)
+        return {
+            **{name: array[:moves] for name, array in self.seen.items()},
+            "actions": self.actions,
+            "seats": self.seats[:moves],
+            "games": np.full(moves, self.index),
+        }
+
+
+def moments_of(
+    source: RecordSource, reward: str, history: int | None, ends: Collection[str]
+) -> Iterator[Moments]:
+    """Those of each game that has one of these ends."""
+    reward, window = check_choice("reward", reward, ("margin", "win")), check_window(history)
+    games = _ended(records_in(source), ends)
+    return (Moments(play_back(record), index, reward, window) for index, record in games)
+
+
+def _ended(records: Iterable[Record], ends: Collection[str]) -> Iterator[tuple[int, Record]]:
+    first, left_out = None, 0
+    for index, record in enumerate(records):
+        first = first or record.game
+        if record.game != first:
+            raise ValueError(
+                f"game {index + 1} is of {record.game} and the first is of {first}: "
+                "their observations do not fit in one array"
+            )
+        if record.end not in ends:
+            left_out += 1
+        elif record.moves:
+            yield index, record
+    if left_out:
+        warnings.warn(f"{left_out} game(s) left out: they were not played to the end", stacklevel=4)
+
+
+def _batches(games: Iterator[Arrays], size: int) -> Iterator[Arrays]:
+    held: list[Arrays] = []
+    count = 0
+    for game in games:
+        while count + len(game["actions"]) >= size:
+            cut = size - count
+            yield _joined([*held, {name: array[:cut] for name, array in game.items()}])
+            game, held, count = {name: array[cut:] for name, array in game.items()}, [], 0
+        held.append(game)
+        count += len(game["actions"])
+    if count:
+        yield _joined(held)
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
