@@ -30,6 +30,7 @@ class Player:
     batched: bool  # asked through `act_batch`
     remembers: bool  # has `new_game`
     assesses: bool  # has an `assess` that speaks of its own play
+    assesses_batches: bool  # and an `assess_batch` that no `assess` overrides
     reads_history: bool
 
     @property
@@ -96,6 +97,7 @@ def as_player(
         batched=act_batch <= act and act_batch < math.inf,
         remembers=callable(getattr(policy, "new_game", None)),
         assesses=assess <= min(act, act_batch) and assess < math.inf,
+        assesses_batches=_depth(policy, "assess_batch") <= assess < math.inf,
         reads_history=vars(type(policy)).get("reads_history", True) is not False,
     )
 

@@ -1,5 +1,6 @@
 """The `pyspiel.Game` and `pyspiel.State`."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,13 +8,13 @@ import numpy as np
 import pyspiel
 
 from jailbreak_env.engine.rewards import Payoff
-from jailbreak_env.kernels import payoff
 from jailbreak_env.one_am.actions import action_name
 from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.game import View
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS
-from jailbreak_env.openspiel.history import CELL, History
+from jailbreak_env.openspiel.history import History
+from jailbreak_env.openspiel.node import CELL, Node
 from jailbreak_env.openspiel.observers import (
     RecallObserver,
     TableObserver,
@@ -60,22 +61,22 @@ class JailbreakGame(pyspiel.Game):
         given["num_players"] = check_integer(
             "players", given.pop("players"), SPEC.table_sizes[0], SPEC.table_sizes[-1]
         )
-        for_win = Payoff(SPEC, str(given.pop("reward"))).for_win
+        payoff = Payoff(SPEC, str(given.pop("reward")))
         options = SPEC.check_options(given)
-        start = History.start(options)
-        most = 1.0 if for_win else SPEC.most_to_lose(start.states[0])
+        start = Node.start(options)
+        most = 1.0 if payoff.for_win else SPEC.most_to_lose(start.states[0])
         info = pyspiel.GameInfo(
             num_distinct_actions=SPEC.num_actions,
             max_chance_outcomes=CARDS,
             num_players=options["num_players"],
-            min_utility=-most / (options["num_players"] - 1) if for_win else -most,
+            min_utility=-most / (options["num_players"] - 1) if payoff.for_win else -most,
             max_utility=most,
             utility_sum=0.0,
             # OpenSpiel means decisions alone, but Shimmy counts every node against this bound.
             max_game_length=1 + options["rounds"] * (most_decisions(options) + pack_size(options)),
         )
         super().__init__(GAME_TYPE, info, params)
-        self._options, self._for_win, self._start = options, for_win, start
+        self.options, self.payoff, self.start = options, payoff, start
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JailbreakGame, (self.get_parameters(),)
@@ -84,7 +85,12 @@ class JailbreakGame(pyspiel.Game):
         return JailbreakState(self)
 
     def max_chance_nodes_in_history(self) -> int:
-        return self._options["rounds"] * pack_size(self._options)
+        return self.options["rounds"] * pack_size(self.options)
+
+    def make_observer(self, *arguments: Any, **named: Any) -> Any:
+        """None for a kind that is not supported, on which the inherited method would fail."""
+        supported = all(map(_is_supported, [*arguments, *named.values()]))
+        return super().make_observer(*arguments, **named) if supported else None
 
     def make_py_observer(self, iig_obs_type: Any = None, params: Any = None) -> Any:
         if isinstance(iig_obs_type, Mapping):  # from `make_observer(params)`
@@ -93,10 +99,16 @@ class JailbreakGame(pyspiel.Game):
             raise ValueError(f"{NAME} has no observation parameters, but got {', '.join(params)}")
         if iig_obs_type is None:
             return TableObserver()
-        own_cards = iig_obs_type.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
-        if not (iig_obs_type.public_info and own_cards):
-            return None  # which is how OpenSpiel says that a kind of observer is not supported
-        return RecallObserver(self._options) if iig_obs_type.perfect_recall else TableObserver()
+        if not _is_supported(iig_obs_type):
+            return None
+        return RecallObserver(self.options) if iig_obs_type.perfect_recall else TableObserver()
+
+
+def _is_supported(kind: Any) -> bool:
+    """An observer shows the public cards together with one player's own."""
+    if not isinstance(kind, pyspiel.IIGObservationType):
+        return True
+    return kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
 
 
 class JailbreakState(pyspiel.State):
@@ -104,27 +116,32 @@ class JailbreakState(pyspiel.State):
 
     def __init__(self, game: JailbreakGame) -> None:
         super().__init__(game)
-        self._history = game._start
+        self.node = game.start
+
+    def _restore(self, _released: History) -> None:
+        self.node = functools.reduce(Node.after, self.history(), self.get_game().start)
+
+    _history = property(fset=_restore)  # what OpenSpiel sets to load a state of release 0.1
 
     def current_player(self) -> int:
-        if self._history.owed:
+        if self.node.owed:
             return pyspiel.PlayerId.CHANCE
-        mover = self._history.mover
+        mover = self.node.mover
         return pyspiel.PlayerId.TERMINAL if mover is None else mover
 
     def is_terminal(self) -> bool:
-        return self._history.mover is None
+        return self.node.mover is None
 
     def _legal_actions(self, player: int) -> list[int]:
-        return list(self._history.legal) if player == self.current_player() else []
+        return list(self.node.legal) if player == self.current_player() else []
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        if not self._history.owed:
+        if not self.node.owed:
             raise ValueError("this is not a chance node")
-        return list(self._history.chances())
+        return list(self.node.chances())
 
     def _apply_action(self, action: int) -> None:
-        self._history = self._history.after(action)
+        self.node = self.node.after(action)
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player == pyspiel.PlayerId.CHANCE:
@@ -133,17 +150,15 @@ class JailbreakState(pyspiel.State):
 
     def returns(self) -> list[float]:
         """What the other APIs' rewards add up to, paid at the end."""
-        game = self.get_game()
-        rewards = np.zeros((1, game._options["num_players"]))
-        if self.is_terminal():
-            states = self._history.states
-            states["points"] = states["scores"]
-            payoff.pay_one(states, SPEC.point_value, game._for_win, rewards)
-        return rewards[0].tolist()
+        if not self.is_terminal():
+            return [0.0] * self.num_players()
+        states = self.node.states
+        states["points"] = states["scores"]
+        return self.get_game().payoff.pay(states).tolist()
 
     def view(self, seat: int) -> View:
         """The seat's `jailbreak_env.View`, which is what our policies act on."""
-        return self._history.view(seat, self.get_game()._options)
+        return self.node.view(seat, self.get_game().options)
 
     def resample_from_infostate(
         self, player_id: int, probability_sampler: Callable[[], float]
@@ -152,20 +167,20 @@ class JailbreakState(pyspiel.State):
         player = check_integer("player_id", player_id, 0, game.num_players() - 1)
         rng = np.random.default_rng(int(probability_sampler() * 2**53))
         state = game.new_initial_state()
-        for action in resample(self._history, player, game._options, rng):
+        for action in resample(self.node, player, game.options, rng):
             state.apply_action(action)
-        for _ in self._history.chosen:  # nobody has seen these yet
+        for _ in self.node.chosen:  # nobody has seen these yet
             cards, odds = zip(*state.chance_outcomes(), strict=True)
             state.apply_action(rng.choice(cards, p=odds))
         return state
 
     def __str__(self) -> str:
         """The whole table, hidden cards included."""
-        history = self._history
-        lines = [SPEC.text(history.states[0], tuple(range(self.num_players())))]
-        if history.owed:
-            seat, size = history.owed[0]
-            cards = [*map(face, history.chosen), *"?" * (size - len(history.chosen))]
+        node = self.node
+        lines = [SPEC.text(node.states[0], tuple(range(self.num_players())))]
+        if node.owed:
+            seat, size = node.owed[0]
+            cards = [*map(face, node.chosen), *"?" * (size - len(node.chosen))]
             pile = "the cell" if seat == CELL else f"seat {seat}"
             lines.append(f"Dealing to {pile}: {' '.join(map(str, cards))}")
         return "\n".join(lines)

@@ -11,7 +11,8 @@ from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.moves import values_laid
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, VALUES
-from jailbreak_env.openspiel.history import CELL, Deal, Move
+from jailbreak_env.openspiel.history import Deal, Move, rounds_of
+from jailbreak_env.openspiel.node import CELL
 
 KINDS = ("deal", "cell", "play", "pass", "shoot", "draw deck", "draw cell", "stop")
 _FIRST_ACTIONS = (0, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP)  # of the kinds from "play" on
@@ -59,20 +60,21 @@ class RecallObserver:
     def set_from(self, state: Any, player: int) -> None:
         self.tensor[:] = 0
         self.dict["seat"][player] = 1
-        for rows, events in zip(self.dict["events"], state._history.rounds, strict=False):
+        rounds = rounds_of(state.node, self._players)
+        for rows, events in zip(self.dict["events"], rounds, strict=False):
             if events:
                 rows[: len(events)] = [_row(event, player, self._players) for event in events]
 
     def string_from(self, state: Any, player: int) -> str:
         rounds = (
-            f"Round {number}: " + ", ".join([words(event, player) for event in events])
-            for number, events in enumerate(state._history.rounds, 1)
+            f"Round {number}: " + ", ".join([_words(event, player) for event in events])
+            for number, events in enumerate(rounds_of(state.node, self._players), 1)
         )
         return "\n".join([f"Seen by seat {player}", *rounds])
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def words(event: Deal | Move, player: int) -> str:
+def _words(event: Deal | Move, player: int) -> str:
     if isinstance(event, Deal):
         seen = event.seat in (player, CELL)
         cards = " ".join(str(face(card)) if seen else "?" for card in event.cards)

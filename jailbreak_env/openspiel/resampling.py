@@ -14,7 +14,8 @@ from scipy.optimize import linear_sum_assignment
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, STOP
 from jailbreak_env.one_am.moves import values_laid
 from jailbreak_env.one_am.state import LEADER
-from jailbreak_env.openspiel.history import CELL, Deal, History, Move
+from jailbreak_env.openspiel.history import Deal, Move, rounds_of
+from jailbreak_env.openspiel.node import CELL, Node
 
 DECK = -2  # in place of a seat
 SWAPS_PER_CARD = 20
@@ -32,13 +33,13 @@ Clues = Mapping[tuple[int, int], list[Clue]]  # by seat and card, in the order o
 
 
 def resample(
-    history: History, player: int, options: Mapping[str, Any], rng: np.random.Generator
+    node: Node, player: int, options: Mapping[str, Any], rng: np.random.Generator
 ) -> list[int]:
     """The actions of such a history. They depend on nothing that the player has not seen."""
     pack = Counter(dict.fromkeys(range(options["highest_value"]), options["copies"]))
     pack[LEADER] = options["leaders"]
     actions = []
-    for events in history.rounds:
+    for events in rounds_of(node, options["num_players"]):
         unseen, sizes, clues = _read_round(events, player, pack)
         piles = _any_fit(unseen, sizes, clues, rng)
         _mix(piles, clues, rng)

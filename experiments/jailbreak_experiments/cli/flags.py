@@ -19,6 +19,9 @@ Network = Annotated[
         "--network", metavar="MODULE:ATTR", help="The class of a run that has its own network."
     ),
 ]
+AllowPickle = Annotated[
+    bool, typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code.")
+]
 Preset = Annotated[str | None, typer.Option("--preset", help="A named set of rule options.")]
 
 
