@@ -1,9 +1,9 @@
 # `make demo` trains an agent and measures it; `make test` runs the tests. Both set up .venv first.
-PYTHON ?= python3
+# `make demo PYTHON=python3.12` chooses the Python for a new .venv.
 BIN := .venv/bin
 RUN ?= runs/first
 
-.PHONY: demo test lint
+.PHONY: demo test test-fast lint
 
 demo: .venv/train.installed
 	$(BIN)/jailbreak train --players 2 --steps 300000 --seed 0 --out $(RUN) --resume
@@ -12,6 +12,9 @@ demo: .venv/train.installed
 test: .venv/dev.installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 
+test-fast: .venv/dev.installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m "not slow"
+
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -19,6 +22,5 @@ lint: .venv/dev.installed
 	$(BIN)/lint-imports --no-cache
 
 .venv/%.installed: pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[$*]"
-	touch $@
+	@bash .ci/set-up-venv $*
+	@touch $@
