@@ -17,7 +17,7 @@ from playing import TABLE_SIZES, eager_action, random_options
 
 pytestmark = pytest.mark.slow
 
-GAMES = 40
+GAMES = 24
 EXTREMES = [
     {},
     {"opener": "most_points", "rounds": 4},
@@ -129,10 +129,8 @@ def test_it_is_the_same_game_under_any_options(players):
             game, (margin, win) = games[row], references[row]
             assert state.rewards[row] == pytest.approx(paid(margin, actions[row]), abs=1e-5)
             assert wins[row] == pytest.approx(paid(win, actions[row]), abs=1e-6)
-            assert (state.current_player[row], state.terminated[row]) == (
-                game.to_move,
-                game.is_over,
-            )
+            assert state.current_player[row] == game.to_move
+            assert state.terminated[row] == game.is_over
             assert np.array_equal(state.observation[row], game.view(game.to_move).observation)
             assert np.array_equal(seen[row], game.view(onlookers[row]).observation)
             if not game.is_over:

@@ -90,11 +90,8 @@ def test_a_scan_can_carry_a_state_in_either_width(x64):
 
 
 def test_init_deals_a_fair_table_that_plays_as_a_game_does(new_games):
-    hands, cell, deck = (
-        new_games.deals.hands,
-        new_games.deals.cell,
-        new_games.deals.deck[..., :13],
-    )
+    hands, cell, deck = new_games.deals
+    deck = deck[..., :13]
     piles = [*np.moveaxis(hands.counts(), 2, 0), cell.counts(), np.eye(9, dtype=int)[deck].sum(2)]
     pack = np.array([5] * 8 + [2])
     assert (sum(piles) == pack).all()
