@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
+import jax
 from jailbreak_env.jax.piles import Pile
 from jailbreak_env.jax.table import TUNNELS, Deals, Options, Table
 from jailbreak_env.kernels.compile import kernel

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+import jax
 from jailbreak_env.jax.piles import Pile, look_up
 from jailbreak_env.jax.rules import tunnel_shots
 from jailbreak_env.jax.table import LAID, Options, Table
 from jailbreak_env.one_am.encoding import LEVELS, OBSERVATION, STEPS
 from jailbreak_env.one_am.state import PHASES, VALUES
+from jax import Array
 
 # The fields are joined as int16, which is half the memory to move, and then scaled all at once.
 _DIVISORS = {

@@ -10,12 +10,12 @@ import dataclasses
 import functools
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+import jax
 from jailbreak_env.one_am.state import CARDS
+from jax import Array
 
 Tree = TypeVar("Tree")
 
