@@ -77,6 +77,8 @@ class GameSpec:
     read_typed: Callable[[Any, str], str] = lambda _state, typed: typed
     # An action and a detail other than 0 -> the name that `parse_move` reads back as them.
     name_move: Callable[[int, int], str] = lambda action, _detail: str(action)
+    # A state and a legal action -> its name, with what it would spend. None if names say it all.
+    spell_move: Callable[[Any, int], str] | None = None
 
     # In a game that deals each round anew, the state's field for the number of rounds.
     last_round_field: str | None = None

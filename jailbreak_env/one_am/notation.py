@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.one_am.actions import GROUPS, LONGEST_NAME, NAMES
+from jailbreak_env.one_am.actions import DRAW_DECK, GROUPS, LONGEST_NAME, NAMES, PASS
 from jailbreak_env.one_am.cards import with_leaders
 from jailbreak_env.one_am.moves import values_laid
 from jailbreak_env.one_am.position import read_position, write_cards, write_position
@@ -37,6 +37,15 @@ def name_move(action: int, placed: int) -> str:
         return NAMES[action]
     leaders = [card + 1 for card in range(VALUES) for _ in range((placed >> 8 * card) & 0xFF)]
     return " ".join([NAMES[action].split()[0], *with_leaders(values_laid(action), leaders)])
+
+
+def spell_move(state: Any, action: int) -> str:
+    """Such as "play 3 L4 5", for a hand in which a leader has to fill in."""
+    if action == PASS or action >= DRAW_DECK:
+        return NAMES[action]
+    hand, laid = state["hands"][state["to_move"]].tolist(), Counter(values_laid(action))
+    missing = {value - 1: max(count - hand[value - 1], 0) for value, count in laid.items()}
+    return name_move(action, sum(count << 8 * card for card, count in missing.items()))
 
 
 def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:

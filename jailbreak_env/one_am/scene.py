@@ -45,10 +45,11 @@ def _last_move(state: Any) -> str:
     """With the leaders that it laid, which a reader of the moves alone would otherwise miss."""
     action = state["last_action"]
     group = spaced(f"L{value}" if leader else value for value, leader in tunnel_cards(state))
+    escaped = "" if state["hand_sizes"][state["last_seat"]] else " and escaped"
     if group and 0 <= action < PASS:
-        return f"seat {state['last_seat']} played {group}"
+        return f"seat {state['last_seat']} played {group}{escaped}"
     if group and SHOOT <= action < DRAW_DECK:
-        return f"{last_move(state)}, making {group}"
+        return f"{last_move(state)}, making {group}{escaped}"
     return last_move(state)
 
 

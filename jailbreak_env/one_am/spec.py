@@ -82,5 +82,6 @@ SPEC = GameSpec(
     move_help=notation.MOVE_HELP,
     read_typed=notation.read_typed,
     name_move=notation.name_move,
+    spell_move=notation.spell_move,
     last_round_field="rounds",
 )

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jailbreak_env.pictures.layout import lay_out
+from jailbreak_env.pictures.layout import lay_out_narrow, lay_out_wide
+from jailbreak_env.pictures.notebook import either_width, with_fallback
 from jailbreak_env.pictures.scene import Scene
 from jailbreak_env.pictures.shapes import Drawing
 from jailbreak_env.pictures.svg import to_svg
@@ -24,20 +25,21 @@ class Picture:
     """The table at one moment. It displays itself in a notebook, and prints as text."""
 
     def __init__(self, title: str, scene: Scene, text: str, names: Sequence[str] = ()) -> None:
-        self._title, self._scene, self._text = title, scene, text
+        self._heading = f"{title} · {scene.stage}" if scene.stage else title
+        self._scene, self._text = scene, text
         self._names = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
 
     def svg(self, theme: str | None = None) -> str:
         """SVG in the "light" or "dark" theme, or with None in the colours of the page around it."""
         colours = THEMES.get(check_choice("theme", theme, [None, *THEMES]))
-        return to_svg(self._drawing(), self._text, colours)
+        return to_svg(self.drawing(), self._text, colours)
 
     def image(self, theme: str = "light", scale: int = 1) -> Image:
         """A Pillow image, `768 * scale` pixels wide."""
         from jailbreak_env.pictures.pixels import to_image
 
         colours = THEMES[check_choice("theme", theme, THEMES)]
-        return to_image(self._drawing(), colours, check_integer("scale", scale, 1, 4))
+        return to_image(self.drawing(), colours, check_integer("scale", scale, 1, 4))
 
     def save(self, path: str | os.PathLike[str], theme: str = "light", scale: int = 1) -> None:
         """Write a .png or .svg file."""
@@ -48,11 +50,18 @@ class Picture:
         with atomic_file(path) as file:
             image.save(file, "PNG", optimize=True)
 
-    def _drawing(self) -> Drawing:
-        return lay_out(self._title, self._scene, self._names)
+    def drawing(self, narrow: bool = False) -> Drawing:
+        """The shapes that make the picture, laid out for a wide screen or for a phone."""
+        lay_out = lay_out_narrow if narrow else lay_out_wide
+        return lay_out(self._heading, self._scene, self._names)
+
+    def html(self) -> str:
+        """For a notebook of any width, in its colours."""
+        wide, narrow = self.svg(), to_svg(self.drawing(narrow=True), self._text)
+        return with_fallback(either_width(wide, narrow), self._text)
 
     def _repr_html_(self) -> str:
-        return f"<div>{self.svg()}</div>"
+        return self.html()
 
     def __repr__(self) -> str:
         return self._text

@@ -1,6 +1,7 @@
 """Phrases that the games share when they describe a table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 from typing import Any
 
 
@@ -10,6 +11,29 @@ def spaced(cards: Iterable[Any]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def short_names(names: Sequence[str], longest: int) -> list[str]:
+    """Each name within a length. A long one keeps its end, or else the part that sets it apart."""
+
+    def short(name: str) -> str:
+        if len(name) <= longest:
+            return name
+        others = set(names) - {name}
+        shared = [len(commonprefix([name, other])) for other in others]  # noqa: RUF071 (no paths)
+        differs, room = max(shared, default=0), longest - 3
+        if differs < longest // 3:
+            return f"{name[: longest // 3]}...{name[longest // 3 - room :]}"
+        if differs >= len(name) - room:
+            return f"...{name[-room:]}"
+        first = differs - room // 3
+        return f"...{name[first : first + room - 3]}..."
+
+    return [short(name) for name in names]
 
 
 def seat_line(state: Any, seat: int, holding: str) -> str:
