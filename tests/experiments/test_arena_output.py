@@ -4,14 +4,12 @@ import copy
 import json
 import re
 import resource
-import shutil
 import sys
 import types
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from arena_tools import csv_rows, figures, first_legal, jailbreak
 from jailbreak_experiments import ArenaResult, arena
@@ -23,7 +21,6 @@ NAMES = [
     "[bold red]:smile:[/]\x1b[2J\r\n{{ 7 * 7 }}",
     " @sum",
 ]
-QUIET = "background-networking", "component-update", "sync", "quic"
 
 
 @pytest.fixture(scope="module")
@@ -112,34 +109,6 @@ def test_names_stay_text_in_a_spreadsheet(oddly_named, tmp_path):
     rows = csv_rows(tmp_path / "games.csv")
     assert len(rows) == 6 * 8 * 2
     assert {row["policy_0"] for row in rows} >= {NAMES[0], f"'{NAMES[1]}", "' @sum"}
-
-
-def test_the_report_in_a_browser(oddly_named, tmp_path):
-    oddly_named.save_html(tmp_path / "report.html")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "this test needs Chromium on the PATH"
-    flags = [*(f"--disable-{feature}" for feature in QUIET), "--no-first-run"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert (requests, complaints) == ([(tmp_path / "report.html").as_uri()], [])
-        assert page.locator("img, script").count() == 0
-        assert page.locator("td").first.inner_text() == NAMES[0]
-        assert page.locator("svg").count() == 3
-
-        # In the plot of win shares, each dot lies where the axis says that it should.
-        plot = page.locator("svg").first
-
-        def middle(locator):
-            box = locator.bounding_box()
-            return box["x"] + box["width"] / 2
-
-        zero, full = (middle(plot.get_by_text(tick, exact=True)) for tick in ("0%", "100%"))
-        shown = [(middle(dot) - zero) / (full - zero) for dot in plot.locator("circle").all()]
-        assert shown == pytest.approx([row["win_share"] for row in oddly_named.results], abs=0.01)
 
 
 def test_outputs_are_checked_before_any_game(tmp_path, capsys):

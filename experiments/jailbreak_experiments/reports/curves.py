@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from jailbreak_experiments.reports.plot import COLOURS, _ticks
+from jailbreak_experiments.reports.plot import COLOURS, round_ticks
 from jailbreak_experiments.reports.templating import render
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 440, 44, 416, 36, 256  # pixels; narrow enough for a phone
@@ -29,8 +29,10 @@ class Curves:
     points: Sequence[Point]
 
     def svg(self) -> Markup:
-        across = _ticks([0, *(point.steps for point in self.points)])
-        up = _ticks([v for point in self.points for v in (point.mean, *(point.interval or ()))])
+        across = round_ticks([0, *(point.steps for point in self.points)])
+        up = round_ticks(
+            [v for point in self.points for v in (point.mean, *(point.interval or ()))]
+        )
 
         def x(steps: float) -> float:
             return round(float(np.interp(steps, (across[0], across[-1]), (LEFT, RIGHT))), 1)
