@@ -14,20 +14,27 @@ POSITION = {
     "deck": [8, 3, 1, 6, 4],
 }
 MOVES = ["play 3 4 5", "draw 7", "stop", "play 1 1", "draw deck", "stop", "play 7 7"]
+BLUNDER = "play 3"
 SHORT = {"version": 1, "options": {"rounds": 1}, "position": POSITION, "moves": MOVES}
 
 
-def short_record(players=()):
-    return Record.from_moves(Game.from_position(POSITION, rounds=1), MOVES, players)
+def short_record(players=(), rounds=1):
+    return Record.from_moves(Game.from_position(POSITION, rounds=rounds), MOVES, players)
 
 
-def eager_record(players, seed, **options):
+def blunder_record(other_card=8):
+    """Seat 0 could escape at once, and lets seat 1 do so."""
+    start = Game.from_position({**POSITION, "hands": [[3, 4, 5], [other_card]]}, rounds=1)
+    return Record.from_moves(start, [BLUNDER, "draw deck", "stop", f"play {other_card}"])
+
+
+def eager_record(players, seed, names=(), **options):
     start, rng, moves = Game(players, seed=seed, **options), random.Random(seed), []
     game = start.copy()
     while not game.is_over:
         moves.append(eager_action(game.legal_actions(), rng))
         game.step(moves[-1])
-    return Record.from_moves(start, moves)
+    return Record.from_moves(start, moves, names)
 
 
 def write_lines(path, *lines):

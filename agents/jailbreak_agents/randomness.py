@@ -18,3 +18,14 @@ def random_state_kept() -> Iterator[None]:
             in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
             undo.enter_context(torch.random.fork_rng(in_use))
         yield
+
+
+@contextlib.contextmanager
+def random_state_seeded(seed: int) -> Iterator[None]:
+    """Lend those generators to a policy, started from a 64-bit seed, and then put them back."""
+    with random_state_kept():
+        random.seed(seed)
+        np.random.seed(seed >> 32)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
+        yield

@@ -1,7 +1,12 @@
 """Playing in the terminal and in a notebook."""
 
+import hashlib
 import io
 import json
+import os
+import random
+import signal
+import sys
 
 import pytest
 
@@ -27,7 +32,7 @@ def sit(tmp_path, monkeypatch, capsys):
             main(["play", "--seed", "0", "--record", "games.jsonl", *arguments])
         output = capsys.readouterr()
         assert ended.value.code == status, output.err
-        games = list(records.read("games.jsonl")) if status != 1 else []
+        games = list(records.read("games.jsonl")) if os.access("games.jsonl", os.R_OK) else []
         return output.out + output.err, games[-1] if games else None
 
     return run
@@ -80,7 +85,7 @@ def test_a_refused_move_gives_its_reason_and_costs_nothing(sit, line, reason):
 def test_the_hint_is_the_champions_move_and_other_hands_stay_hidden(sit):
     output, _ = sit(["hint", "quit", "3"])
     advice = jailbreak_agents.load("champion").act(Game.from_position(POSITION).view(0))
-    assert f"Hint from champion: {action_name(advice)}" in output
+    assert f"Hint from champion: {action_name(advice)}" in output.replace(" L", " ")
     assert "3 5 7 L" in output
     assert "1 1 8 8" not in output
     assert "You left the game." in output
@@ -96,10 +101,36 @@ def test_the_end_names_the_winner(sit, hands, lines, outcome):
     assert record.end == "finished"
 
 
-def test_opponents_sit_from_the_left_and_the_seed_repeats_the_game(sit):
-    games = [sit(["#1"] * 300, "greedy", "random", "--seat", "1", position=None)[1] for _ in "ab"]
-    assert games[0] == games[1]
-    assert (games[0].players, games[0].end) == (["random", "person", "greedy"], "finished")
+@pytest.mark.parametrize(
+    ("table", "players", "digest"),
+    [
+        ("greedy", ["person", "greedy"], "21f626ade769"),
+        ("greedy random --seat 1", ["random", "person", "greedy"], "ff7cc37bdb24"),
+        ("random --game hunt", ["person", "random"], "1cbfaf969970"),
+    ],
+)
+def test_a_seed_gives_the_game_that_it_gave_in_release_0_1(sit, table, players, digest):
+    arguments = [*table.split(), "--seed", "3", "--hint", "random"]
+    output, record = sit(["hint", "#1"] * 400, *arguments, position=None)
+    assert (record.players, record.end) == (players, "finished")
+    assert hashlib.sha256(" ".join(record.moves).encode()).hexdigest()[:12] == digest
+    assert ("Review your decisions?" in output) == ("hunt" not in table)
+
+
+def test_a_rounds_final_table_and_an_escape_are_shown(sit):
+    hands = [[3], [1], [8, 8]]
+    options = ["-o", "escapes_to_end=2"]
+    output, _ = sit(["3"], "greedy", *options, position={**POSITION, "hands": hands})
+    told = ["Seat 0 played 3 and escaped\n", "points by seat: 0, 0, 2", "is over", "Round 2 of 3"]
+    places = [output.index(words) for words in told]
+    assert places == sorted(places)
+
+
+def test_the_review_is_of_the_persons_own_decisions(sit):
+    position = {**POSITION, "hands": [[3, 4, 5], [8]]}
+    output, _ = sit(["3", "deck", "stop", "y"], "greedy", "-o", "rounds=1", position=position)
+    assert "Review of 3 decisions" in output
+    assert "1 0 3 4 5 play 3 play 3 4 5" in " ".join(output.split())
 
 
 def test_hunt_is_played_with_its_own_baseline(sit):
@@ -108,18 +139,67 @@ def test_hunt_is_played_with_its_own_baseline(sit):
     assert (record.moves[:3], record.end) == (["pass", "hunt", "hunt"], "finished")
 
 
-def test_ctrl_c_leaves_cleanly_and_keeps_the_record(sit, monkeypatch):
-    lines = ["345"]
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_keeps_the_game_even_if_it_comes_twice(sit, monkeypatch, stop):
+    lines, write = ["345"], records.Record.from_moves
 
     def interrupt(_prompt):
         if lines:
             return lines.pop()
-        raise KeyboardInterrupt
+        signal.raise_signal(stop)
+
+    def write_under_fire(*arguments):
+        signal.raise_signal(stop)
+        return write(*arguments)
 
     monkeypatch.setattr("builtins.input", interrupt)
-    output, record = sit([], "greedy", status=130)
+    monkeypatch.setattr(records.Record, "from_moves", write_under_fire)
+    output, record = sit([], "greedy", status=128 + stop)
     assert "You left the game." in output
     assert (record.moves, record.end) == (["play 3 4 5"], "unfinished")
+
+
+def test_it_says_that_it_saved_only_what_it_did(sit, monkeypatch):
+    def full_disk(path, _record):
+        raise OSError(f"no room for another game in {path}")
+
+    assert "is the last one in" not in sit(["quit"], "greedy")[0]
+    assert "is the last one in games.jsonl" in sit(["3"], "greedy")[0]
+    monkeypatch.setattr("jailbreak_experiments.human.sitting.append", full_disk)
+    position = {**POSITION, "hands": [[3], [1]]}
+    output, _ = sit(["3"], "greedy", "-o", "rounds=1", position=position, status=1)
+    assert "You win!" in output
+    assert "no room" in output
+    assert "is the last one in" not in output
+
+
+def test_a_policy_that_exits_is_an_error_and_the_game_is_kept(sit, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "quitter.py").write_text("import sys\ndef bot(seen, mask):\n    sys.exit(0)\n")
+    output, _ = sit(["3", "deck", "stop"], "quitter:bot", status=1)
+    assert "policy quitter:bot raised SystemExit: 0" in output
+    assert "quitter.py, line 3" in output
+    assert len(next(records.read("games.jsonl")).moves) == 3
+
+
+def test_an_outside_program_plays_and_is_stopped(sit, tmp_path):
+    (tmp_path / "bot.py").write_text(
+        "import json, os, sys\nopen('pid', 'w').write(str(os.getpid()))\n"
+        "for line in sys.stdin: print(json.loads(line)['legal_actions'][0], flush=True)\n"
+    )
+    _, record = sit(["3", "deck", "stop"], f"exec:{sys.executable} bot.py", "--hint", "greedy")
+    assert record.moves[3] == "play 1"
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def test_a_narrow_encoding_stops_neither_a_name_nor_a_stray_byte(sit, monkeypatch):
+    screen = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    monkeypatch.setattr("sys.stdout", screen)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("Ł\nh\n".encode()), "cp1252"))
+    sit(None, "--game", "hunt", "--record", "Łukasz.jsonl", position=None)
+    screen.flush()
+    assert rb"is the last one in \u0141ukasz.jsonl" in screen.buffer.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -151,22 +231,29 @@ def shown(widget):
     return "\n".join(getattr(part, "value", "") for part in parts(widget))
 
 
+def enter(widget, typed):
+    (entry,) = (part for part in parts(widget) if hasattr(part, "continuous_update"))
+    entry.value = typed
+    entry._handle_custom_msg({"event": "submit"}, [])
+
+
 def test_a_game_is_won_by_clicking(tmp_path):
     def steady(_observation, mask):
         return mask.argmax()
 
     path = tmp_path / "games.jsonl"
     widget = play(steady, position=POSITION, rounds=1, hint=steady, record=path)
-    legal = [action_name(action) for action in Game.from_position(POSITION).legal_actions()]
-    assert list(buttons(widget)) == [*legal, "Hint", "New game"]
+    legal = list(buttons(widget))[:-2]
+    actions = Game.from_position(POSITION).legal_actions()
+    assert [label.replace("L", "") for label in legal] == list(map(action_name, actions))
+    assert {"play L1", "play 3", "play 3 L3", "play 3 L4 5"} <= set(legal)
     assert "1 1 8 8" not in shown(widget)
     buttons(widget)["Hint"].click()
-    assert "Hint from steady: play 1" in shown(widget)
+    assert "Hint from steady: play L1" in shown(widget)
 
-    (entry,) = (part for part in parts(widget) if type(part).__name__ == "Text")
-    entry.value = "<b>"
+    enter(widget, "<b>")
     assert "&lt;b&gt;&#x27; is not a move" in shown(widget)
-    entry.value = "345"
+    enter(widget, "345")
     for label in ("draw 7", "stop"):
         buttons(widget)[label].click()
     assert "Seat 1 played 1 1" in shown(widget)
@@ -174,7 +261,7 @@ def test_a_game_is_won_by_clicking(tmp_path):
     last.click()
     last.click()
     assert "You win!" in shown(widget)
-    assert list(buttons(widget)) == ["Hint", "New game"]
+    assert list(buttons(widget)) == ["Hint", "New game", "Review this game"]
     (record,) = records.read(path)
     assert (record.players, record.scores) == (["person", "steady"], [0, 4])
 
@@ -186,4 +273,29 @@ def test_a_failing_opponent_is_named_in_the_widget():
     widget = play(lambda _observation, _mask: 175, position=POSITION)
     for label in ("play 3", "draw 7", "stop"):
         buttons(widget)[label].click()
-    assert "it chose 175, which is not a legal action" in shown(widget)
+    assert "Policy &lt;lambda&gt; made an illegal move" in shown(widget)
+
+
+def test_each_seat_of_each_game_has_its_own_memory_and_the_callers_dice_are_left_alone():
+    seated = []
+
+    class Remembering:
+        def new_game(self, seat, seed):
+            seated.append(own := Remembering())
+            own.seat, own.seen, own.draws = seat, [], []
+            return own
+
+        def act(self, view):
+            self.seen.append((view.seat, len(view.history)))
+            self.draws.append(random.random())
+            return action_name(view.legal_actions()[0])
+
+    before, policy = random.getstate(), Remembering()
+    widget = play(policy, num_players=3, seat=2, hint=policy, seed=0)
+    for label in ("Hint", "New game", "Hint"):
+        buttons(widget)[label].click()
+    assert [own.seat for own in seated] == [0, 1, 2] * 2
+    assert [own.seen[0] for own in seated] == [(0, 0), (1, 3), (2, 6)] * 2
+    assert all({seat for seat, _ in own.seen} == {own.seat} for own in seated)
+    assert len({draw for own in seated for draw in own.draws}) == 14
+    assert random.getstate() == before

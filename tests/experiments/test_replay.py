@@ -1,47 +1,20 @@
-"""The replay page, in Chromium, and the GIF."""
+"""The `replay` command, the GIF, and policies' opinions. The page is in tests/browser."""
 
-import shutil
+import json
+import random
+import re
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import jailbreak_agents
-from jailbreak_env import Game, action_id, hunt, records
+from jailbreak_agents.advice import Trials
+from jailbreak_env import Game, action_name, hunt, records
 from jailbreak_experiments import Replay
 from jailbreak_experiments.cli import main
-from recorded import POSITION, SHORT, short_record, write_lines
-
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "these tests need Chromium on PATH"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    """A page that fails its test if it raises, complains or asks for anything but itself."""
-    page, faults = browser.new_page(viewport={"width": 1100, "height": 900}), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
-    yield page
-    page.close()
-    assert not faults
+from recorded import BLUNDER, MOVES, SHORT, blunder_record, eager_record, short_record, write_lines
 
 
 def replay(*arguments, status=0):
@@ -50,83 +23,16 @@ def replay(*arguments, status=0):
     assert ended.value.code == status
 
 
-def table(page):
-    return " ".join(page.locator("#table text").all_text_contents())
+@pytest.fixture
+def opinions(tmp_path):
+    """What the page has to say of each move."""
 
+    def of(policy, record=None):
+        Replay(record or short_record(), policy=policy).save_html(tmp_path / "a.html")
+        data = re.search('application/json">(.*?)</script>', (tmp_path / "a.html").read_text())
+        return [step["opinion"] for step in json.loads(data[1])["steps"][1:]]
 
-def test_keys_slider_and_list_step_through_the_game(page, tmp_path):
-    replay(write_lines(tmp_path / "games.jsonl", SHORT))
-    page.clock.install()
-    page.goto((tmp_path / "games.replay.html").as_uri())
-    assert page.inner_text("#next") == "Next, seat 0: play 3 4 5"
-    for key, made in [("ArrowLeft", 0), ("End", 7), ("ArrowRight", 7), ("ArrowLeft", 6)]:
-        page.keyboard.press(key)
-        assert page.inner_text("#count") == f"{made} of 7 moves"
-    page.keyboard.press("Home")
-    page.keyboard.press("Space")
-    page.clock.run_for(60_000)
-    assert "Game over, seat 0 wins" in table(page)
-    assert page.inner_text("#play") == "Play"
-
-    page.fill("#slider", "1")
-    assert "Tunnel 3 4 L 5 Cell" in table(page)
-    page.keyboard.press("ArrowRight")  # the slider has the focus, and must not step too
-    assert page.inner_text("#count") == "2 of 7 moves"
-    page.click("text=4. Seat 1: play 1 1")
-    assert "Last move: seat 1 played 1 1" in table(page)
-    page.click("#back")
-    assert page.input_value("#slider") == "3"
-
-
-def test_each_view_shows_its_own_hand_and_opinions_do_not_leak_another(page, tmp_path):
-    path = write_lines(tmp_path / "games.jsonl", SHORT)
-    replay(path, "--policy", "champion", "--seat", 1, "--html", tmp_path / "a.html")
-    page.goto((tmp_path / "a.html").as_uri())
-    for view, first, second in [("1", 0, 1), ("all", 1, 1), ("mover", 1, 0), ("0", 1, 0)]:
-        assert page.input_value("#view") == view
-        assert ("3 5 7 L" in table(page), "1 1 8 8" in table(page)) == (first, second)
-        assert (page.locator("#chances tr").count() == 5) == first
-        page.keyboard.press("v")
-
-    page.select_option("#view", "0")
-    chances, value = jailbreak_agents.load("champion").assess(Game.from_position(POSITION).view(0))
-    assert f"champion gives seat 0 a value of {value:+.2f}" in page.inner_text("#opinion")
-    name, share, _ = page.locator("#chances .made td").all_text_contents()
-    assert name == "play 3 4 5 (made)"
-    assert float(share[:-1]) == pytest.approx(100 * chances[action_id("play 3 4 5")], abs=0.06)
-
-
-def test_it_works_inline_in_both_themes_and_names_stay_text(page):
-    name = '</script><b id="x">"&$'
-    inline = Replay(short_record([name, "\ud800"]), policy=lambda _seen, mask: mask.argmax())
-    page.set_content(inline._repr_html_())
-    frame = page.frames[1]
-    frame.click("#forward")
-    assert frame.inner_text("#opinion") == "<lambda> would choose: draw deck"
-    assert f"Seat 0: {name}" in frame.locator("option").all_text_contents()
-    assert "Seat 0: </script>" in table(frame)
-    assert frame.locator("#x").count() == 0
-    assert frame.evaluate("document.documentElement.scrollHeight <= innerHeight")
-    page.emulate_media(color_scheme="null")  # or Playwright's own choice would overrule the page's
-    for light, ink in [("false", "rgb(233, 235, 242)"), ("true", "rgb(28, 31, 42)")]:
-        page.evaluate("light => document.body.dataset.jpThemeLight = light", light)
-        frame.wait_for_function(
-            "ink => getComputedStyle(document.querySelector('text')).fill == ink", arg=ink
-        )
-
-
-def test_a_picture_takes_the_notebooks_text_colour(page):
-    page.set_content(f'<body style="color: rgb(1, 2, 3)">{Game(seed=0)._repr_html_()}')
-    assert page.evaluate("getComputedStyle(document.querySelector('text')).fill") == "rgb(1, 2, 3)"
-
-
-def test_hunt_replays(page, tmp_path):
-    record = records.Record.from_moves(hunt.Game(10, seed=0), ["pass"] * 3)
-    Replay(record).save_html(tmp_path / "a.html")
-    page.goto((tmp_path / "a.html").as_uri())
-    page.keyboard.press("End")
-    assert "Seat 3 to hunt or pass" in table(page)
-    assert page.inner_text("#next") == "The game is unfinished."
+    return of
 
 
 def test_the_gif_has_a_frame_for_each_moment(tmp_path):
@@ -164,9 +70,138 @@ def test_a_bad_request_writes_nothing(arguments, message, tmp_path, monkeypatch,
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_policy_that_raises_is_named_with_the_move(tmp_path):
-    def broken(observation, mask):
-        raise KeyError("oops")
+def test_the_gif_shows_a_rounds_final_table_and_then_the_deal(tmp_path):
+    Replay(short_record(rounds=2)).save_gif(tmp_path / "a.gif", first=6)
+    with Image.open(tmp_path / "a.gif") as image:
+        assert image.n_frames == 3
 
-    with pytest.raises(ValueError, match=r"policy broken, at move 1, raised KeyError.*test_replay"):
-        Replay(short_record(), policy=broken).save_html(tmp_path / "a.html")
+
+def test_one_failed_output_does_not_lose_the_other(tmp_path, monkeypatch, capsys):
+    def full_disk(*_arguments, **_settings):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(Image.Image, "save", full_disk)
+    write_lines(tmp_path / "games.jsonl", SHORT)
+    replay("~/games.jsonl", "--gif=~/a.gif", "--html=~/a.html", status=1)
+    output = capsys.readouterr()
+    assert "a.gif was not saved: No space" in output.err
+    assert "a.gif" not in output.out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.html", "games.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (
+            lambda *_: {}["oops"],
+            r"policy <lambda>, at move 1, raised KeyError.*test_replay.py",
+        ),
+        (lambda *_: sys.exit(0), r"raised SystemExit.*test_replay.py, line"),
+        (lambda *_: "play 3", r"at move 2, chose an illegal move: .*moved on to drawing"),
+    ],
+)
+def test_a_faulty_policy_is_named_with_the_move(opinions, policy, message):
+    with pytest.raises(ValueError, match=message):
+        opinions(policy)
+
+
+def test_each_seat_has_its_own_memory_and_sees_the_history(opinions):
+    asked = []
+
+    class Remembering:
+        def new_game(self, seat, seed):
+            asked.append(own := [seat])
+            return type("Own", (), {"act": lambda _, view: self.note(own, view)})()
+
+        def note(self, own, view):
+            own.append(len(view.history))
+            return MOVES[len(view.history)]
+
+    assert opinions(Remembering())[0]["words"] == "Remembering would choose: play 3 4 5"
+    assert asked == [[0, 0, 1, 2, 6], [1, 3, 4, 5]]
+
+
+def test_the_named_policys_own_play_is_shown(opinions):
+    class Contrary(type(jailbreak_agents.load("champion"))):
+        def __init__(self):
+            vars(self).update(vars(jailbreak_agents.load("champion")))
+
+        def act(self, view):
+            return view.legal_actions()[0]
+
+    assert opinions(Contrary())[0] == {"words": "Contrary would choose: play 1", "chances": []}
+    start = Game(2, seed=0)
+    (opinion,) = opinions("master", records.Record.from_moves(start, ["play 1"]))
+    own = action_name(jailbreak_agents.load("master", 0).act(start.view(0)))
+    assert opinion["chances"][0][:2] == [own, 1.0]
+
+
+@pytest.mark.parametrize(
+    ("reward", "value", "words"),
+    [
+        ("margin", -1e-4, "+0.0 points"),
+        ("margin", -0.25, "-3.0 points"),
+        ("win", 0.5, "75% of"),
+    ],
+)
+def test_a_value_is_given_in_the_games_units(opinions, reward, value, words):
+    class Sure:
+        def act(self, view):
+            return view.legal_actions()[0]
+
+        def assess(self, view):
+            return view.action_mask / view.action_mask.sum(), value
+
+    Sure.reward = reward
+    assert f"gave seat 0 a value of {words}" in opinions(Sure())[0]["words"]
+
+
+def test_a_policys_dice_are_neither_the_callers_nor_the_same_at_each_move(opinions):
+    draws = []
+
+    def dicey(_observation, mask):
+        draws.append((random.random(), np.random.random()))
+        return mask.argmax()
+
+    before = random.getstate(), np.random.get_state()[1].tolist()
+    for _ in "ab":
+        opinions(dicey)
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before
+    assert draws[:7] == draws[7:]
+    assert len(set(draws)) == 7
+
+
+def test_a_review_finds_a_blunder_by_what_its_player_could_see(tmp_path, capsys):
+    review, other = (Replay(blunder_record(card), review=True).review for card in (8, 1))
+    worst = review.mistakes[0]
+    assert (worst.number, worst.seat, worst.move, worst.better) == (1, 0, BLUNDER, "play 3 4 5")
+    assert worst.loss == pytest.approx(4, abs=0.3)  # from 1 card ahead to 3 behind, as a rule
+    assert other.mistakes[0] == worst
+    assert (review.outlooks[0][4], review.outlooks[1][4]) == (-3, 3)
+
+    records.write(tmp_path / "games.jsonl", [blunder_record()])
+    replay(tmp_path / "games.jsonl", "--review")
+    assert str(review) in capsys.readouterr().out
+    assert "Better: play 3 4 5" in (tmp_path / "games.replay.html").read_text()
+
+
+def test_noise_alone_is_seldom_marked(monkeypatch):
+    """With moves that are all worth the same, and a noise far above the least loss."""
+    dice = np.random.default_rng(0)
+
+    def noise(_view, moves, *, seed, evaluations=None, deals=50):
+        return Trials({move: dice.normal(0, 30, deals) for move in moves}, deals, 10**5)
+
+    monkeypatch.setattr("jailbreak_experiments.replay.review.weigh", noise)
+    monkeypatch.setattr("jailbreak_experiments.replay.review.candidates", lambda view: [1, 2, 3])
+    record = eager_record(2, 0, rounds=1)
+    marked = [bool(Replay(record, review=True).review.mistakes) for _ in range(60)]
+    assert sum(marked) <= 7  # at 5% a game; with no allowance for the many tests it is over 30
+
+
+def test_hunt_has_no_review(tmp_path, capsys):
+    records.write(tmp_path / "a.jsonl", [records.Record.from_moves(hunt.Game(seed=0), ["pass"])])
+    replay(tmp_path / "a.jsonl", "--review", status=1)
+    assert "there is no review for Hunt" in capsys.readouterr().err
+    assert len(list(tmp_path.iterdir())) == 1

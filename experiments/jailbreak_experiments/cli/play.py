@@ -1,5 +1,9 @@
 """`jailbreak play`"""
 
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,6 +38,7 @@ def command(
     game: flags.Game = MAIN_GAME,
     preset: flags.Preset = None,
     option: flags.Options = None,
+    network: flags.Network = None,
     allow_pickle: Annotated[
         bool,
         typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code."),
@@ -41,7 +46,8 @@ def command(
 ) -> None:
     """Play against any policies in the terminal.
 
-    In a game that the champion does not play, the game's own baseline takes its place.
+    In a game that the champion does not play, the game's own baseline takes its place. When
+    a game of 1 A.M. Jailbreak ends, you are offered a review of your decisions.
 
     Example: jailbreak play champion heuristic --record games.jsonl
     """
@@ -61,14 +67,30 @@ def command(
         hint=hint,
         record=record,
         allow_pickle=allow_pickle,
+        network=network,
     )
+    terminal = Terminal(sitting)
     try:
-        Terminal(sitting).play()
+        terminal.play()
     except KeyboardInterrupt:
-        print("\nYou left the game.")
+        with contextlib.suppress(OSError):  # after a hang-up there is no terminal
+            print("\nYou left the game.")
         raise typer.Exit(130) from None
     finally:
-        sitting.leave()
-        print(f"For the same cards again, add --seed {sitting.seed}")
-        if record is not None and sitting.game.states["last_action"].item() >= 0:
-            print(f"The game is the last one in {printable(str(record))}")
+        with _uninterrupted():
+            sitting.leave()
+        with contextlib.suppress(OSError):
+            print(f"For the same cards again, add --seed {sitting.seed}")
+            if sitting.is_saved:
+                print(f"The game is the last one in {printable(str(record))}")
+    terminal.offer_review()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A closing terminal can send several signals, and a later one must not stop the saving."""
+    numbers = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    with contextlib.ExitStack() as undo:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            undo.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        yield

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_experiments.outputs import check_writable
+from jailbreak_experiments.cli import flags
+from jailbreak_experiments.outputs import check_writable, save_each
 from jailbreak_experiments.terminal import printable
 
 
@@ -24,10 +25,15 @@ def command(
     policy: Annotated[
         str | None, _option("NAME", "Show this policy's probabilities and value on the page.")
     ] = None,
+    review: Annotated[
+        bool,
+        typer.Option("--review", help="Find the decisions that cost most; takes up to a minute."),
+    ] = False,
     gif: Annotated[Path | None, _option("FILE", "Save an animation.")] = None,
     theme: Annotated[str, _option("light|dark", "The GIF's colours.")] = "light",
     first: Annotated[int, _option("N", "Start the GIF after this many moves.")] = 0,
     last: Annotated[int | None, _option("N", "End the GIF after this many moves.")] = None,
+    network: flags.Network = None,
     allow_pickle: Annotated[
         bool,
         typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code."),
@@ -35,24 +41,37 @@ def command(
 ) -> None:
     """Turn a recorded game into a page to step through, or a GIF.
 
-    Example: jailbreak replay games.jsonl --policy champion
+    Example: jailbreak replay games.jsonl --policy champion --review
     """
-    import jailbreak_agents
     from jailbreak_experiments.replay.replay import Replay
+    from jailbreak_experiments.reports.table import show
 
     if gif is None and (theme, first, last) != ("light", 0, None):
         raise ValueError("--theme, --first and --last are for a GIF: add --gif FILE")
-    if html is None and (gif is None or policy is not None):
+    if html is None and (gif is None or policy is not None or review):
         html = records.with_suffix(".replay.html")  # NAME.html may be the arena's report
     if any(path.resolve() == records.resolve() for path in (html, gif) if path is not None):
         raise ValueError(f"the output would replace the records in {records}")
     check_writable(html, gif)
-    loaded = policy and jailbreak_agents.load(policy, 0, allow_pickle=allow_pickle)
-    replay = Replay(records, number, seat=seat, all_hands=all_hands, policy=loaded)
-    replay._policy_name = policy or ""
-    if gif is not None:
-        replay.save_gif(gif, theme=theme, first=first, last=last)
-        print(f"Wrote {printable(str(gif))}")
-    if html is not None:
-        replay.save_html(html)
-        print(f"Wrote {printable(str(html))}: open it in a browser")
+    replay = Replay(
+        records,
+        number,
+        seat=seat,
+        all_hands=all_hands,
+        policy=policy,
+        review=review,
+        allow_pickle=allow_pickle,
+        network=network,
+    )
+
+    def save_gif(path: Path) -> None:
+        replay.save_gif(path, theme=theme, first=first, last=last)
+        print(f"Wrote {printable(str(path))}")
+
+    def save_html(path: Path) -> None:
+        replay.save_html(path)
+        print(f"Wrote {printable(str(path))}: open it in a browser")
+
+    if replay.review:
+        show(replay.review.table())
+    save_each((gif, save_gif), (html, save_html))

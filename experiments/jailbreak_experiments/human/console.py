@@ -1,6 +1,7 @@
 """The game in a terminal."""
 
 import contextlib
+import io
 import sys
 
 from rich.columns import Columns
@@ -8,10 +9,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jailbreak_env.pictures.layout import sentence
 from jailbreak_env.pictures.scene import TONES, Card, Pile
-from jailbreak_env.pictures.words import plural
+from jailbreak_env.pictures.words import plural, sentence, short_names
 from jailbreak_experiments.human.sitting import Sitting
+from jailbreak_experiments.replay.review import review_game, why_no_review
+from jailbreak_experiments.reports.cells import one_line
+from jailbreak_experiments.reports.table import show
 from jailbreak_experiments.terminal import printable
 
 COMMANDS = "Type a move, or #1 for the first in the list. Also: hint, table, help, quit."
@@ -26,6 +29,8 @@ class Terminal:
     def play(self) -> None:
         """To the end of the game, `quit`, or the end of the input."""
         sitting = self._sitting
+        if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin.errors == "strict":
+            sys.stdin.reconfigure(errors="replace")  # a stray byte must not end the game
         if sys.stdin.isatty():
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 (gives `input` its editing keys and history)
@@ -35,23 +40,39 @@ class Terminal:
             for words in sitting.opponents_move():
                 self._say(words)
             self._show_table()
-            if sitting.game.is_over:
+            if sitting.between_rounds:
+                self._say("")
+                sitting.next_round()
+            elif sitting.table.is_over:
                 self._say(sitting.outcome(), "bold")
                 return
-            if not self._take_turn():
+            elif not self._take_turn():
                 self._say("You left the game.")
                 return
 
+    def offer_review(self) -> None:
+        """Of the person's own decisions, once the game is over."""
+        record = self._sitting.record()
+        if not self._sitting.game.is_over or why_no_review(record):
+            return
+        answer = self._ask("Review your decisions? It takes up to a minute. [y/N] ") or ""
+        if answer.strip().lower() in ("y", "yes", "review"):
+            show(review_game(record, [self._sitting.seat]).table())
+
+    def _ask(self, prompt: str) -> str | None:
+        """A line from the person, or None at the end of the input."""
+        try:
+            typed = input(prompt).lstrip("\ufeff")
+        except EOFError:
+            self._say("")
+            return None
+        if not sys.stdin.isatty():
+            self._say(typed)
+        return typed
+
     def _take_turn(self) -> bool:
         """Ask until a move is made. Returns False if the person leaves instead."""
-        while True:
-            try:
-                typed = input("Your move: ").lstrip("\ufeff")
-            except EOFError:
-                self._say("")
-                return False
-            if not sys.stdin.isatty():
-                self._say(typed)
+        while (typed := self._ask("Your move: ")) is not None:
             command = typed.strip().lower()
             if command in ("quit", "exit", "q"):
                 return False
@@ -69,6 +90,7 @@ class Terminal:
                     self._say(COMMANDS)
             except ValueError as error:
                 self._say(f"{sentence(str(error))}.", "red")
+        return False
 
     def _help(self) -> None:
         self._say(f"{self._sitting.spec.move_help}\n{COMMANDS}")
@@ -78,9 +100,9 @@ class Terminal:
         scene, rows = sitting.scene(), Table.grid(padding=(0, 2))
         for pile in scene.middle:
             rows.add_row(f"  {pile.label}", "", self._pile(pile) or "empty")
-        for number, seat in enumerate(scene.seats):
+        names = short_names([one_line(name) for name in sitting.names], 24)
+        for number, (name, seat) in enumerate(zip(names, scene.seats, strict=True)):
             marker = ">" if number == scene.to_move else " "
-            name = printable(sitting.names[number]).replace("\n", " ")[-24:]
             cards = [self._pile(pile) for pile in seat.piles if pile.cards]
             rows.add_row(
                 Text(f"{marker} Seat {number}: {name}", "bold" if number == sitting.seat else ""),

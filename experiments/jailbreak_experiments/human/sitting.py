@@ -6,23 +6,33 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import jailbreak_agents
-from jailbreak_env.engine.player import policy_name
-from jailbreak_env.engine.policy import Policy, as_policy
-from jailbreak_env.engine.spec import find_spec
+import numpy as np
+
+from jailbreak_agents.randomness import random_state_seeded
+from jailbreak_env.engine.game import before_deal
+from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.moves import move_names
+from jailbreak_env.engine.play import CALLER, Seats, WrongAnswerError
+from jailbreak_env.engine.rewards import shares_of
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive_seed
-from jailbreak_env.pictures.layout import sentence
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.pictures.scene import Scene
-from jailbreak_env.records.recorder import Recorder
+from jailbreak_env.pictures.words import sentence
+from jailbreak_env.records import Record
+from jailbreak_env.records.storage import append, check_appendable
+from jailbreak_env.support.blame import describe_exception
 from jailbreak_env.support.errors import brief, check_integer, check_seed
-from jailbreak_experiments.replay.opinions import choice
-
-STRONGEST = "champion"
+from jailbreak_env.support.files import user_path
+from jailbreak_experiments.replay.opinions import Adviser, dismiss, load_singly
 
 
 class Sitting:
-    """`opponents` is empty (the champion), one for all other seats, or one each from the left."""
+    """`opponents` is empty (the champion), one for all other seats, or one each from the left.
+
+    `table` is the game as it is shown: after a round's last move, that round's final table, until
+    `next_round` is called. `loading` is passed on to `jailbreak_agents.load`.
+    """
 
     def __init__(
         self,
@@ -35,87 +45,119 @@ class Sitting:
         position: Any = None,
         hint: Any = None,
         record: str | os.PathLike[str] | None = None,
-        allow_pickle: bool = False,
+        **loading: Any,
     ) -> None:
-        self.spec, self._position, self._allow_pickle = find_spec(game), position, allow_pickle
+        self.spec, self._position, self._options = find_spec(game), position, dict(options)
         # Short enough to type again.
         self.seed = secrets.randbelow(10**9) if seed is None else check_seed(seed)
-        self._options = dict(options)
         if position is None:
             self._options.setdefault("num_players", max(len(opponents), 1) + 1)
-        self.game = self._deal()
-        players = self.game.num_players
-        if seat is None:
-            seat = self.game.to_move
-        self.seat = check_integer("seat", seat, 0, players - 1)
-        if len(opponents) not in (0, 1, players - 1):
+        start = self._deal()
+        count = start.num_players
+        self.seat = check_integer("seat", start.to_move if seat is None else seat, 0, count - 1)
+        if len(opponents) not in (0, 1, count - 1):
             raise ValueError(
-                f"{players} players need one opponent for all other seats or {players - 1} "
+                f"{count} players need one opponent for all other seats or {count - 1} "
                 f"of them, not {len(opponents)}"
             )
 
-        sources = list(opponents) or [self._strongest()]
-        self.names, self._policies = ["you"] * players, dict[int, Policy]()
-        for step in range(1, players):
-            other, source = (self.seat + step) % players, sources[(step - 1) % len(sources)]
-            self.names[other], self._policies[other] = (
-                policy_name(source),
-                self._load(source, other),
+        strongest = "champion" if game == MAIN_GAME else self.spec.yardstick
+        from_left = (list(opponents) or [strongest]) * (count - 1)
+        sources = [strongest if hint is None else hint, *from_left]
+        # One for each seat. The person's gives the hints.
+        self._players = [
+            load_singly(
+                sources[(each - self.seat) % count],
+                self.spec,
+                derive_seed(self.seed, POLICIES, each),
+                **loading,
             )
-        hint = self._strongest() if hint is None else hint
-        self._adviser, self._adviser_name = self._load(hint, self.seat), policy_name(hint)
-        self._recorder = None if record is None else Recorder(record)
-        self._begin_record()
+            for each in range(count)
+        ]
+        self.names = self._names("you")
+        self._path = None
+        if record is not None:
+            if not isinstance(record, str | os.PathLike):
+                raise ValueError(f"record must be a file's path, not {brief(record)}")
+            check_appendable(record)
+            self._path = user_path(record).resolve()
+        self._games = Games(self.spec, 1, start.options)
+        self._seats = Seats(self._games, self._players, _Referee(self.names))
+        self._begin(start)
+
+    @property
+    def game(self) -> Any:
+        """A copy of the game as it stands."""
+        return self._games.game(0)
+
+    @property
+    def between_rounds(self) -> bool:
+        return self.table.is_over and not self.game.is_over
+
+    def next_round(self) -> None:
+        self.table = self.game
 
     def next_game(self) -> None:
         self.leave()
         self.seed = derive_seed(self.seed, NEXT_GAME) % 10**9
-        self.game = self._deal()
-        self._begin_record()
+        self._begin(self._deal())
 
     def leave(self) -> None:
-        """Record the game as it stands, if that has not been done."""
-        if self._recorder:
-            self._recorder.end(self.game)
+        """Stop the outside programs, and make one attempt to store the game as it stands."""
+        owed, self._owed = self._owed, False
+        try:
+            if owed and self._path and (record := self.record()).moves:
+                append(self._path, record)
+                self.is_saved = True
+        finally:
+            for player in self._players:
+                dismiss(player)
+
+    def record(self) -> Record:
+        moves = move_names(self.spec, self._games.log.of(0))
+        return Record.from_moves(self._start, moves, self._names("person"))
 
     def moves(self) -> list[str]:
-        return [self.spec.action_names[action] for action in self._view().legal_actions()]
+        """The person's legal moves, with the leaders that each would spend."""
+        return [self._spell(action) for action in self._view().legal_actions()]
 
     def move(self, typed: str) -> str:
         """Make the person's move and say what happened, or raise ValueError with the reason."""
+        moves, state = self.moves(), self.table.states[0]
+        if not moves:
+            raise ValueError("you have no move to make now")
         if listed := re.fullmatch(r"\s*#\s*([0-9]{1,9})\s*", typed):
-            moves = self.moves()
             if not 1 <= int(listed[1]) <= len(moves):
                 raise ValueError(f"the list runs from #1 to #{len(moves)}, not to {brief(typed)}")
-            typed = moves[int(listed[1]) - 1]
-        # Not `game.step`, whose refusals list all legal moves: they are on the screen already.
-        state = self.game.states[0]
-        name = self.spec.read_typed(state, typed)
-        action, _ = self.spec.parse_move(state, name)
-        if action not in self.game.legal_actions():
+            action, detail = self.table.legal_actions()[int(listed[1]) - 1], 0
+        else:
+            action, detail = self.spec.parse_move(state, self.spec.read_typed(state, typed))
+        if not self._games.try_step(self._games.rows, np.array([action]), np.array([detail])):
             why = self.spec.why_illegal(state, action)
             raise ValueError(f"you cannot {self.spec.action_names[action]}: {why}")
-        return self._step(name)
+        return self._tell()
 
     def opponents_move(self) -> Iterator[str]:
-        """Play up to the person's turn or the end, and say what happens."""
-        while not self.game.is_over and self.game.to_move != self.seat:
-            seat = self.game.to_move
-            yield self._step(self._ask(self._policies[seat], self.names[seat]))
+        """Play up to the person's turn or the end of the round, and say what happens."""
+        steps = self._seats.steps()
+        while not self.table.is_over and self.table.to_move != self.seat:
+            with random_state_seeded(derive_seed(int(self._games.policy_seeds[0]), POLICIES)):
+                next(steps)
+            yield self._tell()
 
     def hint(self) -> tuple[str, str]:
         """A move, and the advice in words. The adviser sees no more than the person does."""
-        action = self._ask(self._adviser, self._adviser_name)
-        name = self.spec.action_names[action]
-        return name, f"Hint from {self._adviser_name}: {name}"
+        name = self._adviser.choice(self.table)
+        action, detail = self.spec.parse_move(self.table.states[0], name)
+        name = name if detail else self._spell(action)
+        return name, f"Hint from {self._adviser.name}: {name}"
 
     def outcome(self) -> str:
-        merits = [score * self.spec.point_value for score in self.game.scores]
-        if self.game.states["truncated"].item():
+        states = self._games.states
+        if states["truncated"][0]:
             return "The game reached its length limit."
-        if merits[self.seat] < max(merits):
-            return "You lose."
-        return "You win!" if merits.count(max(merits)) == 1 else "You share the win."
+        share = shares_of(self.spec, states)[0, self.seat]
+        return "You win!" if share == 1 else "You share the win." if share else "You lose."
 
     def scene(self) -> Scene:
         return self.spec.scene(self._view().states[0], (self.seat,))
@@ -124,7 +166,15 @@ class Sitting:
         return self.spec.picture(self._view().states[0], (self.seat,), self.names)
 
     def _view(self) -> Any:
-        return self.game.view(self.seat)
+        return self.table.view(self.seat)
+
+    def _names(self, person: str) -> list[str]:
+        return [person if seat == self.seat else p.name for seat, p in enumerate(self._players)]
+
+    def _spell(self, action: int) -> str:
+        if self.spec.spell_move is None:
+            return self.spec.action_names[action]
+        return self.spec.spell_move(self.table.states[0], action)
 
     def _deal(self) -> Any:
         if self._position is None:
@@ -134,33 +184,33 @@ class Sitting:
             raise ValueError("the position's game is already over")
         return game
 
-    def _begin_record(self) -> None:
-        if self._recorder:
-            names = ["person" if s == self.seat else name for s, name in enumerate(self.names)]
-            self._recorder.begin(self.game, names)
+    def _begin(self, start: Any) -> None:
+        self._start = self.table = start
+        self._owed, self.is_saved = True, False
+        self._adviser = Adviser(self._players[self.seat], self.seed)
+        self._games.load(self._games.rows, [start], np.array([self.seed], np.uint64))
+        seating = [CALLER if seat == self.seat else seat for seat in range(start.num_players)]
+        with random_state_seeded(derive_seed(self.seed, POLICIES)):
+            self._seats.fill(self._games.rows, seating)
 
-    def _step(self, move: int | str) -> str:
-        self.game.step(move)
-        if self.game.is_over:
-            self.leave()
-        return sentence(self.scene().last_move)
+    def _tell(self) -> str:
+        """Show the move that the engine has just made, and put it in words."""
+        (move,) = move_names(self.spec, self._games.log.of(0)[-1:])
+        self.table = before_deal(self.table, move) or self.game
+        # Only the table can say how a round ended, and with what points.
+        news = self.scene().last_move if self.table.is_over else self._view().history[-1]
+        return sentence(str(news))
 
-    def _ask(self, policy: Policy, name: str) -> int:
-        try:
-            return choice(policy, self.game)
-        except Exception as error:
-            raise ValueError(f"policy {name} failed: {type(error).__name__}: {error}") from error
 
-    def _load(self, source: Any, seat: int) -> Policy:
-        if isinstance(source, str | os.PathLike):
-            seed = derive_seed(self.seed, POLICIES, seat)
-            source = jailbreak_agents.load(source, seed, allow_pickle=self._allow_pickle)
-        return as_policy(source, self.spec)
+class _Referee:
+    """Keeps no time, and stops the game at an opponent's first fault."""
 
-    def _strongest(self) -> str:
-        champion = jailbreak_agents.load(STRONGEST)
-        try:
-            as_policy(champion, self.spec)
-        except ValueError:
-            return self.spec.yardstick
-        return STRONGEST
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def clock(self, players: Sequence[int], seconds: float, decisions: int) -> None:
+        pass
+
+    def fault(self, player: int, row: int, error: BaseException) -> None:
+        deed = error if isinstance(error, WrongAnswerError) else describe_exception(error)
+        raise ValueError(f"policy {self._names[player]} {deed}") from error

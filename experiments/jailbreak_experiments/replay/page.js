@@ -1,44 +1,42 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { shapes, parts, frames, moves, lastMover, end, policy } = JSON.parse(byId("data").textContent);
+const all = (selector) => [...document.querySelectorAll(selector)];
+const { shapes, parts, layouts, steps, policy } = JSON.parse(byId("data").textContent);
 const slider = byId("slider"), view = byId("view"), list = byId("moves");
-const STEP_MS = 700;
-let made = 0, timer = null;
+const last = steps.length - 1, hasRoom = matchMedia("(width >= 1000px)");
+const STEP_MS = 700, ROUND_END_MS = 2500;
+let now = 0, timer = null;
 
-function show(count) {
-  made = Math.max(0, Math.min(moves.length, count));
-  const move = moves[made], mover = String(move ? move.seat : lastMover);
-  const shown = view.value === "mover" ? mover : view.value;
-  byId("table").innerHTML = frames[shown][made]
+const oneSeat = () => !["mover", "all"].includes(view.value);
+// An opinion or a review of a move could give away the hand that it was made from.
+const maySee = (seat) => !oneSeat() || String(seat) === view.value;
+
+function show(index) {
+  now = Math.max(0, Math.min(last, index));
+  const step = steps[now], { size, frames } = hasRoom.matches ? layouts.wide : layouts.narrow;
+  byId("table").setAttribute("viewBox", `0 0 ${size.join(" ")}`);
+  byId("table").innerHTML = frames[view.value === "mover" ? step.mover : view.value][now]
     .flatMap((part) => parts[part].map((shape) => shapes[shape])).join("");
-  slider.value = made;
-  byId("count").textContent = `${made} of ${moves.length} moves`;
-  byId("next").textContent = move ? `Next, seat ${mover}: ${move.name}` : `The game is ${end}.`;
-  showOpinion(move, shown === mover || shown === "all");
-
-  list.querySelector("[aria-current]")?.removeAttribute("aria-current");
-  const item = list.children[made];
-  item.setAttribute("aria-current", "step");
-  const top = item.offsetTop - list.scrollTop;
-  if (top < 0 || top > list.clientHeight - item.offsetHeight) {
-    list.scrollTop = item.offsetTop - list.clientHeight / 2;
-  }
-  if (made === moves.length) pause();
+  slider.value = now;
+  byId("count").textContent = `${step.made} of ${steps[last].made} moves`;
+  byId("move").textContent = step.label + (now === last ? step.end : "");
+  showOpinion(step);
+  showReview(step);
+  showList();
+  history.replaceState({ now, view: view.value }, "");
 }
 
-function showOpinion(move, seesMover) {
-  const opinion = byId("opinion"), table = byId("chances");
-  opinion.textContent = "";
+function showOpinion({ seat, opinion }) {
+  const words = byId("opinion"), table = byId("chances");
   table.replaceChildren();
-  if (!policy || !move) return;
-  if (!seesMover) {
-    opinion.textContent = `The opinion of ${policy} is hidden: it could give away seat ${move.seat}'s hand.`;
-  } else if (!move.chances) {
-    opinion.textContent = `${policy} would choose: ${move.choice}`;
+  if (!policy) return;
+  if (!opinion) {
+    words.textContent = `Step to a move for the opinion of ${policy}.`;
+  } else if (!maySee(seat)) {
+    words.textContent = `The opinion of ${policy} is hidden: it could give away seat ${seat}'s hand.`;
   } else {
-    const value = (move.value > 0 ? "+" : "") + move.value.toFixed(2);
-    opinion.textContent = `${policy} gives seat ${move.seat} a value of ${value}, and these probabilities:`;
-    for (const [name, chance, wasMade] of move.chances) {
+    words.textContent = opinion.words;
+    for (const [name, chance, wasMade] of opinion.chances) {
       const row = table.insertRow(), bar = document.createElement("div");
       row.className = wasMade ? "made" : "";
       row.insertCell().textContent = wasMade ? `${name} (made)` : name;
@@ -49,54 +47,85 @@ function showOpinion(move, seesMover) {
   }
 }
 
+function showReview({ seat, verdict }) {
+  byId("verdict").textContent = maySee(seat) ? verdict : "";
+  for (const part of all("[data-seat]")) part.toggleAttribute("hidden", !maySee(part.dataset.seat));
+  for (const end of ["x1", "x2"]) byId("now")?.setAttribute(end, `${100 * now / (last || 1)}%`);
+}
+
+function showList() {
+  steps.forEach((step, index) => {
+    const item = list.children[index];
+    item.hidden = oneSeat() && index > now;
+    item.textContent = item.hidden ? "" : step.label;
+    item.className = step.verdict && maySee(step.seat) ? "mistake" : "";
+    item.ariaCurrent = index === now ? "step" : null;
+  });
+  const item = list.children[now], top = item.offsetTop - list.scrollTop;
+  if (top < 0 || top > list.clientHeight - item.offsetHeight) {
+    list.scrollTop = item.offsetTop - list.clientHeight / 2;
+  }
+}
+
 function pause() {
-  clearInterval(timer);
+  clearTimeout(timer);
   timer = null;
   byId("play").textContent = "Play";
 }
 
-function playOrPause() {
-  if (timer !== null) return pause();
-  if (made === moves.length) show(0);
-  timer = setInterval(() => show(made + 1), STEP_MS);
+function playFrom(index) {
+  show(index);
+  if (now === last) return pause();
+  timer = setTimeout(() => playFrom(now + 1), steps[now].endsRound ? ROUND_END_MS : STEP_MS);
   byId("play").textContent = "Pause";
 }
 
-function go(count) {
+function go(index) {
   pause();
-  show(count);
+  show(index);
 }
 
 function nextView() {
   view.selectedIndex = (view.selectedIndex + 1) % view.length;
-  show(made);
+  show(now);
+}
+
+function nextMistake() {
+  const marked = steps.flatMap((step, index) => step.verdict && maySee(step.seat) ? [index] : []);
+  go(marked.find((index) => index > now) ?? marked[0] ?? now);
 }
 
 const KEYS = {
-  ArrowLeft: () => go(made - 1),
-  ArrowRight: () => go(made + 1),
-  Home: () => go(0),
-  End: () => go(moves.length),
-  " ": playOrPause,
+  arrowleft: () => go(now - 1),
+  arrowright: () => go(now + 1),
+  home: () => go(0),
+  end: () => go(last),
+  " ": () => timer === null ? playFrom(now === last ? 0 : now) : pause(),
   v: nextView,
-  V: nextView,
+  m: nextMistake,
 };
-document.addEventListener("keydown", (event) => {
-  const pressesControl = event.key === " " && event.target.matches("button, select");
-  if (!(event.key in KEYS) || pressesControl || event.ctrlKey || event.metaKey || event.altKey) return;
+// A key does the same whichever control has the focus. Firefox presses a button on Space's release.
+document.onkeydown = document.onkeyup = (event) => {
+  const act = KEYS[event.key.toLowerCase()];
+  if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  KEYS[event.key]();
-});
-byId("back").onclick = KEYS.ArrowLeft;
-byId("forward").onclick = KEYS.ArrowRight;
-byId("play").onclick = playOrPause;
+  if (event.type === "keydown") act();
+};
+byId("back").onclick = KEYS.arrowleft;
+byId("forward").onclick = KEYS.arrowright;
+byId("play").onclick = KEYS[" "];
 slider.oninput = () => go(Number(slider.value));
-view.onchange = () => show(made);
+view.onchange = hasRoom.onchange = () => show(now);
+window.onpagehide = pause;
 
-["Start", ...moves.map((move, index) => `${index + 1}. Seat ${move.seat}: ${move.name}`)]
-  .forEach((text, count) => {
-    const item = list.appendChild(document.createElement("li"));
-    item.textContent = text;
-    item.onclick = () => go(count);
-  });
-show(0);
+steps.forEach((_, index) => list.appendChild(document.createElement("li")).dataset.step = index);
+document.onclick = ({ target, clientX }) => {
+  const jump = target.closest("[data-step]"), chart = target.closest("#chart")?.getBoundingClientRect();
+  if (jump) go(Number(jump.dataset.step));
+  else if (chart) go(Math.round(last * (clientX - chart.left) / chart.width));
+};
+
+const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+const kept = cameBack && history.state || { now, view: view.value };
+view.value = kept.view;
+show(kept.now);

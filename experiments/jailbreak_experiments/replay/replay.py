@@ -1,21 +1,22 @@
 """A recorded game, ready to watch."""
 
+import functools
 import html
 import os
 from typing import Any
 
-from jailbreak_env.engine.policy import as_policy
 from jailbreak_env.engine.spec import find_spec
-from jailbreak_env.pictures.picture import THEMES, Picture
+from jailbreak_env.pictures.notebook import with_fallback
+from jailbreak_env.pictures.picture import THEMES
 from jailbreak_env.records import Record
-from jailbreak_env.records.recorder import policy_name
 from jailbreak_env.records.storage import read_one
-from jailbreak_env.support.blame import describe_exception
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
 from jailbreak_env.support.files import write_atomically
 from jailbreak_experiments.replay.gif import write_gif
-from jailbreak_experiments.replay.opinions import opinion
-from jailbreak_experiments.replay.page import ALL_HANDS, MOVER, make_page
+from jailbreak_experiments.replay.moments import ALL_HANDS, MOVER, moments_of
+from jailbreak_experiments.replay.opinions import Adviser, Opinion, dismiss, load_singly
+from jailbreak_experiments.replay.page import make_page
+from jailbreak_experiments.replay.review import review_game
 
 MOST_FRAMES = 2000  # Pillow holds a GIF's frames in memory
 
@@ -34,6 +35,9 @@ class Replay:
         seat: whose view to show, by default that of the seat to move. The page can change it.
         all_hands: show every hand instead.
         policy: a policy, or its name, whose opinion of each decision the page shows.
+        review: search for the decisions that cost most, which takes up to a minute. The page
+            shows them with each seat's outlook, and the attribute `review` holds them.
+        allow_pickle, network: as for `jailbreak_agents.load`, if `policy` is a path.
     """
 
     def __init__(
@@ -44,20 +48,24 @@ class Replay:
         seat: int | None = None,
         all_hands: bool = False,
         policy: Any = None,
+        review: bool = False,
+        allow_pickle: bool = False,
+        network: Any = None,
     ) -> None:
         if isinstance(record, str | os.PathLike):
             record = read_one(record, number)
         elif not isinstance(record, Record):
             raise ValueError(f"a replay needs a Record or a file's path, not {brief(record)}")
-        self.record = record
-        self._spec = find_spec(record.game)
-        self._seats = range(record.options["num_players"])
-        self._view = MOVER if seat is None else str(check_integer("seat", seat, 0, self._seats[-1]))
+        self.record, last_seat = record, record.options["num_players"] - 1
+        self._view = MOVER if seat is None else str(check_integer("seat", seat, 0, last_seat))
         if check_flag("all_hands", all_hands):
             self._view = ALL_HANDS
-        self._policy = None if policy is None else as_policy(policy, self._spec)
-        self._policy_name = "" if policy is None else policy_name(policy)
-        self._games = list(record.games())
+        self._player = None
+        if policy is not None:
+            spec = find_spec(record.game)
+            self._player = load_singly(policy, spec, 0, allow_pickle=allow_pickle, network=network)
+        self._moments = moments_of(record)
+        self.review = review_game(record) if check_flag("review", review) else None
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """A page that loads nothing else. It holds every view, and so every hand."""
@@ -71,49 +79,42 @@ class Replay:
         first: int = 0,
         last: int | None = None,
     ) -> None:
-        """The table after each number of moves from `first` to `last`."""
+        """The table after each number of moves from `first` to `last`, and after each new deal."""
         check_choice("theme", theme, THEMES)
         moves = len(self.record.moves)
         first = check_integer("first", first, 0, moves)
         last = moves if last is None else check_integer("last", last, first, moves)
         if last - first >= MOST_FRAMES:
             raise ValueError(f"a GIF holds {MOST_FRAMES:,} frames: choose its first and last move")
-        games = self._games[first : last + 1]
-        write_gif(path, [self._picture(game, self._view) for game in games], theme)
+        moments = [each for each in self._moments if first <= each.made <= last]
+        write_gif(path, [each.picture(self._view, self.record.players) for each in moments], theme)
 
-    def _picture(self, game: Any, view: str) -> Picture:
-        if view == ALL_HANDS:
-            return self._spec.picture(game.states[0], tuple(self._seats), self.record.players)
-        seat = game.to_move if view == MOVER else int(view)
-        return self._spec.picture(game.view(seat).states[0], (seat,), self.record.players)
+    @functools.cached_property
+    def _opinions(self) -> list[Opinion]:
+        if self._player is None:
+            return []
+        adviser = Adviser(self._player, 0)
+        games = [moment.before for moment in self._moments if moment.before]
+        try:
+            return list(map(adviser.opinion, games, self.record.moves))
+        finally:
+            dismiss(self._player)
 
     def _page(self) -> str:
-        drawings = {
-            view: [self._picture(game, view)._drawing() for game in self._games]
-            for view in (*map(str, self._seats), ALL_HANDS)
-        }
-        moves = []
-        for number, (game, name) in enumerate(zip(self._games, self.record.moves, strict=False), 1):
-            moves.append({"seat": game.to_move, "name": name})
-            if self._policy is not None:
-                try:
-                    moves[-1] |= opinion(self._policy, game, name)
-                except Exception as error:
-                    problem = f"at move {number}, {describe_exception(error)}"
-                    raise ValueError(f"policy {self._policy_name}, {problem}") from error
-        last_mover = self._games[-1].to_move
-        return make_page(self.record, drawings, moves, last_mover, self._view, self._policy_name)
+        name = self._player.name if self._player else ""
+        return make_page(self.record, self._moments, self._view, name, self._opinions, self.review)
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page and the notebook keep their keys and styles apart."""
-        height = self._picture(self._games[0], MOVER)._drawing().height
-        page = html.escape(self._page())
-        height += 190 if self._policy is None else 370
-        return (
-            f'<div>{_FOLLOW_THEME}<iframe class="jailbreak-replay" title="Replay" '
-            f'sandbox="allow-scripts" srcdoc="{page}" '
-            f'style="width:100%;height:{height}px;border:0"></iframe></div>'
+        table = self._moments[0].picture(MOVER, []).drawing(narrow=True)
+        height = table.height + (320 if self.review else 160)
+        frame = (
+            f'{_FOLLOW_THEME}<iframe class="jailbreak-replay" title="Replay" '
+            f'sandbox="allow-scripts" srcdoc="{html.escape(self._page())}" '
+            f'style="width:100%;height:{height}px;border:0"></iframe>'
         )
+        words = ["Trust this notebook, or run this cell again, to see the replay.", self.review]
+        return with_fallback(frame, "\n\n".join(map(str, filter(None, words))))
 
     def __repr__(self) -> str:
         return f"<Replay of {self.record!r}>"

@@ -4,8 +4,8 @@ import contextlib
 from typing import Any
 
 import numpy as np
-from jailbreak_agents.programs import Program
 
+from jailbreak_agents.programs import Program
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import Seats
 from jailbreak_env.engine.player import Player, as_player

@@ -11,10 +11,10 @@ from types import ModuleType
 from typing import Any
 
 import msgspec
-from jailbreak_agents.programs import Program
 
 import jailbreak_agents
 from jailbreak_agents.networks.checkpoint import WEIGHTS, find_checkpoint
+from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import LADDER, SHIPPED, names, shipped_or_given
 from jailbreak_env.engine.player import as_player, policy_name
 from jailbreak_env.engine.policy import Baseline, FunctionPolicy, Policy

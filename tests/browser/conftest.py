@@ -1,0 +1,113 @@
+import json
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import threading
+
+import nbformat
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+PATIENCE_MS = 180_000  # a notebook's first cell may have to compile the kernels
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("the pages are tested in Chromium, which is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test if it raises, complains or asks for anything but itself."""
+    page, faults = browser.new_page(viewport={"width": 1100, "height": 900}), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
+    yield page
+    page.close()
+    assert not faults
+
+
+class Lab:
+    """A JupyterLab server, and one tab of it."""
+
+    def __init__(self, page, folder):
+        self.page, self.folder, self.log = page, folder, []
+        self.token = secrets.token_hex(16)
+        homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+        config = folder / ".home" / homes[0] / "labconfig"
+        config.mkdir(parents=True)
+        no_news = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+        (config / "page_config.json").write_text(json.dumps(no_news))
+        self.server = subprocess.Popen(
+            [
+                *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+                *("--ip=127.0.0.1", "--port=0", f"--IdentityProvider.token={self.token}"),
+                "--LabApp.expose_app_in_browser=True",
+                "--LabApp.extension_manager=readonly",  # the usual one asks the internet
+                "--LanguageServerManager.autodetect=False",
+            ],
+            cwd=folder,
+            env=os.environ | {name: str(folder / ".home" / name) for name in homes},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def connect(self):
+        for line in self.server.stderr:
+            self.log.append(line)
+            if address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/lab", line):
+                threading.Thread(target=self.log.extend, args=[self.server.stderr]).start()
+                self.page.goto(f"{address[0]}?token={self.token}")
+                self.page.wait_for_selector(".jp-Launcher")
+                return self.command("application:toggle-left-area")
+        pytest.fail("".join(self.log))
+
+    def command(self, name, **arguments):
+        script = "async ([name, given]) => { await jupyterapp.commands.execute(name, given); }"
+        self.page.evaluate(script, [name, arguments])
+
+    def open(self, name, notebook):
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.folder / name)
+        self.command("docmanager:open", path=name)
+        self.page.wait_for_function(f"jupyterapp.shell.currentWidget.title.label == {name!r}")
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
+
+    def run(self, source):
+        """Run code in a new cell of the open notebook, and return that cell."""
+        self.command("notebook:insert-cell-below")
+        script = "code => jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel"
+        self.page.evaluate(f"{script}.setSource(code)", source)
+        self.command("notebook:run-cell")
+        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell.jp-mod-active")
+
+
+@pytest.fixture(scope="package")
+def lab(browser, tmp_path_factory):
+    page = browser.new_page(viewport={"width": 1100, "height": 1000})
+    page.set_default_timeout(PATIENCE_MS)
+    lab = Lab(page, tmp_path_factory.mktemp("lab"))
+    try:
+        lab.connect()
+        yield lab
+    finally:
+        lab.server.terminate()
+        lab.server.wait()
+        page.close()

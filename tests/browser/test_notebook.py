@@ -1,0 +1,123 @@
+"""The widget and saved notebooks, in JupyterLab."""
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+from jailbreak_env import Game
+from recorded import POSITION
+
+pytestmark = pytest.mark.slow
+
+SETUP = f"""\
+import jailbreak_env
+from jailbreak_experiments import Replay, arena, play
+
+def steady(observation, mask):
+    return mask.argmax()
+
+POSITION = {POSITION}"""
+
+
+class Board:
+    def __init__(self, lab, source):
+        self.page, self.box = lab.page, lab.run(source).locator(".widget-vbox")
+        self.log, self.entry = self.box.get_by_role("log"), self.box.locator("input")
+        self.table = self.box.locator("svg:visible").first
+
+    def button(self, label):
+        return self.box.get_by_role("button", name=label, exact=True)
+
+    def click(self, *labels):
+        """Each click waits for the answer, as a person would."""
+        for label in labels:
+            button = self.button(label).element_handle()
+            button.click()
+            button.wait_for_element_state("hidden")
+
+    def settle(self):
+        """Wait until the kernel has dealt with all that was sent to it."""
+        self.button("Hint").click()
+        expect(self.box).to_contain_text("Hint from")
+
+
+@pytest.fixture(scope="module")
+def lab(lab):
+    lab.open("play.ipynb", nbformat.v4.new_notebook())
+    lab.run(SETUP)
+    return lab
+
+
+@pytest.mark.parametrize("gap_ms", [0, 250])
+def test_a_double_click_makes_one_move(lab, gap_ms):
+    board = Board(lab, "play(steady, hint=steady, position=POSITION | {'tunnel': [1]})")
+    board.click("pass")
+    board.button("draw deck").hover()
+    for count in (1, 2):
+        lab.page.mouse.down(click_count=count)
+        lab.page.mouse.up(click_count=count)
+        lab.page.wait_for_timeout(gap_ms)
+    expect(board.table).to_contain_text("to draw one more")
+    board.settle()
+    assert board.log.inner_text() == "Seat 0 passed\nSeat 0 drew 8 from the deck"
+
+
+def test_only_enter_plays_what_was_typed(lab):
+    board = Board(lab, "play(steady, hint=steady, position=POSITION)")
+    board.entry.press_sequentially("3")
+    board.table.click()
+    board.settle()
+    assert board.log.inner_text() == ""
+
+    board.entry.click()
+    lab.page.keyboard.type("45\n")
+    expect(board.log).to_have_text("Seat 0 played 3 L4 5")
+    expect(board.entry).to_have_value("")
+    board.entry.press_sequentially("7")
+    board.table.click()
+    board.entry.press("Enter")  # with no change to the text since it lost the focus
+    expect(board.log).to_contain_text("took 7 from the cell")
+
+
+def test_a_round_ends_on_its_final_table_and_the_log_keeps_all(lab):
+    board = Board(lab, "play(steady, hint=steady, position=POSITION, seed=0)")
+    board.click("play 3 L4 5", "draw 7", "stop", "play 7 7")
+    expect(board.table).to_contain_text("The round is over")
+    expect(board.table).to_contain_text("points by seat: 0, 4")
+    expect(board.log).to_contain_text("Seat 0 played 7 7 and escaped")
+    board.click("Next round")
+    expect(board.table).to_contain_text("Round 2 of 3")
+    board.click("pass", "draw deck", "draw deck")
+    board.settle()
+    assert board.log.inner_text().startswith("Seat 0 played 3 L4 5\n")
+    lines, window = board.log.bounding_box(), board.log.locator("..").bounding_box()
+    assert lines["height"] > window["height"]
+    assert lines["y"] + lines["height"] == pytest.approx(window["y"] + window["height"], abs=1)
+
+
+def test_a_finished_game_is_offered_a_review(lab):
+    position = {**POSITION, "hands": [[3, 4, 5], [8]]}
+    board = Board(lab, f"play(steady, hint=steady, position={position}, rounds=1)")
+    board.click("play 3", "draw deck", "stop", "Review this game")
+    page = board.box.frame_locator("iframe")
+    page.locator("#mistakes button").first.click()
+    expect(page.locator("#verdict")).to_contain_text("Better: play 3 4 5")
+
+
+def test_an_untrusted_notebook_shows_clean_text(lab):
+    lab.run("game = jailbreak_env.Game(2, seed=0)\ngame")
+    lab.run("Replay(jailbreak_env.records.Record.from_moves(game, ['play 1']))")
+    expect(lab.run("arena('greedy', 'random', deals=4)")).to_contain_text("Results")
+    lab.command("docmanager:save")
+    saved = nbformat.read(lab.folder / "play.ipynb", as_version=4)
+    saved.cells = [cell for cell in saved.cells if cell.outputs][-4:]  # no longer as it was signed
+    lab.open("saved.ipynb", saved)
+
+    outputs = lab.page.locator(".jp-NotebookPanel:visible .jp-OutputArea")
+    expect(outputs.nth(3)).to_contain_text("Results")
+    widget, picture, replay, results = (text.strip() for text in outputs.all_inner_texts())
+    assert widget.endswith("A game of 1 A.M. Jailbreak. Run this cell to play.")
+    assert picture.partition("\n")[2].strip() == str(Game(2, seed=0))
+    assert replay.endswith("to see the replay.")
+    assert "Output()" not in results
+    assert "No such comm" not in "".join(lab.log)
