@@ -48,9 +48,8 @@ def fill_in(seen: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
 
     unseen = faces(rest_of_pack(options, np.sum(hands, axis=0) + cell + played))
     gaps = [size - int(hand.sum()) for size, hand in zip(sizes, hands, strict=True)]
-    if extra := sum(gaps) + deck - len(unseen):
-        piles = {"hands": sum(sizes), "cell": cell.sum(), "deck": deck, "played": played.sum()}
-        raise ValueError(_miscount(piles, extra, len(tunnel)))
+    piles = {"hands": sum(sizes), "cell": cell.sum(), "deck": deck, "played": played.sum()}
+    _check_counts(piles, len(tunnel), options)
     lacking = np.maximum(laid - played, 0)
     if lacking.sum() > (played[LEADER] if leaders is None else 0):  # a leader may stand in unsaid
         raise ValueError(f"played must include the tunnel's cards, but lacks {faces(lacking)}")
@@ -103,7 +102,7 @@ def _read_tunnel(seen: Mapping[str, Any]) -> tuple[list[Any], list[Any] | None]:
     cards = _split("tunnel", seen.get("tunnel", []))
     counts = _pile("tunnel", [_stands_for(card) or card for card in cards])
     leaders = list(filter(None, map(_stands_for, cards)))
-    values = [card for card in faces(counts) if card != "L"]
+    values = [int(card) for card in faces(counts) if card != "L"]
     if counts[LEADER]:
         named = Counter(values)
         fits = [group for group in GROUPS if len(group) == len(cards) and named <= Counter(group)]
@@ -122,16 +121,23 @@ def _read_tunnel(seen: Mapping[str, Any]) -> tuple[list[Any], list[Any] | None]:
     return values, stated
 
 
-def _miscount(piles: Mapping[str, int], extra: int, tunnel: int) -> str:
-    total = sum(piles.values())
-    parts = ", ".join(f"{name} {count}" for name, count in piles.items())
-    hint = "Check the counts, and that played has every card laid in this round"
-    if extra == -tunnel:
-        hint = "Does played include the tunnel's cards?"
-    return (
-        f"the table has {total} cards ({parts}), but the pack has {total - extra}: "
-        f"{abs(extra)} too {'many' if extra > 0 else 'few'}. {hint}"
-    )
+def _check_counts(piles: Mapping[str, int], tunnel: int, options: Mapping[str, Any]) -> None:
+    total, pack = sum(piles.values()), rest_of_pack(options, _pile("pack", [])).sum()
+    if total != pack:
+        parts = ", ".join(f"{name} {count}" for name, count in piles.items())
+        hint = "Check the counts, and that played has every card laid in this round"
+        if total + tunnel == pack:
+            hint = "Does played include the tunnel's cards?"
+        raise ValueError(
+            f"the table has {total} cards ({parts}), but the pack has {pack}: "
+            f"{abs(total - pack)} too {'many' if total > pack else 'few'}. {hint}"
+        )
+    undealt = pack - options["num_players"] * options["hand_size"] - options["cell_size"]
+    if piles["deck"] > undealt:
+        raise ValueError(
+            f"the deck has {piles['deck']} cards, but a deal with hand_size {options['hand_size']} "
+            f"leaves only {undealt}. Cards that were laid go in played"
+        )
 
 
 def _is_pile(value: Any) -> bool:

@@ -44,15 +44,14 @@ def read_answer(view: BaseView, answer: str) -> int | str:
     return move if detail else action
 
 
-@functools.cache
 def _facts(kind: type) -> list[str]:
     """The public properties of a game's view, but for those that are sent in another form."""
-    names = (name for name in dir(kind) if isinstance(getattr(kind, name), property))
-    return [
-        name
-        for name in names
-        if not name.startswith("_") and name not in ("action_mask", "history", "observation")
-    ]
+    names = {name for name in dir(kind) if name[0] != "_"} - {
+        "action_mask",
+        "history",
+        "observation",
+    }
+    return sorted(name for name in names if isinstance(getattr(kind, name), property))
 
 
 @functools.lru_cache(maxsize=1 << 14)  # every request repeats the events of the one before

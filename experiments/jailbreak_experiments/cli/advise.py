@@ -67,7 +67,8 @@ def verdict(trials: "Trials") -> str:
     from jailbreak_experiments.intervals import mean_of
 
     best, *others = trials.ranked
-    close, level = [], []
+    close: list[str] = []
+    level: list[str] = []
     for move in others:
         low, high = mean_of(trials.points[best] - trials.points[move]).interval or (0, 0)
         if low <= 0:
