@@ -1,7 +1,9 @@
 """What the tests of pictures, records, replay and play share."""
 
+import contextlib
 import json
 import random
+import resource
 
 from jailbreak_env import Game
 from jailbreak_env.records import Record
@@ -35,6 +37,17 @@ def eager_record(players, seed, names=(), **options):
         moves.append(eager_action(game.legal_actions(), rng))
         game.step(moves[-1])
     return Record.from_moves(start, moves, names)
+
+
+@contextlib.contextmanager
+def full_disk(size):
+    """No file can grow beyond so many bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def write_lines(path, *lines):

@@ -26,7 +26,7 @@ def move_probabilities(player: Player, views: Views) -> np.ndarray:
     weights = views.action_mask.astype(float)
     free = np.flatnonzero(weights.sum(axis=1) > 1)
     if len(free):
-        weights[free] *= _weights(player, views[free])
+        weights[free] *= _weights(player, views if len(free) == len(views) else views[free])
     totals = weights.sum(axis=1, keepdims=True)
     if not (np.isfinite(totals).all() and (totals > 0).all() and (weights >= 0).all()):
         raise ValueError(f"{player.name}.assess gave no probabilities for the legal moves")

@@ -61,13 +61,12 @@ def to_minari(
 
 
 def _observation_space(game: Moments) -> spaces.Dict:
-    parts: dict[str, spaces.Space[Any]] = {
-        "observation": game.spec.observation_space(),
-        "action_mask": spaces.Box(0, 1, (game.spec.num_actions,), np.int8),
-    }
-    if "history" in game.seen:
-        high = np.tile(game.spec.history.high, (game.seen["history"].shape[1], 1))
-        parts["history"] = spaces.Box(0, high, dtype=np.float32)
+    spec = game.spec
+    highs = {"observations": spec.observation.high, "masks": 1, "history": spec.history.high}
+    parts: dict[str, Any] = {}
+    for name, array in game.seen.items():
+        high = np.full(array.shape[1:], highs[name], array.dtype)
+        parts[KEYS[name]] = spaces.Box(0, high, dtype=array.dtype.type)
     return spaces.Dict(parts)
 
 

@@ -1,8 +1,10 @@
 import copy
 import itertools
+import json
 import math
 import pickle
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pyspiel
@@ -13,10 +15,12 @@ from open_spiel.python.observation import make_observation
 from scipy.stats import chisquare
 from shimmy import OpenSpielCompatibilityV0
 
+import jailbreak_agents
 import jailbreak_env
 from jailbreak_env import PRESETS, Game, IllegalActionError, action_id, action_name
 from jailbreak_env.openspiel import as_policy, load_game
 
+DATA = Path(__file__).parents[1] / "data"
 CARDS = [*range(1, 9), "L"]
 SMALL = {"rounds": 2, "hand_size": 4, "cell_size": 2, "copies": 6, "leaders": 4, "highest_value": 4}
 
@@ -93,9 +97,11 @@ def test_a_round_is_the_game_that_its_cards_would_give(players, policy):
             )
             for seat in range(players):
                 assert state.observation_tensor(seat) == ours.view(seat).observation.tolist()
+                assert (state.view(seat).history_array(2) == ours.view(seat).history_array(2)).all()
             ours.step(action)
         state.apply_action(action)
     assert ours.is_over
+    assert end.view(1).history == ours.view(1).history
     points = np.array(ours.scores)
     assert end.returns() == pytest.approx(((points.sum() - points) / (players - 1) - points) / 12)
 
@@ -213,6 +219,26 @@ def test_copies_are_independent():
     assert game.new_initial_state().view(0).options == state.view(0).options
 
 
+def test_a_state_that_the_first_release_serialised_plays_on():
+    stored = json.loads((DATA / "openspiel-state-v1.json").read_text())
+    game, state = pyspiel.deserialize_game_and_state(stored["serialized"])
+    assert (str(state), state.history()) == (stored["text"], stored["history"])
+    for action in stored["rest"]:
+        state = state.child(action)
+    assert state.information_state_string(1) == stored["information_state"]
+    assert state.returns() == pytest.approx(stored["returns"])
+    assert game.new_initial_state().view(0).options["opener"] == "rotate"
+
+
+@pytest.mark.parametrize(("opener", "pick"), [("most_points", max), ("fewest_points", min)])
+def test_the_opener_is_a_parameter(opener, pick):
+    game = pyspiel.load_game(str(load_game(3, opener=opener, **SMALL)))
+    for seed in range(4):
+        views = (state.view(0) for state in walk(game, seed, "greedy") if state.is_player_node())
+        view = next(view for view in views if view.round == 2)
+        assert view.scores[view.to_move] == pick(view.scores)
+
+
 def test_the_rl_environment_plays_a_game():
     env = rl_environment.Environment(load_game(**PRESETS["tiny"]))
     step = env.reset()
@@ -258,6 +284,54 @@ def test_other_policies_must_be_deterministic_and_legal():
         odds_by_name(state, lambda *_: next(turns))
     with pytest.raises(IllegalActionError, match="'stop'"):
         odds_by_name(state, lambda *_: 175)
+
+
+class Answers:
+    def __init__(self, answer):
+        self.act = answer
+
+
+def test_a_policy_may_read_the_history_and_name_its_move():
+    state = tiny(1, 1, 2, 2, 1, 2, 2, "L", 1, "play 2", "draw deck", 1, "stop")
+    copying = Answers(lambda view: action_name(view.history[0].action))
+    assert odds_by_name(state, copying) == {"play 2": 1}
+    assert odds_by_name(state, Answers(lambda _: "play 1 L1")) == {"play 1 1": 1}
+    with pytest.raises(IllegalActionError, match="only action ids"):
+        odds_by_name(state, Answers(lambda _: "play L2"))
+
+
+def test_a_policy_with_memory_or_no_real_probabilities_is_refused():
+    state, policy = tiny(1, 1, 2, 2, 1, 2, 2, "L", 1), Answers(lambda _: 0)
+    for probabilities in (np.zeros(176), np.full(176, np.nan), np.linspace(-1, 9, 176)):
+        policy.assess = lambda _, given=probabilities: (given, 0.0)
+        with pytest.raises(ValueError, match="assess gave no probabilities"):
+            odds_by_name(state, policy)
+    policy.new_game = lambda seat, seed: policy
+    with pytest.raises(ValueError, match="has new_game"):
+        as_policy(state.get_game(), policy)
+
+
+def test_a_subclass_is_measured_by_its_own_moves():
+    class Last(type(jailbreak_agents.load("champion"))):
+        def act(self, view):
+            return view.legal_actions()[-1]
+
+    policy = copy.copy(jailbreak_agents.load("champion"))
+    policy.__class__, policy.deterministic = Last, False
+    assert odds_by_name(tiny(1, 1, 2, 2, 1, 2, 2, "L", 1), policy) == {"play 1 2": 1}
+
+
+@pytest.mark.slow
+def test_master_plays_its_own_moves_and_not_the_champions():
+    game = load_game(2, rounds=1)
+    master, champion = as_policy(game, "master"), jailbreak_agents.load("champion")
+    for state in itertools.chain(walk(game, 0, "champion"), walk(game, 1, "champion")):
+        if state.is_player_node():
+            view, odds = state.view(state.current_player()), master.action_probabilities(state)
+            if odds[champion.act(view)] == 0:
+                assert odds[jailbreak_agents.load("master", seed=0).act(view)] == 1
+                return
+    pytest.fail("master never left the champion's play")
 
 
 @pytest.mark.parametrize(
@@ -335,7 +409,8 @@ def test_unsupported_requests_are_refused():
     public = pyspiel.IIGObservationType(
         perfect_recall=False, private_info=pyspiel.PrivateInfoType.NONE
     )
-    assert make_observation(game, public) is None
+    assert make_observation(game, public) is game.make_observer(public, {}) is None
+    assert game.make_observer({}) is not None
     with pytest.raises(ValueError, match="no observation parameters"):
         make_observation(game, params={"colour": 1})
     with pytest.raises(ValueError, match="python_jailbreak"):

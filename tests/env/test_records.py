@@ -1,4 +1,4 @@
-"""The record format: writing, reading, refusing, and arrays."""
+"""The record format: writing, reading and refusing."""
 
 import dataclasses
 import json
@@ -7,14 +7,14 @@ import random
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 import pytest
 
 import jailbreak_env
-from jailbreak_env import Game, action_id, records
+from jailbreak_env import Game, action_id, hunt, records
 from jailbreak_env.records import Record
+from jailbreak_env.records.storage import read_one
 from playing import ENV_ID, random_options, steady_action
-from recorded import MOVES, POSITION, SHORT, eager_record, short_record, write_lines
+from recorded import MOVES, POSITION, SHORT, eager_record, full_disk, short_record, write_lines
 
 STORED = Path(__file__).parents[1] / "data" / "record-v1.jsonl"
 
@@ -128,44 +128,76 @@ def test_a_file_that_is_not_of_records_is_refused(content, message, path):
     assert path.read_bytes() == content
 
 
+@pytest.mark.parametrize("cut", [1, 40, -1, "zeros"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_torn_line_costs_its_own_game_and_is_reported(place, cut, path):
+    named = [{**SHORT, "players": [name, "{"]} for name in "ab"]
+    lines = [json.dumps(line) for line in named]
+    lines.insert(place, "\0" * 9 if cut == "zeros" else json.dumps(SHORT)[:cut])
+    path.write_text("\n".join(lines))
+    with pytest.warns(UserWarning, match=f"games.jsonl, line {place + 1} is cut short"):
+        env = jailbreak_env.env(2, record=path)
+        env.reset(seed=0)
+        env.step(env.game.legal_actions()[0])
+        env.close()
+        assert [record.players[:1] for record in records.read(path)] == [["a"], ["b"], []]
+        assert read_one(path, 2) == read_one(path, -2) == list(records.read(path))[1]
+
+
+@pytest.mark.parametrize("room", [0, 50])
+def test_a_full_disk_keeps_the_games_so_far(room, path):
+    records.write(path, [short_record()])
+    before, env = path.read_bytes(), jailbreak_env.env(2, rounds=1, record=path)
+    env.reset(options={"position": POSITION})
+    for move in MOVES[:-1]:
+        env.step(move)
+    with pytest.raises(OSError, match=r"games\.jsonl"), full_disk(len(before) + room):
+        env.step(MOVES[-1])
+    assert path.read_bytes() == before
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    records.write("~/games.jsonl", [short_record()])
+    env = jailbreak_env.env(2, record="~/games.jsonl")
+    env.reset(seed=0)
+    env.step(env.game.legal_actions()[0])
+    env.close()
+    assert len(list(records.read("~/games.jsonl"))) == 2
+    assert [each.name for each in tmp_path.iterdir()] == ["home"]
+
+
+@pytest.mark.parametrize(("game", "players"), [(Game, 3), (hunt.Game, 2)])
+def test_a_records_games_have_the_history_of_the_real_one(game, players):
+    rng = random.Random(0)
+    for seed in range(1 if game is Game else 12):
+        real, histories = game(players, seed=seed), []
+        while not real.is_over:
+            histories.append(real.view(0).history[-2:])
+            real.step(rng.choice(real.legal_actions()[:1] * 2 + real.legal_actions()))
+        moves = [event.action for event in real.view(0).history]
+        record = Record.from_moves(game(players, seed=seed), moves)
+        *earlier, last = dataclasses.replace(record, seed=99).games()  # which shuffles otherwise
+        assert [each.view(0).history[-2:] for each in earlier] == histories
+        assert last.view(1).history == real.view(1).history
+
+
+def test_the_opener_is_kept_and_rotates_if_left_out(path):
+    played = [eager_record(3, 2, opener=rule) for rule in ("most_points", "rotate")]
+    assert played[0].moves != played[1].moves
+    records.write(path, played)
+    path.write_text(path.read_text().replace(',"opener":"rotate"', ""))
+    assert "rotate" not in path.read_text()
+    assert list(records.read(path)) == played
+
+
 def test_a_failed_write_keeps_the_old_file(path):
     records.write(path, [short_record()])
     with pytest.raises(ValueError, match="only a Record"):
         records.write(path, [short_record(), "pass"])
     assert list(records.read(path)) == [short_record()]
     assert list(path.parent.iterdir()) == [path]
-
-
-@pytest.mark.parametrize("reward", ["margin", "win"])
-@pytest.mark.parametrize("game", ["one_am", "hunt"])
-def test_arrays_hold_what_the_recorded_env_showed_and_paid(game, reward, path):
-    env, rng = jailbreak_env.env(3, game=game, reward=reward, record=path), random.Random(0)
-    rows = []
-    for number in range(3):
-        env.reset(seed=number)
-        while not env.game.is_over:
-            seen, seat = env.observe(env.agent_selection), env.game.to_move
-            action = rng.choice(env.game.legal_actions())
-            rows.append([seen["observation"], seen["action_mask"], action, 0.0, seat, number])
-            env.step(action)
-            for row in rows:
-                row[3] += env.rewards[f"player_{row[4]}"] * (row[5] == number)
-    batches = list(records.arrays(path, reward=reward, batch_size=50))
-    assert {len(batch["actions"]) for batch in batches[:-1]} == {50}
-    names = ("observations", "masks", "actions", "returns", "seats", "games")
-    for name, expected in zip(names, zip(*rows, strict=True), strict=True):
-        found = np.concatenate([batch[name] for batch in batches])
-        np.testing.assert_allclose(found, expected, atol=1e-5, err_msg=name)
-
-
-def test_arrays_read_no_further_than_their_batch_and_leave_out_unfinished_games(path):
-    write_lines(path, SHORT, "not a record")
-    batch = next(records.arrays(path, batch_size=7))
-    assert batch["returns"].tolist() == [0.25, 0.25, 0.25, -0.25, -0.25, -0.25, 0.25]
-    write_lines(path, {**SHORT, "moves": MOVES[:2]}, SHORT)
-    with pytest.warns(UserWarning, match="1 game.* left out"):
-        (batch,) = records.arrays(path)
-    assert batch["games"].tolist() == [1] * 7
 
 
 @pytest.mark.filterwarnings("ignore:.*forfeited")
@@ -216,12 +248,6 @@ def test_the_gymnasium_env_records_positions_and_forfeits(path):
     forfeited, left = records.read(path)
     assert (forfeited.moves, forfeited.end) == (["play 3"], "forfeited")
     assert (left.position["hands"], left.end) == (POSITION["hands"], "unfinished")
-
-
-def test_arrays_take_one_record_but_not_several_paths():
-    assert len(next(records.arrays(short_record()))["actions"]) == len(MOVES)
-    with pytest.raises(ValueError, match="one file's path"):
-        next(records.arrays([STORED, STORED]))
 
 
 def test_opponents_are_recorded_by_the_names_they_were_given(tmp_path):

@@ -47,8 +47,9 @@ def command(
 
     Example: jailbreak record champion --players 4 --games 1000 --out games.jsonl
     """
+    from jailbreak_experiments.collection import play_records
+    from jailbreak_experiments.outputs import check_writable
     from jailbreak_experiments.progress import progress_bar
-    from jailbreak_experiments.recording import play_records
 
     spec, seed = find_spec(game), check_seed(seed)
     games = check_integer("games", games, 1, MOST_GAMES)
@@ -63,6 +64,7 @@ def command(
         as_player(name, spec, seed=seed, network=network, allow_pickle=allow_pickle)
         for name in policies
     ]
+    check_writable(records=out)
     storage.check_appendable(out)
     kept = storage.count(out)
     if kept and not append:

@@ -11,6 +11,7 @@ from jailbreak_env.engine.player import Player, as_player
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_env.records.record import Record, from_ids
 from jailbreak_experiments.tournament.isolation import isolated
+from jailbreak_experiments.tournament.referee import Referee
 
 # Streams of the seed that no trainer, arena or benchmark draws on, so that no test deal is data.
 DEALS, BLOCKS = 201, 202
@@ -43,7 +44,8 @@ def _play_block(
 
     policies = {index: player.policy for index, player in enumerate(players)}
     with isolated(policies, derive_seed(seed, BLOCKS, deals[0])) as copies:
-        seats = Seats(games, [as_player(copies[i], spec, name=names[i]) for i in policies])
+        players = [as_player(copies[index], spec, name=names[index]) for index in policies]
+        seats = Seats(games, players, Referee(games, players, seed, deals))
         seats.fill(games.rows, seating)
         seats.play()
     for row, (deal_seed, seated) in enumerate(zip(seeds.tolist(), seating.tolist(), strict=True)):

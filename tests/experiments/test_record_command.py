@@ -1,0 +1,115 @@
+"""`jailbreak record`"""
+
+import json
+import random
+import sys
+import types
+
+import pytest
+
+import jailbreak_agents
+from jailbreak_env import records
+from jailbreak_experiments import cli
+from recorded import SHORT, full_disk, write_lines
+
+
+class Dice:
+    def act(self, view):
+        return random.choice(view.legal_actions())
+
+
+class Tiring:
+    games = 0
+
+    def new_game(self, seat, seed):
+        Tiring.games += 1
+        return Dice() if Tiring.games <= 4 else lambda *_: {}["tired"]
+
+
+@pytest.fixture
+def record(tmp_path, monkeypatch, capsys):
+    """Runs the command, and returns its status and what it said."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "bots", types.SimpleNamespace(Dice=Dice, Tiring=Tiring))
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            cli.main(["record", *line.split()])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "first", "other"),
+    [("-o rounds=1", "champion", "heuristic"), ("--game hunt", "always-hunt", "random")],
+)
+def test_the_named_policies_play_distinct_games_from_every_seat(record, flags, first, other):
+    said = record(f"{first} {other} --players 3 --games 15 --out a.jsonl {flags}")
+    assert said == (0, "Saved 15 games in a.jsonl\n")
+    games, policy = list(records.read("a.jsonl")), jailbreak_agents.load(first)
+    assert len({json.dumps(game.deals[0]) for game in games}) == len(games) == 15
+    assert {game.end for game in games} == {"finished"}
+    assert [game.players.index(first) for game in games] == 5 * [0, 1, 2]
+    assert all(game.players.count(other) == 2 for game in games)
+    for game in games[:3]:
+        *tables, last = game.games()
+        for table, event in zip(tables, last.view(0).history, strict=True):
+            if game.players[table.to_move] == first:
+                assert event.action == policy.act(table.view(table.to_move))
+
+
+def test_a_seed_repeats_even_a_policys_own_dice(record, tmp_path):
+    for name, seed in zip("abc", (1, 1, 2), strict=True):
+        record(f"bots:Dice --games 6 -o rounds=1 --seed {seed} --out {name}")
+    first, same, other = ((tmp_path / name).read_text().splitlines() for name in "abc")
+    assert first == same
+    assert not set(first) & set(other)
+
+
+def test_stored_games_are_added_to_only_on_request_and_on_new_deals(record, tmp_path):
+    record("random --games 9 --out whole")
+    record("random --games 3")
+    status, said = record("random --games 6")
+    assert status == 1 and "already holds 3 game(s): give --append" in said
+    assert "after the 3 that it held" in record("random --games 6 --append")[1]
+    assert (tmp_path / "games.jsonl").read_text() == (tmp_path / "whole").read_text()
+
+
+def test_a_policys_fault_is_named_and_the_games_before_it_are_kept(record):
+    status, said = record("bots:Tiring random --games 9 -o rounds=1")
+    assert status == 1
+    assert "policy bots:Tiring raised KeyError" in said and "test_record_command.py" in said
+    assert "4 of 9 games saved" in said
+    assert len(list(records.read("games.jsonl"))) == 4
+
+
+def test_a_full_disk_is_a_failure_that_keeps_whole_games(record, tmp_path):
+    record("random --games 3 --out whole")  # and no kernel is left to be cached
+    with full_disk((tmp_path / "whole").stat().st_size + 100):
+        status, said = record("random --games 9")
+    assert status == 1 and "3 of 9 games saved" in said and "No room" in said
+    assert (tmp_path / "games.jsonl").read_text() == (tmp_path / "whole").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("random --games 0", "games must be"),
+        ("random --seed -1", "seed must be"),
+        ("random --players 9", "num_players must be"),
+        ("random --players 3 --preset tiny", "the preset or options seat 2"),
+        ("random greedy random --players 2", "do not fit"),
+        ("greedy --game hunt", "does not play Hunt"),
+        ("random --out .", "is a folder"),
+        ("random --out notes --append", "not of records"),
+        ("random --out kept", "already holds"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_no_file(record, tmp_path, line, message):
+    write_lines(tmp_path / "notes", "milk")
+    write_lines(tmp_path / "kept", SHORT)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    status, said = record(line)
+    assert status == 1 and message in said
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
