@@ -1,5 +1,5 @@
 #!/bin/sh
-# The table in docs/ground-truth.md. Writes its networks under runs/.
+# The table in docs/exploitability.md. Writes its networks under runs/.
 set -e
 jailbreak selfplay --preset tiny --steps 300000 --seed 0 --out runs/tiny
 for policy in random greedy runs/tiny; do
@@ -8,4 +8,4 @@ for policy in random greedy runs/tiny; do
             --out "runs/exploit-$(basename "$policy")-$steps"
     done
 done
-python -m jailbreak_experiments.ground_truth random greedy runs/tiny runs/tiny@sampled cfr
+jailbreak ground-truth random greedy runs/tiny runs/tiny@sampled cfr
