@@ -13,14 +13,17 @@ from jailbreak_env.engine.games import consecutive_seeds
 from jailbreak_env.engine.solo import Solo, observation_at
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
-    ResetNeededError,
     brief,
     check_choice,
     check_integer,
     check_seed,
 )
 
-_MODES = {spelling: mode for mode in AutoresetMode for spelling in (mode.value, mode.name.lower())}
+_MODES = {
+    spelling: mode
+    for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)
+    for spelling in (mode.value, mode.name.lower())
+}
 
 
 class SoloVectorEnv(OwnsMemory, VectorEnv):
@@ -85,8 +88,6 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
         """Move in every game, and play each on to its learner's next decision."""
         solo, everywhere = self._solo, np.ones(self.num_envs, bool)
         waiting = solo.ended | (self._steps >= self._step_limit)
-        if self._mode is AutoresetMode.DISABLED and waiting.any():
-            raise ResetNeededError(f"game {waiting.argmax()} is over: reset it with reset_mask")
         rewards = solo.step(actions, np.flatnonzero(~waiting))
         self._steps += 1
         terminated = solo.ended & ~solo.truncated & ~waiting

@@ -13,7 +13,7 @@ from jailbreak_env.support.errors import check_choice
 NOBODY = -1  # in place of an offender's seat
 MASK_ADVICE = (
     "Choose among the legal actions, as with action_space.sample(mask=action_mask). With "
-    "MaskablePPO, pass action_masks to predict, and evaluate with MaskableEvalCallback and "
+    "MaskablePPO, pass action_masks() to predict, and evaluate with MaskableEvalCallback or "
     "sb3_contrib's evaluate_policy: Stable-Baselines3's own ignore masks."
 )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jailbreak_env import Game, IllegalActionError
+from jailbreak_env import OBSERVATION_SLICES, Game, IllegalActionError
 from playing import TABLE_SIZES, game_at, legal_names, moments
 
 CASES = json.loads((Path(__file__).parents[1] / "data" / "rule_cases.json").read_text())
@@ -202,3 +202,26 @@ def test_the_largest_set_can_be_played():
     assert legal_names(game) == {"pass", "shoot 4", *("play" + " 5" * n for n in (13, 14, 15))}
     game = game_at([[5] * 16, [1]], 124, tunnel=[4] * 15, options={"copies": 16, "leaders": 0})
     assert game.scores == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("opener", "scores", "seat"),
+    [
+        ("rotate", [9, 0, 0], 1),
+        ("most_points", [9, 0, 0], 0),
+        ("fewest_points", [9, 0, 0], 2),
+        ("fewest_points", [0, 9, 0], 0),
+        ("most_points", [3, 0, 2], 2),  # seats 0 and 2 tie on 3, and the count starts at seat 1
+        ("fewest_points", [2, 0, 1], 1),
+    ],
+)
+def test_who_opens_a_later_round(opener, scores, seat):
+    # The round adds 0, 2 and 1 points.
+    table = {"hands": [[3], [1, 8], [5]], "cell": [2, 2, 5, 6, 7], "deck": [4], "scores": scores}
+    game = Game.from_position(table, opener=opener)
+    game.step("play 3")
+    assert (game.scores, game.to_move) == ([scores[0], scores[1] + 2, scores[2] + 1], seat)
+    assert game.view(seat).observation[OBSERVATION_SLICES["opener"]].argmax() == 0
+    later = {key: game.position()[key] for key in ("hands", "cell", "deck", "round", "scores")}
+    assert Game.from_position(later, opener=opener).to_move == seat
+    assert Game(3, opener=opener).to_move == 0

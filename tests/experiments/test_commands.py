@@ -1,0 +1,84 @@
+"""What every command shares: errors, tracebacks, paths, and files that are written whole."""
+
+import signal
+import sys
+
+import pytest
+
+import jailbreak_env
+from jailbreak_env.support.files import atomic_file
+from jailbreak_experiments.cli import main
+
+BOTS = """\
+import os, signal, sys
+
+def leaves(observation, mask):
+    sys.exit(0)
+
+def fails(observation, mask):
+    return int("many")
+
+def is_stopped(observation, mask):
+    os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    (tmp_path / "shared_bots.py").write_text(BOTS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "shared_bots", raising=False)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(("bot", "line"), [("leaves", 4), ("fails", 7)])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "arena {} greedy --deals 1",
+        "play {} --seat 1",
+        "record {} --games 1 --out games.jsonl",
+        "train --opponents {} --steps 1 --games 4",
+    ],
+)
+def test_a_fault_in_a_users_code_fails_the_command_and_shows_its_line(command, template, bot, line):
+    status, _, errors = command(template.format(f"shared_bots:{bot}"))
+    assert status == 1 and f"shared_bots.py, line {line})" in errors and "Traceback" not in errors
+
+
+def test_a_traceback_is_shown_on_request(command):
+    for line in ("--traceback arena nobody greedy", "arena nobody greedy --traceback"):
+        status, _, errors = command(line)
+        assert status == 1 and errors.startswith("Traceback") and "Error: " in errors
+
+
+def test_sigterm_unwinds_the_command_and_is_in_its_status(command):
+    assert command("arena shared_bots:is_stopped greedy --deals 1")[0] == 128 + signal.SIGTERM
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_an_output_may_start_at_home_and_be_a_link(command, tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "link.json").symlink_to(tmp_path / "real.json")
+    assert command("arena greedy random --deals 1 --json=~/link.json")[0] == 0
+    assert (tmp_path / "home" / "link.json").is_symlink() and not (tmp_path / "~").exists()
+    assert "jailbreak-arena" in (tmp_path / "real.json").read_text()
+
+
+def test_a_file_has_no_name_until_it_is_whole(tmp_path):
+    with atomic_file(tmp_path / "out") as file:
+        file.write(b"half")
+        assert not list(tmp_path.iterdir())
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"half"]
+
+
+def test_the_version(command):
+    assert command("--version")[:2] == (0, f"jailbreak {jailbreak_env.__version__}\n")
