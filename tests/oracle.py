@@ -44,10 +44,12 @@ class Oracle:
         highest_value=8,
         escapes_to_end=None,
         pass_on_empty_tunnel=False,
+        opener="rotate",
         **pack_options,
     ):
         self.seats = range(num_players)
         self.rounds = rounds
+        self.opener = opener
         self.cell_size = cell_size
         self.highest_value = highest_value
         self.escapes_to_end = escapes_to_end or (1 if num_players <= 3 else 2)
@@ -66,7 +68,9 @@ class Oracle:
         self.cell, self.deck = list(cell), list(deck)
         self.tunnel, self.played = [], []
         self.known = [[] for _ in self.seats]
-        self.to_move = self.round % len(self.seats)
+        in_turn = [(self.round + step) % len(self.seats) for step in self.seats]
+        sign = {"rotate": 0, "most_points": -1, "fewest_points": 1}[self.opener]
+        self.to_move = min(in_turn, key=lambda seat: sign * self.scores[seat])
         self.round += 1
         self.needs_deal = False
         self.begin_turn()

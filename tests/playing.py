@@ -45,6 +45,7 @@ def random_options(rng):
             "highest_value": within(1, 8),
             "escapes_to_end": within(1, players - 1),
             "pass_on_empty_tunnel": rng.random() < 0.3,
+            "opener": rng.choice(["rotate", "most_points", "fewest_points"]),
         }
         pack = copies * options["highest_value"] + options["leaders"]
         if players * options["hand_size"] + options["cell_size"] < pack:

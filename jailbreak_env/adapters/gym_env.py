@@ -54,8 +54,9 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         self._recorder = None if record is None else Recorder(record)
         self.observation_space = learner_space(solo.spec, solo.history)
         self.action_space = Discrete(solo.spec.num_actions)
-        self._seat, self._is_over = 0, False
-        self._action = np.zeros(1, np.int64)
+        # Copied from the state when they change, since reading it takes a tenth of a step.
+        self._seat = self._score = 0
+        self._is_over = self._forfeited = False
         super().reset(seed=solo.first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     @property
@@ -85,37 +86,34 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         else:
             solo.start_from(start, seed)
         super().reset(seed=seed)
-        self._seat, self._is_over = solo.learners.item(), False
+        self._seat, self._is_over, self._forfeited = solo.learners.item(), False, False
+        self._score = games.states["scores"].item(self._seat)
         if self._recorder is not None:
             start = start or solo.spec.game_type(seed=games.states["seed"].item(), **games.options)
             players, seating = solo.seats.players, solo.seats.seating[0]
             names = ["learner" if index == CALLER else players[index].name for index in seating]
             self._recorder.begin(start, names)
-        return self._report(forfeited=False)
+        return self._report(*observe(solo.spec, games.states, self._seat))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Move, and play on to the learner's next decision."""
-        # This is `Solo.step` without its array operations, which cost more than the game does.
-        solo, games = self._solo, self._solo.games
-        solo.check_started()
-        if self._is_over:
+        solo = self._solo
+        if self._is_over or not solo.started:
+            solo.check_started()
             raise ResetNeededError("the game is over: call reset()")
         number = action if type(action) is int else as_integer(action)
         if number is None or not 0 <= number < len(solo.spec.action_names):
-            raise games.refusal(0, action)
-        self._action[0] = number
-        forfeited = not games.try_step(FIRST, self._action)
-        if forfeited:
-            games.screen(FIRST, self._action)
-        solo.play_opponents()
-        reward = games.rewards.item(self._seat)
-        games.rewards.fill(0)
-        self._is_over = games.states["is_over"].item()
-        truncated = self._is_over and games.states["truncated"].item()
-        if self._is_over:
-            self.close()
-        observation, info = self._report(forfeited)
-        return observation, reward, self._is_over and not truncated, truncated, info
+            raise solo.games.refusal(0, action)
+        vector, mask, reward = solo.step_one(number)
+        truncated = False
+        if reward is not None:
+            state = solo.games.states[0]
+            self._score, self._is_over = int(state["scores"][self._seat]), bool(state["is_over"])
+            if self._is_over:
+                truncated, self._forfeited = bool(state["truncated"]), bool(state["forfeited"])
+                self.close()
+        observation, info = self._report(vector, mask)
+        return observation, reward or 0.0, self._is_over and not truncated, truncated, info
 
     def render(self) -> Any:
         """The table as the learner sees it, in the form that `render_mode` names."""
@@ -131,13 +129,15 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
             return None
         return self.game.picture(self._seat, all_hands=self._all_hands)._repr_html_()
 
-    def _report(self, forfeited: bool) -> tuple[Any, dict[str, Any]]:
+    def _report(self, vector: np.ndarray, mask: np.ndarray) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        solo, seat, states = self._solo, self._seat, self._solo.games.states
-        vector, mask = observe(solo.spec, states, seat)
-        score = states["scores"].item(seat)
-        info = {"action_mask": mask, "seat": seat, "score": score, "illegal_action": forfeited}
-        if solo.history:
-            return {"observation": vector, "history": solo.histories(FIRST)[0]}, info
+        info = {
+            "action_mask": mask,
+            "seat": self._seat,
+            "score": self._score,
+            "illegal_action": self._forfeited,
+        }
+        if self._solo.history:
+            return {"observation": vector, "history": self._solo.histories(FIRST)[0]}, info
         return vector, info

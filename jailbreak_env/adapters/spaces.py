@@ -7,16 +7,19 @@ from gymnasium import spaces
 
 from jailbreak_env.engine.spec import GameSpec
 
+_INT8 = np.dtype(np.int8)
+
 
 class Discrete(spaces.Discrete):
     """Gymnasium's space, with the same samples from a mask in a fraction of the time."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        if probability is None and type(mask) is np.ndarray and mask.dtype == np.int8:
-            legal = mask.nonzero()[0] if mask.shape == (self.n,) else ()
-            if len(legal) == mask.tobytes().count(1) > 0:
+        if probability is None and type(mask) is np.ndarray and mask.dtype is _INT8:
+            legal = mask.nonzero()[0]
+            count = len(legal)
+            if mask.ndim == 1 and len(mask) == self.n and 0 < count == mask.tobytes().count(1):
                 # `choice`, which Gymnasium calls, makes this same draw, and none for one action.
-                return legal[self.np_random.integers(len(legal)) if len(legal) > 1 else 0]
+                return legal[self.np_random.integers(count) if count > 1 else 0]
         return super().sample(mask, probability)
 
 

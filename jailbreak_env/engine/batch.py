@@ -191,7 +191,6 @@ class Batch(OwnsMemory):
             games.policy_seeds[part],
             log.events,
             log.lengths,
-            self._spec.observation.records(outputs[0]),
             *outputs,
         )
 

@@ -14,7 +14,7 @@ from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views, make_game
 from jailbreak_env.kernels import loops, seeing
 from jailbreak_env.kernels.chance import POLICIES, derive_seeds
-from jailbreak_env.support.copies import OwnsMemory, copy_array
+from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
 from jailbreak_env.support.errors import IllegalActionError, check_integer
 
 MOST_GAMES = 10_000_000
@@ -48,6 +48,7 @@ class Games(OwnsMemory):
         # The policies' dice. Each game's entry starts at a value derived from its seed and rises
         # by one with every move, so a decision's random bits do not depend on the other games.
         self.policy_seeds = np.zeros(count, np.uint64)
+        self._scratch = np.zeros(2 * loops.BLOCK, np.int64)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -77,7 +78,7 @@ class Games(OwnsMemory):
 
     def views(self, rows: np.ndarray, with_history: bool = True) -> Views:
         """What the seat to move may know in each of these games."""
-        states, seeds = np.zeros(len(rows), self.states.dtype), np.empty(len(rows), np.uint64)
+        states, seeds = zeroed(rows.shape, self.states.dtype), np.empty(len(rows), np.uint64)
         seeing.conceal_rows(self.states, rows, self.policy_seeds, states, seeds)
         log = self.log.seen_by(self.states, rows, movers(states)) if with_history else NO_LOG
         return Views(self.spec, states, self.options, seeds, log)
@@ -133,7 +134,7 @@ class Games(OwnsMemory):
     def play_baselines(self, baselines: np.ndarray) -> int:
         """Play on while `baselines[game, seat to move]` is not -1, and count the decisions."""
         decisions, log_is_full = loops.play_baselines(
-            self.states[: len(baselines)] if len(baselines) < len(self.states) else self.states,
+            self.states,
             baselines,
             self.spec.point_value,
             self.payoff.for_win,
@@ -141,6 +142,7 @@ class Games(OwnsMemory):
             self.policy_seeds,
             self.log.events,
             self.log.lengths,
+            self._scratch,
         )
         if log_is_full:
             self.log.make_room()

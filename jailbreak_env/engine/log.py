@@ -8,7 +8,7 @@ import numpy as np
 
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import seeing
-from jailbreak_env.support.copies import OwnsMemory, copy_array
+from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
 from jailbreak_env.support.errors import NoHistoryError, check_integer
 
 LONGEST_WINDOW = 4096  # events in a history array
@@ -28,7 +28,7 @@ class EventLog(OwnsMemory):
 
     @classmethod
     def empty(cls, spec: GameSpec, games: int = 1) -> EventLog:
-        return cls(np.zeros((games, 0), spec.event), np.zeros(games, np.int64))
+        return cls(zeroed((games, 0), spec.event), np.zeros(games, np.int64))
 
     @property
     def is_kept(self) -> bool:
@@ -77,7 +77,7 @@ class EventLog(OwnsMemory):
         if not self.is_kept:
             return self
         lengths = self.lengths[rows]
-        events = np.zeros((len(rows), max(lengths.tolist(), default=0)), self.events.dtype)
+        events = zeroed((len(rows), max(lengths.tolist(), default=0)), self.events.dtype)
         seeing.conceal_events(states, rows, seats, self.events, self.lengths, events)
         return EventLog(events, lengths)
 

@@ -21,9 +21,9 @@ def movers(states: np.ndarray) -> np.ndarray:
 
 def observe(spec: GameSpec, states: np.ndarray, seat: int) -> tuple[np.ndarray, np.ndarray]:
     """A seat's observation and action mask, from an array of one state."""
-    observation = np.zeros(spec.observation.size, np.float32)
-    mask = np.zeros(len(spec.action_names), np.int8)
-    seeing.observe_one(states, seat, spec.observation.records(observation), mask)
+    observation = np.empty(spec.observation.size, np.float32)
+    mask = np.empty(len(spec.action_names), np.int8)
+    seeing.observe_one(states, seat, observation, mask)
     return observation, mask
 
 
@@ -31,9 +31,9 @@ def observe_seats(
     spec: GameSpec, states: np.ndarray, rows: np.ndarray, seats: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The observations and action masks of one seat in each of these games."""
-    observations = np.zeros((len(rows), spec.observation.size), np.float32)
-    masks = np.zeros((len(rows), spec.num_actions), np.int8)
-    seeing.observe_seats(states, rows, seats, spec.observation.records(observations), masks)
+    observations = np.empty((len(rows), spec.observation.size), np.float32)
+    masks = np.empty((len(rows), spec.num_actions), np.int8)
+    seeing.observe_seats(states, rows, seats, observations, masks)
     return observations, masks
 
 

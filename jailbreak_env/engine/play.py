@@ -42,8 +42,8 @@ class Seats(OwnsMemory):
     ) -> None:
         self.games, self.referee = games, referee
         self.seating = np.full((len(games), games.num_players), CALLER)
-        self._baselines = np.full_like(self.seating, -1)
-        self._waiting = np.empty(len(games), np.int64)
+        self.baselines = np.full_like(self.seating, -1)  # the one that plays each seat, if any
+        self._waiting = np.zeros(len(games), np.int64)
         self._own: dict[tuple[int, int], Player] = {}  # what `new_game` made, by game and seat
         self.set_players(players)
 
@@ -51,14 +51,14 @@ class Seats(OwnsMemory):
         """A policy with `new_game` takes over from the next `fill`, and any other at once."""
         self.players = list(players)
         self._baseline_of = np.array([*(player.baseline for player in players), -1])
-        self._baselines[:] = self._baseline_of[self.seating]
+        self.baselines[:] = self._baseline_of[self.seating]
         self._compiled = np.flatnonzero(self._baseline_of[:-1] >= 0).tolist()
         self._asked = np.flatnonzero(self._baseline_of[:-1] < 0).tolist()
 
     def fill(self, rows: np.ndarray, seating: Any) -> None:
         """Seat the players at games that have just begun."""
         self.seating[rows] = seating
-        self._baselines[rows] = self._baseline_of[self.seating[rows]]
+        self.baselines[rows] = self._baseline_of[self.seating[rows]]
         for index, player in enumerate(self.players):
             if player.remembers:
                 for place, seat in np.argwhere(self.seating[rows] == index).tolist():
@@ -98,10 +98,10 @@ class Seats(OwnsMemory):
 
     def _play_baselines(self) -> int:
         if self.referee is None:
-            return self.games.play_baselines(self._baselines)
-        self.games.play_baselines(self._baselines[:0])  # loads the kernel, off the clock
+            return self.games.play_baselines(self.baselines)
+        self.games.play_baselines(self.baselines[:0])  # loads the kernel, off the clock
         started = time.perf_counter()
-        decisions = self.games.play_baselines(self._baselines)
+        decisions = self.games.play_baselines(self.baselines)
         self.referee.clock(self._compiled, time.perf_counter() - started, decisions)
         return decisions
 

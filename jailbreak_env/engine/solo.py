@@ -8,11 +8,12 @@ from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.games import Games, consecutive_seeds
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.moves import check_actions
-from jailbreak_env.engine.observations import observe_seats
+from jailbreak_env.engine.observations import observe, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
 from jailbreak_env.engine.player import as_player
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, SEAT, derive_seed, derive_seeds
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import ResetNeededError, check_integer, check_seed
@@ -46,6 +47,7 @@ class Solo(OwnsMemory):
         self._seat = None if seat is None else check_integer("seat", seat, 0, players - 1)
         self.learners = np.zeros(num_envs, np.int64)  # each game's learner's seat
         self.started = False
+        self._owed = False  # rewards may be waiting from before a learner's first turn
         self.first_seed = check_seed(None)  # what the games come from if nobody gives a seed
         self.next_seeds = consecutive_seeds(self.first_seed, num_envs)  # of each row's next game
 
@@ -118,6 +120,38 @@ class Solo(OwnsMemory):
         games.rewards[:] = 0
         return rewards
 
+    def step_one(self, action: int) -> tuple[np.ndarray, np.ndarray, float | None]:
+        """`step` for a single game, without the array operations that would take most of its time.
+
+        Returns the learner's observation, mask and reward; the reward is None only if no score
+        has changed and the game goes on.
+        """
+        spec, games = self.spec, self.games
+        observation = np.empty(spec.observation.size, np.float32)
+        mask = np.empty(len(spec.action_names), np.int8)
+        outcome = loops.step_learner(
+            games.states,
+            action,
+            self.seats.baselines,
+            spec.point_value,
+            games.payoff.for_win,
+            games.rewards,
+            games.policy_seeds,
+            games.log.events,
+            games.log.lengths,
+            observation,
+            mask,
+        )
+        if outcome == loops.MOVED and not self._owed:
+            return observation, mask, None
+        if outcome == loops.REFUSED:
+            games.step(games.rows, [action])
+        self.play_opponents()
+        seat = self.learners.item()
+        reward, self._owed = games.rewards.item(seat), False
+        games.rewards.fill(0)
+        return *observe(spec, games.states, seat), reward
+
     def play_opponents(self) -> None:
         # If an opponent fails, games are left on its turn, and only a reset makes them usable.
         self.started = False
@@ -163,7 +197,7 @@ class Solo(OwnsMemory):
 
     def _sit_down(self, rows: np.ndarray, seeds: np.ndarray, free_choice: Any) -> None:
         self.learners[rows] = free_choice if self._seat is None else self._seat
-        self.started = False
+        self.started, self._owed = False, True
         self.seats.fill(rows, self.seating(rows, seeds))
         self.play_opponents()
 

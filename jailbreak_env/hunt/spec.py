@@ -37,6 +37,7 @@ def tallies(states: np.ndarray) -> dict[str, np.ndarray]:
 
 hooks.register(
     STATE,
+    observation=encoding.OBSERVATION.dtype,
     start=rules.start,
     apply=rules.apply,
     apply_noting=events.apply_noting,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.kernels.compile import inline, kernel
+from jailbreak_env.kernels.compile import inline, light_kernel
 
 # Independent streams that one game's seed feeds. Shuffles use the indices from 0 up.
 NEXT_GAME, POLICIES, SEAT = -1, -2, -3
@@ -40,23 +40,23 @@ def shuffle(cards: Any, count: int, seed: Any) -> None:
         cards[last], cards[other] = cards[other], cards[last]
 
 
-@kernel
-def _derive_each(seeds: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] = derive(seeds[i], indices[i])
+@light_kernel
+def _derive_each(seeds: np.ndarray, indices: np.ndarray) -> None:
+    for i in range(len(seeds)):
+        seeds[i] = derive(seeds[i], indices[i])
 
 
 def derive_seeds(seeds: Any, indices: Any) -> np.ndarray:
     """`derive` for Python, broadcast over arrays. The result is a flat uint64 array."""
-    seeds, indices = np.broadcast_arrays(
-        np.asarray(seeds, np.uint64), np.asarray(indices, np.int64)
-    )
-    out = np.empty(seeds.size, np.uint64)
-    _derive_each(seeds.flatten(), indices.flatten(), out)
+    seeds, indices = np.asarray(seeds, np.uint64), np.asarray(indices, np.int64)
+    shape = np.broadcast(seeds, indices).shape
+    out, spread = np.empty(shape, np.uint64), np.empty(shape, np.int64)
+    out[...], spread[...] = seeds, indices
+    _derive_each(out := out.ravel(), spread.ravel())
     return out
 
 
-@kernel
+@light_kernel
 def _derive_one(seed: Any, index: int) -> Any:
     return derive(seed, index)
 

@@ -25,7 +25,11 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
     compiled = _njit(
-        forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+        forceinline=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=True,  # it may make arrays, even if its caller is a `light_kernel`
     )(function)
     return cast(Function, compiled)
 
@@ -35,8 +39,23 @@ def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
     return intrinsic(prefer_literal=True)(function)
 
 
+@inline
+def index(place: int) -> Any:
+    """A place that is not negative. Numba then leaves out its check for counting from the end."""
+    return numba.uint64(place)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached if possible."""
-    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return _cached(function)
+
+
+def light_kernel(function: Function) -> Function:
+    """A `kernel` that makes no arrays, and so is spared Numba's reference counting."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     compiled._cache = KernelCache(function)  # Numba has no public way to choose a cache
     return cast(Function, compiled)

@@ -37,8 +37,8 @@ def common_fields(seats: int, actions: int) -> list[tuple[Any, ...]]:
     ]
 
 
-def register(state: np.dtype, **implementations: Callable[..., Any]) -> None:
-    """Name a game's `inline` function for each hook below."""
+def register(state: np.dtype, **implementations: Any) -> None:
+    """Name a game's `inline` function for each hook below, and the dtype of its `observation`."""
     taken = _implementations.setdefault(numba.from_dtype(state), implementations)
     if taken != implementations:
         raise ValueError("another game has this state dtype, and kernels tell games apart by it")
@@ -51,6 +51,16 @@ def _hook(stub: Callable[..., Any]) -> Callable[..., Any]:
 
     overload(stub, strict=False, jit_options={"forceinline": True})(choose)
     return stub
+
+
+def as_observation(state: Struct, vector: np.ndarray) -> Struct:
+    """A float32 vector as the game's observation struct. In Python, this cast takes longer."""
+
+
+@overload(as_observation, jit_options={"forceinline": True})
+def _as_observation(state, vector):  # type: ignore[no-untyped-def]
+    dtype = _implementations[state]["observation"]
+    return lambda state, vector: vector.view(dtype)[0]
 
 
 @_hook

@@ -10,12 +10,12 @@ import numpy as np
 
 from jailbreak_env.kernels import hooks
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive
-from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.compile import Struct, inline, light_kernel
 from jailbreak_env.kernels.legal import is_legal
 from jailbreak_env.kernels.payoff import pay
-from jailbreak_env.kernels.seeing import clear, mark_legal
+from jailbreak_env.kernels.seeing import clear, see
 
-REFUSED, MOVED, SCORED, LOG_FULL = range(4)
+REFUSED, MOVED, SCORED, LOG_FULL, STOPPED = range(5)
 BLOCK = 64  # games that are played out together, few enough to stay in the fastest cache
 
 
@@ -53,13 +53,13 @@ def is_full(events: Any, lengths: Any, row: int) -> bool:
     return lengths[row] >= events.shape[1]
 
 
-@kernel
+@light_kernel
 def start_games(states: np.ndarray, rows: np.ndarray, seeds: np.ndarray) -> None:
     for i in range(len(rows)):
         begin(states[rows[i]], seeds[i])
 
 
-@kernel
+@light_kernel
 def sample_games(states: np.ndarray, seeds: np.ndarray) -> None:
     """Turn concealed states into playable ones."""
     for i in range(len(states)):
@@ -67,7 +67,7 @@ def sample_games(states: np.ndarray, seeds: np.ndarray) -> None:
         hooks.sample(states[i], seeds[i])
 
 
-@kernel
+@light_kernel
 def step_one(states: np.ndarray, action: int, detail: int, events: Any, lengths: Any) -> int:
     if not is_legal(states[0], action):
         return REFUSED
@@ -76,7 +76,7 @@ def step_one(states: np.ndarray, action: int, detail: int, events: Any, lengths:
     return SCORED if move(states[0], action, detail, events, lengths, 0) else MOVED
 
 
-@kernel
+@light_kernel
 def flag_illegal(states: np.ndarray, rows: np.ndarray, actions: np.ndarray, out: np.ndarray) -> int:
     """Flag the illegal actions, and count them."""
     count = 0
@@ -86,7 +86,7 @@ def flag_illegal(states: np.ndarray, rows: np.ndarray, actions: np.ndarray, out:
     return count
 
 
-@kernel
+@light_kernel
 def step_rows(
     states: np.ndarray,
     rows: np.ndarray,
@@ -113,7 +113,7 @@ def step_rows(
     return MOVED
 
 
-@kernel
+@light_kernel
 def waiting_for(states: np.ndarray, seating: np.ndarray, player: int, rows: np.ndarray) -> int:
     """List in `rows` the games in which this player is to move, and count them."""
     count = 0
@@ -124,13 +124,13 @@ def waiting_for(states: np.ndarray, seating: np.ndarray, player: int, rows: np.n
     return count
 
 
-@kernel
+@light_kernel
 def baseline_actions(states: np.ndarray, which: int, seeds: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(states)):
         out[i] = hooks.baseline(states[i], which, seeds[i])
 
 
-@kernel
+@light_kernel
 def play_baselines(
     states: np.ndarray,
     baselines: np.ndarray,
@@ -140,15 +140,17 @@ def play_baselines(
     policy_seeds: np.ndarray,
     events: Any,
     lengths: Any,
+    scratch: np.ndarray,
 ) -> tuple[int, bool]:
     """Play each game until it ends or reaches a seat whose baseline is -1.
 
     Returns the number of decisions, and whether a game stopped short because its log is full.
+    `scratch` has room for two blocks.
     """
     decisions, full = 0, False
-    rows, actions = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64)
-    for first in range(0, len(states), BLOCK):
-        waiting = min(BLOCK, len(states) - first)
+    rows, actions = scratch[:BLOCK], scratch[BLOCK:]
+    for first in range(0, len(baselines), BLOCK):
+        waiting = min(BLOCK, len(baselines) - first)
         for i in range(waiting):
             rows[i] = first + i
         while waiting:
@@ -176,7 +178,42 @@ def play_baselines(
     return decisions, full
 
 
-@kernel
+@light_kernel
+def step_learner(
+    states: np.ndarray,
+    action: int,
+    baselines: np.ndarray,
+    point_value: float,
+    for_win: bool,
+    rewards: np.ndarray,
+    policy_seeds: np.ndarray,
+    events: np.ndarray,
+    lengths: np.ndarray,
+    observation: np.ndarray,
+    mask: np.ndarray,
+) -> int:
+    """One game's move and its baselines' answers, in one call: a call costs more than a move.
+
+    Returns MOVED, having observed, if the mover is to move again and nobody has scored. Any other
+    outcome leaves the rest of the step to Python.
+    """
+    state, seat = states[0], states[0].to_move
+    if not is_legal(state, action) or is_full(events, lengths, 0):
+        return REFUSED
+    while True:
+        policy_seeds[0] += np.uint64(1)
+        if move(state, action, 0, events, lengths, 0):
+            pay(state, point_value, for_win, rewards, 0)
+            return SCORED
+        if state.to_move == seat:
+            see(state, seat, observation, mask)
+            return MOVED
+        if baselines[0, state.to_move] < 0 or is_full(events, lengths, 0):
+            return STOPPED
+        action = hooks.baseline(state, baselines[0, state.to_move], derive(policy_seeds[0], 0))
+
+
+@light_kernel
 def step_batch(
     states: np.ndarray,
     actions: np.ndarray,
@@ -185,7 +222,6 @@ def step_batch(
     policy_seeds: np.ndarray,
     events: Any,
     lengths: Any,
-    structs: np.ndarray,
     observations: np.ndarray,
     masks: np.ndarray,
     to_move: np.ndarray,
@@ -197,9 +233,8 @@ def step_batch(
 ) -> int:
     """Move every game, restart those that end, and overwrite the outputs. The log must have room.
 
-    `structs` is the memory of `observations`. A game that is over on arrival was forfeited, and
-    has its rewards already. Returns -1, or the first game with an illegal action, and then
-    nothing has changed.
+    A game that is over on arrival was forfeited, and has its rewards already. Returns -1, or the
+    first game with an illegal action, and then nothing has changed.
     """
     for i in range(len(states)):
         if not states[i].is_over and not is_legal(states[i], actions[i]):
@@ -208,7 +243,7 @@ def step_batch(
         state = states[i]
         forfeited[i] = state.is_over
         if not state.is_over:
-            clear(rewards, i)
+            clear(rewards[i])
             policy_seeds[i] += np.uint64(1)
             if move(state, actions[i], 0, events, lengths, i):
                 pay(state, point_value, for_win, rewards, i)
@@ -222,9 +257,5 @@ def step_batch(
             if lengths is not None:
                 lengths[i] = 0
         to_move[i] = state.to_move
-        # Cleared row by row, the outputs pass through the cache once and not twice.
-        clear(observations, i)
-        clear(masks, i)
-        hooks.observe(state, state.to_move, structs[i])
-        mark_legal(state, masks, i)
+        see(state, state.to_move, observations[i], masks[i])
     return -1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.compile import Struct, inline, light_kernel
 
 
 @inline
@@ -42,12 +42,12 @@ def pay(state: Struct, point_value: float, for_win: bool, rewards: np.ndarray, r
             rewards[row, seat] += (share * players - 1) / (players - 1)
 
 
-@kernel
+@light_kernel
 def pay_one(states: np.ndarray, point_value: float, for_win: bool, rewards: np.ndarray) -> None:
     pay(states[0], point_value, for_win, rewards, 0)
 
 
-@kernel
+@light_kernel
 def rate_scores(scores: np.ndarray, point_value: float, for_win: bool, out: np.ndarray) -> None:
     """Each seat's share of the win, or else its margin in points, at `[game, seat]`."""
     games, players = scores.shape

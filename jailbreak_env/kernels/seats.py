@@ -12,4 +12,5 @@ def seat_after(state: Struct, seat: int, steps: int) -> int:
 
 @inline
 def steps_to(state: Struct, seat: int, other: int) -> int:
-    return other - seat if other >= seat else other - seat + state.num_players
+    steps = other - seat
+    return steps + (state.num_players & steps >> 63)  # adds a lap if negative, with no branch

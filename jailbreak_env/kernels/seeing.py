@@ -4,22 +4,22 @@ import numpy as np
 
 from jailbreak_env.kernels import hooks
 from jailbreak_env.kernels.chance import derive
-from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.compile import Struct, index, inline, light_kernel
 from jailbreak_env.kernels.legal import forbid_all, lowest_bit, without_lowest_bit
 
 
 @inline
-def clear(array: np.ndarray, row: int) -> None:
-    for column in range(array.shape[1]):
-        array[row, column] = 0
+def clear(vector: np.ndarray) -> None:
+    for place in range(len(vector)):
+        vector[place] = 0
 
 
 @inline
-def mark_legal(state: Struct, masks: np.ndarray, row: int) -> None:
+def mark_legal(state: Struct, mask: np.ndarray) -> None:
     for word in range(len(state.legal)):
         bits = state.legal[word]
         while bits:
-            masks[row, 64 * word + lowest_bit(bits)] = 1
+            mask[64 * word + lowest_bit(bits)] = 1
             bits = without_lowest_bit(bits)
 
 
@@ -31,17 +31,25 @@ def conceal(state: Struct, seat: int) -> None:
     hooks.hide(state, seat)
 
 
-# Observations. Each kernel fills arrays that arrive zeroed.
+# Observations
 
 
-@kernel
+@inline
+def see(state: Struct, seat: int, observation: np.ndarray, mask: np.ndarray) -> None:
+    """Overwrite a seat's observation vector and its action mask."""
+    clear(observation)
+    clear(mask)
+    hooks.observe(state, seat, hooks.as_observation(state, observation))
+    if seat == state.to_move:
+        mark_legal(state, mask)
+
+
+@light_kernel
 def observe_one(states: np.ndarray, seat: int, observation: np.ndarray, mask: np.ndarray) -> None:
-    hooks.observe(states[0], seat, observation[0])
-    if seat == states[0].to_move:
-        mark_legal(states[0], mask.reshape(1, -1), 0)
+    see(states[0], seat, observation, mask)
 
 
-@kernel
+@light_kernel
 def observe_seats(
     states: np.ndarray,
     rows: np.ndarray,
@@ -50,19 +58,17 @@ def observe_seats(
     masks: np.ndarray,
 ) -> None:
     for i in range(len(rows)):
-        state = states[rows[i]]
-        hooks.observe(state, seats[i], observations[i])
-        if seats[i] == state.to_move:
-            mark_legal(state, masks, i)
+        see(states[rows[i]], seats[i], observations[i], masks[i])
 
 
-@kernel
+@light_kernel
 def reveal_games(states: np.ndarray, hidden: np.ndarray) -> None:
+    """Fill zeroed structs with what each game's seat to move cannot see."""
     for i in range(len(states)):
         hooks.reveal(states[i], hidden[i])
 
 
-@kernel
+@light_kernel
 def observe_events(
     states: np.ndarray,
     rows: np.ndarray,
@@ -75,22 +81,22 @@ def observe_events(
     """Overwrite `structs[i]` with a game's last events, newest last. `vectors` is its memory."""
     window = structs.shape[1]
     for i in range(len(rows)):
-        row = rows[i]
-        clear(vectors, i)
-        for age in range(1, min(window, lengths[row]) + 1):
-            event = events[row, lengths[row] - age]
-            hooks.observe_event(states[row], event, seats[i], structs[i, window - age])
+        state, log, length, seat = states[rows[i]], events[rows[i]], lengths[rows[i]], seats[i]
+        clear(vectors[i])
+        out = structs[i]
+        for age in range(min(window, length), 0, -1):
+            hooks.observe_event(state, log[index(length - age)], seat, out[index(window - age)])
 
 
 # Views
 
 
-@kernel
+@light_kernel
 def conceal_one(states: np.ndarray, seat: int) -> None:
     conceal(states[0], seat)
 
 
-@kernel
+@light_kernel
 def conceal_rows(
     states: np.ndarray,
     rows: np.ndarray,
@@ -105,7 +111,7 @@ def conceal_rows(
         seeds[i] = derive(policy_seeds[rows[i]], 0)
 
 
-@kernel
+@light_kernel
 def conceal_events(
     states: np.ndarray,
     rows: np.ndarray,
@@ -117,6 +123,6 @@ def conceal_events(
     """Copy out each game's events as a seat saw them."""
     for i in range(len(rows)):
         row = rows[i]
-        for index in range(lengths[row]):
-            out[i, index] = events[row, index]
-            hooks.hide_event(states[row], out[i, index], seats[i])
+        for place in range(lengths[row]):
+            out[i, place] = events[row, place]
+            hooks.hide_event(states[row], out[i, place], seats[i])

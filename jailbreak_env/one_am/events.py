@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.compile import Struct, index, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS
 from jailbreak_env.kernels.lanes import add_scaled
 from jailbreak_env.kernels.layout import Layout
@@ -44,7 +44,11 @@ HISTORY = Layout(
 )
 
 _ACTIONS = np.arange(NUM_ACTIONS)
-_KIND = np.searchsorted([RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP], _ACTIONS, "right")
+_KIND = np.searchsorted([RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP], _ACTIONS, "right").astype(
+    np.uint8
+)
+_PLACE = np.array([0, *range(CARDS)], np.uint8)
+_WEIGHT = np.array([0, *[HALF] * CARDS], np.float32)
 _LAID = np.zeros((NUM_ACTIONS, VALUES), np.int8)
 for _action in (*range(PASS), *range(SHOOT, DRAW_DECK)):
     np.add.at(_LAID[_action], np.array(values_laid(_action)) - 1, 1)
@@ -97,9 +101,8 @@ def apply_noting(state: Struct, action: int, placed: int, event: Struct) -> bool
         event.leaders[card] = state.tunnel_leaders[card] * is_shot
     round_over = make_move(state, action, placed)
     for card in range(VALUES):
-        event.leaders[card] = (state.tunnel_leaders[card] - event.leaders[card]) * (
-            action < DRAW_DECK
-        )
+        added = state.tunnel_leaders[card] - event.leaders[card]
+        event.leaders[card] = added * (action < DRAW_DECK)
 
     event.drawn = action - DRAW_CELL if DRAW_CELL <= action < STOP else NONE
     if action == DRAW_DECK:
@@ -115,26 +118,33 @@ def apply_noting(state: Struct, action: int, placed: int, event: Struct) -> bool
 
 
 @inline
-def sees_the_card(event: Struct, seat: int) -> bool:
-    return event.action != DRAW_DECK or event.seat == seat
+def card_seen(event: Struct, seat: int) -> int:
+    """The card drawn, or NONE if another seat took it from the deck."""
+    return event.drawn | -np.int64((event.action == DRAW_DECK) & (event.seat != seat))
 
 
 @inline
 def hide_event(_state: Struct, event: Struct, seat: int) -> None:
     event.placed = False
-    if not sees_the_card(event, seat):
-        event.drawn = NONE
+    event.drawn = card_seen(event, seat)
 
 
 @inline
 def observe_event(state: Struct, event: Struct, seat: int, out: Struct) -> None:
-    out.seat[steps_to(state, seat, event.seat)] = 1
-    out.kind[_KIND[event.action]] = 1
-    add_scaled(out.cards, _LAID[event.action], HALF, VALUES)
+    """Has no branch: with events of every kind in a row, each would often be mispredicted."""
+    action = event.action
+    add_scaled(out.cards, _LAID[action], HALF, VALUES)
     add_scaled(out.leaders, event.leaders, HALF, VALUES)
-    # With no card, these add 0 to the first entry: a branch would often be mispredicted.
-    out.cards[max(event.drawn, 0)] += HALF * ((event.drawn != NONE) & sees_the_card(event, seat))
-    for place in range(2):
-        out.refill[max(event.refill[place], 0)] += HALF * (event.refill[place] != NONE)
+    out.seat[index(steps_to(state, seat, event.seat))] = 1
+    out.kind[_KIND[action]] = 1
+    add_card(out.cards, card_seen(event, seat))
+    add_card(out.refill, event.refill[0])
+    add_card(out.refill, event.refill[1])
     out.hand_size[0] = np.float32(event.hand_size) * EIGHTH
     out.ends_round[0] = event.ends_round
+
+
+@inline
+def add_card(by_card: Any, card: int) -> None:
+    """NONE adds 0 to the first entry."""
+    by_card[_PLACE[index(card + 1)]] += _WEIGHT[index(card + 1)]

@@ -18,7 +18,7 @@ from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.cards import face, faces, tunnel_values
 from jailbreak_env.one_am.encoding import MOST_SCORE
 from jailbreak_env.one_am.options import TABLE_SIZES, check_options
-from jailbreak_env.one_am.rules import find_legal
+from jailbreak_env.one_am.rules import find_legal, opener
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
     CARDS,
@@ -67,6 +67,8 @@ def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, 
     options = read_options(position, given, TABLE_SIZES, check_options)
     states = blank_state(options)
     _read_progress(states[0], position)
+    to_move = position.get("to_move", _opener(states))
+    states["to_move"] = read_integer("to_move", to_move, 0, options["num_players"] - 1)
     _read_cards(states[0], position)
     _read_tunnel(states[0], position)
     if states[0]["escaped"] > options["escapes_to_end"]:
@@ -74,10 +76,17 @@ def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, 
             f"{states[0]['escaped']} of the hands are empty, "
             f"but escapes_to_end is {options['escapes_to_end']}"
         )
-    if not states[0]["is_over"]:
+    if states[0]["is_over"]:
+        states["points"] = states["hand_sizes"]  # the last round's, which tell who opened it
+    else:
         _check_playable(states[0])
     _find_legal(states)
     return states, options
+
+
+@kernel
+def _opener(states: np.ndarray) -> int:
+    return opener(states[0])
 
 
 @kernel
@@ -89,8 +98,6 @@ def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
     players = int(state["num_players"])
     number = read_integer("round", position.get("round", 1), 1, int(state["rounds"]))
     state["round"] = state["shuffles"] = number
-    opener = (number - 1) % players
-    state["to_move"] = read_integer("to_move", position.get("to_move", opener), 0, players - 1)
     state["seed"] = read_seed(position)
     state["last_action"] = -1
 

@@ -1,6 +1,7 @@
 """Copies that share no memory with their originals."""
 
 import copy
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,11 @@ def _owned(value: Any) -> Any:
     if type(value) in (tuple, list):
         return type(value)(map(_owned, value))
     return copy_array(value) if isinstance(value, np.ndarray) else value
+
+
+def zeroed(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    # `np.zeros` visits each field of a struct, and takes five times as long for one game.
+    return np.ndarray(shape, dtype, bytearray(math.prod(shape) * dtype.itemsize))
 
 
 def copy_array(array: np.ndarray) -> np.ndarray:
