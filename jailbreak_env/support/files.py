@@ -80,7 +80,8 @@ def parse_json(text: str) -> Any:
     try:
         return json.loads(text.lstrip("\ufeff"), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON: {error}") from None
+        near = error.doc[max(error.pos - 12, 0) : error.pos + 12]
+        raise ValueError(f"not valid JSON: {error}, near {near!r}") from None
 
 
 def read_json(path: str | os.PathLike[str], most_bytes: int = MOST_BYTES) -> Any:

@@ -133,7 +133,7 @@ def test_a_copy_shares_no_memory(kind, clone):
 
 
 def test_only_a_forfeit_is_called_one():
-    finished = game_at([[3], [1, 8]], "play 3").position()
+    finished = game_at([[3], [1, 8]], "play 3", options={"rounds": 1}).position()
     assert "game over, seat 0 wins" in str(Game.from_position(finished, rounds=3))
     for game in ("one_am", "hunt"):
         env = jailbreak_env.env(2, game=game, on_illegal="forfeit")

@@ -112,8 +112,8 @@ def test_games_that_differ_in_unseen_cards_give_one_history_in_every_form():
         return view.history, pickle.dumps(view), pickle.dumps(batch.views()), np.array(arrays)
 
     # One lays a leader by choice, and the other for want of a 4.
-    first = seen([3, 4, "L"], [8, 3, 5, 5], "play 3 L4")
-    np.testing.assert_equal(first, seen([3, 7, "L"], [6, "L", 4, 4], "play 3 4"))
+    first = seen([3, 4, "L"], [8, 7, 5, 6], "play 3 L4")
+    np.testing.assert_equal(first, seen([3, 7, "L"], [5, 6, 8, 4], "play 3 4"))
     assert len(first[0]) == 3
 
 

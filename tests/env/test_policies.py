@@ -153,7 +153,7 @@ def test_views_can_be_chosen_and_sliced():
 
 
 def test_a_batch_from_games_returns_to_them():
-    games = [game_at([[3, 5], [1, 8]], "play 3", "draw 5", "stop", "pass"), game_at([[4], [2]])]
+    games = [game_at([[3, 5], [1, 8]], "play 3", "draw 6", "stop", "pass"), game_at([[4], [2]])]
     before = [(game.position(), game.view(0).history) for game in games]
     batch, rng = Batch.from_games(games, history=6), np.random.default_rng(0)
     step = first = batch.reset()
@@ -179,7 +179,7 @@ def test_from_games_refuses_what_cannot_share_a_batch():
         ([game.view(0)], {}, "sample_game"),
         ([game, Game(2, rounds=1)], {}, "game 1 has rounds=1"),
         ([game, hunt.Game(2)], {}, "game 1 is of Hunt"),
-        ([game_at([[3], [1]], "play 3")], {}, "already over"),
+        ([game_at([[3], [1]], "play 3", options={"rounds": 1})], {}, "already over"),
         ([game], {"rounds": 1}, "rounds comes from the games"),
     ]:
         with pytest.raises(ValueError, match=why):

@@ -218,7 +218,7 @@ def test_the_largest_set_can_be_played():
 def test_who_opens_a_later_round(opener, scores, seat):
     # The round adds 0, 2 and 1 points.
     table = {"hands": [[3], [1, 8], [5]], "cell": [2, 2, 5, 6, 7], "deck": [4], "scores": scores}
-    game = Game.from_position(table, opener=opener)
+    game = Game.from_position({**table, "to_move": 0}, opener=opener)
     game.step("play 3")
     assert (game.scores, game.to_move) == ([scores[0], scores[1] + 2, scores[2] + 1], seat)
     assert game.view(seat).observation[OBSERVATION_SLICES["opener"]].argmax() == 0
