@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -46,12 +47,13 @@ class State:
         return dataclasses.replace(self, **changes)
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Env:
     """What `make` returns. Its methods take one game: `vmap` them for many."""
 
     options: Options
-    reward: str
+    reward: str = dataclasses.field(metadata={"static": True})
 
     id = SPEC.name
     version = SPEC.env_id.rpartition("-")[2]
@@ -62,25 +64,27 @@ class Env:
     def num_players(self) -> int:
         return self.options.num_players
 
+    @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: Array) -> State:
         """A new game. The key decides the deals of all its rounds."""
         deals = rules.shuffle(self.options, key)
         scores = jnp.zeros(self.num_players, jnp.int32)
         return self._state(rules.deal_round(self.options, deals, jnp.int32(1), scores), deals)
 
+    @jax.jit
     def step(self, state: State, action: Any, key: Array | None = None) -> State:
         """Make a move. An illegal one forfeits the game, and a finished game stays as it is.
 
         Nothing is left to chance after `init`, so `key` goes unused.
         """
-        action = jnp.asarray(action)
-        if action.shape or state.terminated.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+        action, games = jnp.asarray(action), state.terminated.shape
+        if games or action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
             raise ValueError(
-                "step takes one game and one integer action (for many, use jax.vmap(env.step)), "
-                f"not {state.terminated.size} and {action.dtype}{list(action.shape)}"
+                "step takes one game and one integer action; for many, use jax.vmap(env.step). "
+                f"It got games of shape {games}, and {action.dtype} of shape {action.shape}"
             )
         action = action.astype(jnp.int32)
-        live = ~(state.terminated | state.truncated)
+        live = ~(state.terminated | state.truncated | state.table.is_over)
         known = (action >= 0) & (action < self.num_actions)
         legal = live & known & look_up(state.legal_action_mask, action)
 
@@ -94,6 +98,7 @@ class Env:
             _step_count=state._step_count + live,
         )
 
+    @jax.jit
     def observe(self, state: State, player_id: Any = None) -> Array:
         """What a seat sees; by default, the seat to move."""
         seat = state.current_player if player_id is None else jnp.int32(player_id)
@@ -101,12 +106,13 @@ class Env:
 
     def from_game(self, game: Game) -> State:
         """The same table, with the same later deals. The game needs this environment's options."""
-        return _compiled_state(self, *convert.from_game(self.options, game))
+        return self._state(*convert.from_game(self.options, game))
 
     def to_game(self, state: State) -> Game:
         """The present table of one state, for pictures and debugging. Its later deals differ."""
         return convert.to_game(self.options, state.table, state.deals)
 
+    @jax.jit
     def _state(self, table: Table, deals: Deals) -> State:
         return State(
             current_player=table.to_move,
@@ -134,9 +140,6 @@ class Env:
         most_points = self.options.pack.sum() * (self.options.rounds - table.round + 1)
         loss = -SPEC.point_value * most_points if self.reward == "margin" else 1 / (players - 1)
         return jnp.where(jnp.arange(players) == table.to_move, -loss, loss / (players - 1))
-
-
-_compiled_state = jax.jit(Env._state, static_argnums=0)
 
 
 def make(num_players: int = 4, *, reward: str = "margin", **options: Any) -> Env:

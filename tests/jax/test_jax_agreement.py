@@ -4,6 +4,8 @@ Compiling is the slow part, so each table size has one program, which takes the 
 arguments.
 """
 
+import dataclasses
+import functools
 import random
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 import jailbreak_env
 import jailbreak_env.jax
 import jax
-from jailbreak_env.jax import Env, convert
+from jailbreak_env.jax import convert
 from playing import TABLE_SIZES, eager_action, random_options
 
 pytestmark = pytest.mark.slow
@@ -51,15 +53,11 @@ def row_of(tree, row):
     return jax.tree.map(lambda rows: rows[row], tree)
 
 
-def compiled(function):
-    return jax.jit(jax.vmap(function), compiler_options={"xla_backend_optimization_level": 0})
-
-
-@compiled
-def step(options, state, action, onlooker):
-    env = Env(options, "margin")
-    after = env.step(state, action)
-    return after, Env(options, "win").step(state, action).rewards, env.observe(after, onlooker)
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+@jax.vmap
+def step(env, state, action, onlooker):
+    after, for_win = env.step(state, action), dataclasses.replace(env, reward="win")
+    return after, for_win.step(state, action).rewards, env.observe(after, onlooker)
 
 
 def start(players):
@@ -81,7 +79,7 @@ def start(players):
             *convert.from_game(env.options, game),
         )
         references.append(pair)
-        rows.append((env.options, state))
+        rows.append((env, state))
     return references, *jax.tree.map(stacked, *rows)
 
 
@@ -106,9 +104,8 @@ def table_of(game):
 @pytest.mark.filterwarnings("ignore:.*The game is forfeited")
 @pytest.mark.parametrize("players", TABLE_SIZES)
 def test_it_is_the_same_game_under_any_options(players):
-    references, options, state = start(players)
+    references, envs, state = start(players)
     games = [pair[0].unwrapped.game for pair in references]
-    envs = [jailbreak_env.jax.make(**game.options) for game in games]
     rng, endings, decisions = random.Random(0), set(), np.zeros(GAMES, int)
 
     while not all(game.is_over for game in games):
@@ -117,7 +114,7 @@ def test_it_is_the_same_game_under_any_options(players):
         onlookers = [rng.randrange(players) for _ in games]
         before = state
         state, wins, seen = jax.device_get(
-            step(options, state, np.int32(actions), np.int32(onlookers))
+            step(envs, state, np.int32(actions), np.int32(onlookers))
         )
         decisions += live
 
@@ -136,7 +133,7 @@ def test_it_is_the_same_game_under_any_options(players):
             if not game.is_over:
                 assert np.flatnonzero(state.legal_action_mask[row]).tolist() == game.legal_actions()
             if game.is_over or rng.random() < 0.03:
-                back = envs[row].to_game(row_of(state, row))
+                back = jailbreak_env.jax.make(**game.options).to_game(row_of(state, row))
                 assert table_of(back) == table_of(game)
                 assert str(back.view(0)).splitlines()[0] == str(game.view(0)).splitlines()[0]
                 assert np.array_equal(back.view(0).observation, game.view(0).observation)
