@@ -2,20 +2,26 @@
 
 import functools
 import itertools
+from math import log
 
 import numpy as np
 import pytest
 import torch
 
-from jailbreak_agents.networks.features import MOVE
-from jailbreak_agents.networks.inputs import aids_for, list_moves, pick_moves
-from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_agents.training.experience import advantages_by_seat
-from jailbreak_agents.training.model import Model
-from jailbreak_agents.training.settings import SelfPlaySettings
-from jailbreak_agents.training.tensors import weights_of
+from jailbreak_agents.networks import features, mirror
+from jailbreak_agents.networks.checkpoint import Checkpoint
+from jailbreak_agents.networks.design import Design
+from jailbreak_agents.networks.inputs import NO_HISTORY, pick_moves
+from jailbreak_agents.networks.modules import Network, make_inputs, weights_of
+from jailbreak_agents.nn import MOVE_FEATURES, MoveHead, network_inputs
+from jailbreak_agents.training import ppo
+from jailbreak_agents.training.optimizer import Optimizer, orthogonalised
+from jailbreak_agents.training.ranks import Ranks
+from jailbreak_agents.training.rollout import Minibatch, Rollout
 from jailbreak_env import Batch, Game
 from jailbreak_env.one_am.spec import SPEC
+
+LOOKAHEAD = Design(move_features=True, lookahead=True)
 
 
 def played(steps, **options):
@@ -26,28 +32,127 @@ def played(steps, **options):
     return batch, step
 
 
-def test_advantages_follow_each_seats_own_decisions():
+@pytest.mark.parametrize(
+    ("truncated", "expected"),
+    [
+        # Seat 0: 10 - 4 = 6, then 1 + 4 - 1 + 6/2. Seat 1: -10 - 3 = -13, then -1 + 3 - 2 - 13/2.
+        (False, {0: 7, 1: -6.5, 2: -13, 3: 6}),
+        # The last values stand for the rest of the game. Seat 0: 1 + 4 - 1. Seat 1: -1 + 3 - 2.
+        (True, {0: 4, 1: 0}),
+    ],
+)
+def test_advantages_follow_each_seats_own_decisions(truncated, expected):
     seats = np.array([0, 1, 1, 0, 1, 0])[:, None]
     values = np.array([1, 2, 3, 4, 5, 6], np.float32)[:, None]
     rewards, ended = np.zeros((6, 1, 2), np.float32), np.zeros((6, 1), bool)
     rewards[1, 0], rewards[3, 0], ended[3] = (1, -1), (10, -10), True
-    advantages, complete = advantages_by_seat(seats, values, rewards, ended, 0.5)
-    # Seat 0: 10 - 4 = 6, then 1 + 4 - 1 + 6/2. Seat 1: -10 - 3 = -13, then -1 + 3 - 2 - 13/2.
-    assert advantages[:4, 0].tolist() == [7, -6.5, -13, 6]
-    assert complete[:, 0].tolist() == [True] * 4 + [False] * 2
+    ends = ended & (not truncated), ended & truncated
+    advantages, complete = ppo.compute_gae(seats, values, rewards, *ends, 0.5)
+    assert {step: advantages[step, 0] for step in np.flatnonzero(complete)} == expected
 
 
-@pytest.mark.parametrize("move_features", [False, True])
-def test_numpy_and_torch_run_the_same_network(move_features):
+def test_the_loss_and_its_clipping():
+    # Two decisions, with the probabilities (3/4, 1/4) and (1/2, 1/4, 1/4). Each took its first
+    # move, at 1/2 and 5/11: ratios of 1.5 and 1.1. The advantages normalise to 1 and -1.
+    logits = torch.tensor([3.0, 1, 4, 2, 2]).log().requires_grad_()
+    batch = Minibatch(
+        {"move_rows": torch.tensor([0, 0, 1, 1, 1])},
+        moves=torch.tensor([0, 2]),
+        log_probs=torch.tensor([1 / 2, 5 / 11]).log(),
+        advantages=torch.tensor([5.0, 1]),
+        returns=torch.tensor([1.0, 0]),
+    )
+    terms = ppo.loss(logits, torch.tensor([[0.0], [2]]), batch, clip_coef=0.2, ent_coef=0.1)
+    entropy = (0.75 * log(4 / 3) + 0.25 * log(4) + 0.5 * log(2) + 0.5 * log(4)) / 2
+    assert {name: term.item() for name, term in terms.items()} == pytest.approx(
+        {
+            "policy_loss": -(1.2 - 1.1) / 2,
+            "value_loss": (1 + 4) / 2,
+            "entropy": entropy,
+            "loss": -0.05 + 2.5 - 0.1 * entropy,
+            "approx_kl": (0.5 - log(1.5) + 0.1 - log(1.1)) / 2,
+        },
+        abs=1e-6,
+    )
+    terms["policy_loss"].backward()  # the first is clipped; the second is 0.55 (chosen - p)
+    assert logits.grad.tolist() == pytest.approx([0, 0, 0.275, -0.1375, -0.1375], abs=1e-6)
+
+
+def test_muon_keeps_a_matrixs_directions_and_evens_their_sizes():
+    left, right = (np.linalg.qr(np.random.default_rng(n).normal(size=(n, 5)))[0] for n in (9, 6))
+    evened = orthogonalised(torch.tensor(left * [30, 10, 5, 2, 1] @ right.T)).numpy()
+    assert left.T @ evened @ right == pytest.approx(np.eye(5), abs=0.13)
+
+
+def stored_rollout(design, device):
+    rollout, steps = Rollout(2, 40, 4, torch.device(device)), []
+    for step in range(2):
+        seen = played(3 + step)[1]
+        inputs, moves = make_inputs(design, seen.observation, seen.action_mask, NO_HISTORY)
+        sent = {name: tensor.to(device) for name, tensor in inputs.items()}
+        rollout.store(step, sent, moves.starts, picks=moves.starts[1:] - 1)
+        steps.append(seen)
+    return rollout, steps
+
+
+def test_a_minibatch_holds_its_decisions_inputs_and_moves():
+    rollout, steps = stored_rollout(LOOKAHEAD, "cpu")
+    group = np.array([79, 3, 41, 0])
+    (batch,) = rollout.minibatches(np.arange(80, dtype=np.float32).reshape(2, 40), [group])
+    observations = np.concatenate([step.observation for step in steps])[group]
+    masks = np.concatenate([step.action_mask for step in steps])[group]
+    expected, _ = make_inputs(LOOKAHEAD, observations, masks, NO_HISTORY)
+    torch.testing.assert_close(batch.inputs, expected)
+    last_legal = [np.flatnonzero(mask)[-1] for mask in masks]
+    assert batch.inputs["move_actions"][batch.moves].tolist() == last_legal
+    assert batch.advantages.tolist() == group.tolist()
+
+
+@pytest.mark.parametrize("design", [Design(), Design(move_features=True), LOOKAHEAD])
+def test_the_update_never_reads_its_device(design, monkeypatch):
+    # A "meta" tensor has no data, so any copy to the host or any CPU kernel would raise.
+    monkeypatch.setattr(torch.optim, "Adam", lambda groups, **_: torch.optim.SGD(groups))
+    rollout, _ = stored_rollout(design, "meta")
+    network = Network(SPEC, design, [8], [8]).to("meta")
+    batches = rollout.minibatches(rollout.values, [np.arange(50), np.arange(50, 80)])
+    optimizer = Optimizer(network, network.hidden_matrices())
+    assert ppo.update(network, optimizer, batches, 0.2, 0.1, Ranks(False))["loss"].is_meta
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        Design(),
+        Design(move_features=True, mirror=True),
+        Design(move_features=True, mirror=True, lookahead=True, history=3),
+    ],
+)
+def test_the_kernels_and_torch_run_the_same_network(design):
     torch.manual_seed(0)
-    settings = SelfPlaySettings(move_features=move_features, mirror=False, move_layers=(16, 8))
-    model, (_, step) = Model(settings), played(30)
-    hands = np.zeros((40, 36), np.float32)
-    logits, values = model(step.observation, hands, list_moves(step.action_mask))
-    policy = NetworkPolicy(SPEC, model.design, weights_of(model))
-    _, same_logits, hidden = policy.score(step.observation, step.action_mask)
-    assert same_logits == pytest.approx(logits.detach().numpy(), abs=1e-5)
-    assert policy.values(hidden) == pytest.approx(values[:, 0].detach().numpy(), abs=1e-4)
+    network, (batch, step) = Network(SPEC, design, [70, 9], [16, 8]), played(30, history=3)
+    for parameter in network.parameters():
+        parameter.data.normal_(std=0.2)
+    history = step.history if design.history else NO_HISTORY
+    inputs, moves = make_inputs(design, step.observation, step.action_mask, history)
+    logits, values = network(inputs)
+    policy = Checkpoint(SPEC, design, weights_of(network), {}).policy()
+    probabilities, same_values = policy.assess_batch(batch.views())
+    expected = ppo.log_softmax(logits, inputs["move_rows"], 40).exp().tolist()
+    assert probabilities[moves.rows, moves.actions] == pytest.approx(expected, abs=1e-5)
+    assert same_values == pytest.approx(values[:, 0].tolist(), abs=1e-4)
+    assert (policy.act_batch(batch.views()) == probabilities.argmax(axis=1)).all()
+
+
+def test_the_move_head_is_a_dot_product_with_its_gradient():
+    inputs, head = network_inputs(played(9)[0].views()), MoveHead(6)
+    hidden, weights = torch.randn(40, 6), torch.randn(40, 176)
+    dense = torch.zeros(40, 176, inputs["move_features"].shape[1])
+    dense[inputs["action_mask"]] = inputs["move_features"]
+    expected = torch.einsum("naf,nf->na", dense, hidden @ head.weight.T + head.bias)
+    found = head(hidden, inputs)
+    torch.testing.assert_close(found, expected)
+    gradients = [torch.autograd.grad(each, head.weight, weights) for each in (found, expected)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
 
 def test_moves_are_sampled_by_their_softmax():
@@ -62,15 +167,21 @@ def test_the_mirror_is_a_symmetry_of_the_rules():
             return [flip(card) for card in cards]
         return cards if cards == "L" else 9 - cards
 
-    mirror, (batch, _) = aids_for(SPEC, True, True).mirror, played(23)
+    batch, _ = played(23)
     for index in range(batch.num_envs):
         game = batch.game(index)
         position = game.position()
         for key in ("hands", "cell", "deck", "tunnel", "tunnel_leaders", "known"):
             position[key] = flip(position[key])
         view, twin = game.view(game.to_move), Game.from_position(position).view(game.to_move)
-        assert (view.observation[mirror.observation] == twin.observation).all()
-        assert (view.action_mask[mirror.actions] == twin.action_mask).all()
+        assert (view.observation[mirror.MIRRORED_OBSERVATION] == twin.observation).all()
+        assert (view.action_mask[mirror.MIRRORED_ACTIONS] == twin.action_mask).all()
+        if index < 10:
+            game = Game.from_position(game.position())
+            other, action = Game.from_position(position), game.legal_actions()[-1]
+            game.step(action), other.step(mirror.MIRRORED_ACTIONS[action])
+            event = game.view(view.seat).history_array(1)[0]
+            assert (event[mirror.MIRRORED_EVENT] == other.view(view.seat).history_array(1)).all()
 
 
 @functools.cache
@@ -85,20 +196,47 @@ def fewest_groups(hand):
     return 1 + min(map(fewest_groups, rests))
 
 
+def largest_group(counts):
+    *numbered, leaders = counts
+    spans = itertools.combinations(range(9), 2)
+    runs = [high - low for low, high in spans if numbered[low:high].count(0) <= leaders]
+    return max(max(numbered) + leaders, *runs)
+
+
 def test_move_features_describe_the_hand_that_the_rules_leave():
-    batch, step = played(9, num_players=2, hand_size=8)
-    moves = list_moves(step.action_mask)
-    features = MOVE.records(
-        aids_for(SPEC, True, True).move_features.of(SPEC, step.observation, moves)
+    batch, step = played(9, num_players=2, hand_size=8, leaders=5)
+    plain, _ = make_inputs(
+        Design(move_features=True), step.observation, step.action_mask, NO_HISTORY
     )
-    checked = 0
-    for row, action, move in zip(moves.rows, moves.actions, features, strict=True):
+    inputs, checked, cards = network_inputs(batch.views()), 0, [*range(1, 9), "L"]
+    released = features.MOVE.records(plain["move_features"].numpy())
+    moves = zip(inputs["move_rows"].tolist(), inputs["move_actions"].tolist(), strict=True)
+    for (row, action), old, new in zip(moves, released, inputs["move_features"], strict=True):
         game = batch.game(row)
         game.step(action)
         view = game.view(step.to_move[row])
-        if action != 165 and view.round == 1:  # a card from the deck cannot be foreseen
-            counts = [view.hand.count(card) for card in [*range(1, 9), "L"]]
-            assert move["hand_at_least"].sum(axis=1).tolist() == np.minimum(counts, 4).tolist()
-            assert move["groups"].sum() == min(fewest_groups(tuple(counts[:8])), 6)
+        if action == 165 or view.round > 1:  # a card from the deck cannot be foreseen
+            continue
+        new = {name: new[columns].tolist() for name, columns in MOVE_FEATURES.items()}
+        counts = [view.hand.count(card) for card in cards]
+        groups, largest = fewest_groups(tuple(counts[:8])), largest_group(counts)
+        assert old["hand_at_least"].sum(axis=1).tolist() == np.minimum(counts, 4).tolist()
+        assert old["groups"].sum() == sum(new["groups"]) == min(groups, 6)
+        assert new["shape"][-1] == largest / 2
+        if view.to_move == view.seat and view.phase not in ("turn", "after_shot"):
+            drawn = [
+                [n + (c == card) for c, n in zip(cards, counts, strict=True)]
+                for card in {*view.cell}
+            ]
+            changes = [fewest_groups(tuple(hand[:8])) - groups for hand in drawn]
+            gain = max(map(largest_group, drawn)) - largest
+            fitting = sum(change <= 0 for change in changes)
+            assert new["cell_draw"][:5] == [
+                min(changes) < 0,
+                fitting > 0,
+                fitting / 2,
+                gain > 0,
+                gain > 1,
+            ]
             checked += 1
-    assert checked > 200
+    assert checked > 100

@@ -110,17 +110,15 @@ def test_the_first_run_learns_and_leaves_what_the_manual_lists(first):
 
 
 def test_selfplay_learns_at_mixed_tables(tmp_path):
-    flags = ["--players", "2,3", "--games", 256, "--rollout", 32, "--batch-size", 512]
-    flags += ["--learning-rate", 2e-3, "--final-learning-rate", 1e-3, "-o", "rounds=1"]
-    assert jailbreak("selfplay", *flags, "--steps", 150_000, "--out", tmp_path) == 0
+    flags = ["--players", "2,3", "-o", "rounds=1", "--eval-deals", 4]
+    assert jailbreak("selfplay", *flags, "--steps", 100_000, "--out", tmp_path) == 0
     result = arena(tmp_path, "greedy", players=3, deals=100, progress=False)
     assert result.results[0]["win_share"] > 0.55
 
 
 def test_exploit_breaks_greedy(tmp_path, capsys):
-    flags = ["--games", 256, "--rollout", 32, "--batch-size", 512, "--deals", 200]
-    flags += ["--learning-rate", 2e-3, "--final-learning-rate", 5e-4]
-    assert jailbreak("exploit", "greedy", *flags, "--steps", 200_000, "--out", tmp_path) == 0
+    flags = ["--deals", 200, "--eval-deals", 4]
+    assert jailbreak("exploit", "greedy", *flags, "--steps", 100_000, "--out", tmp_path) == 0
     report = json.loads((tmp_path / "exploit.json").read_text())
     released = json.loads((DATA / "exploit-v1.json").read_text())
     (gain,) = report["gains"]
@@ -136,6 +134,9 @@ def test_a_version_1_run_resumes(trainer, tmp_path, capsys):
     assert jailbreak(trainer, "--resume", "--steps", 16385, "--out", tmp_path) == 0
     later = json.loads((stored.parent / "000000018432" / "checkpoint.json").read_text())
     assert [row["steps"] for row in later["evaluations"]] == [0, 16384, 18432]
+    assert {row["opponent"] for row in later["evaluations"]} == {"greedy"}
+    for file in ("weights.safetensors", "optimizer.safetensors"):  # its own network and optimizer
+        assert load_file(checkpoints(tmp_path)[0] / file).keys() == load_file(stored / file).keys()
 
     save_file({"0.exp_avg": np.zeros(3)}, stored.parent / "000000018432" / "optimizer.safetensors")
     assert jailbreak(trainer, "--resume", "--steps", 20000, "--out", tmp_path) == 1
@@ -149,9 +150,12 @@ def test_a_last_batch_of_one_is_refused(tmp_path, capsys):
     assert "last batch of one" in capsys.readouterr().err
 
 
-def test_a_warm_start_begins_as_its_source(tmp_path):
+def test_a_warm_start_begins_as_its_source(tmp_path, capsys):
     flags = ["--warm-start", "champion", "--steps", 1, "--deals", 4, "--out", tmp_path]
-    assert jailbreak("exploit", "heuristic", *SMALL, *flags) == 0
+    assert jailbreak("exploit", "heuristic", *SMALL, *flags) == 1
+    assert "leave out --layers" in capsys.readouterr().err
+    assert jailbreak("exploit", "heuristic", *SMALL, "--layers", "192,192", *flags) == 0
+    assert "proves nothing" in capsys.readouterr().out
     view = Game(2, seed=0).view(0)
     started = jailbreak_agents.load(checkpoints(tmp_path)[0]).assess(view)
     assert (started[0] == jailbreak_agents.load("champion").assess(view)[0]).all()

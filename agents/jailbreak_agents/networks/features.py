@@ -1,6 +1,6 @@
-"""What each legal action would leave behind, worked out from the observation alone.
+"""The move features of `champion` and `move_layers`: what each legal action would leave behind.
 
-Checkpoints depend on these features. To change them, add a new set under a new name.
+They are worked out from the observation alone, and checkpoints depend on them.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from jailbreak_agents.hands import (
     longest_run,
     remove,
 )
-from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.layout import Layout
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
@@ -22,21 +22,28 @@ from jailbreak_env.one_am.actions import (
     GROUP_HIGH,
     GROUP_LOW,
     GROUP_SIZE,
-    GROUPS,
     PASS,
     RUN,
     SHOOT,
     STOP,
 )
-from jailbreak_env.one_am.encoding import HIDDEN, OBSERVATION
 from jailbreak_env.one_am.rules import shots_at, window
-from jailbreak_env.one_am.state import CARDS, LEADER, NUM_ACTIONS, VALUES
+from jailbreak_env.one_am.state import CARDS, LEADER, VALUES
 
+PLAY = {
+    "kind": (7, 1),  # set, run, pass, shot, deck, cell, stop
+    "cards": (CARDS, 1),  # laid or taken
+    "leaders_spent": (1, 16),
+    "tunnel_size": (6, 1),  # after a play or a shot
+}
+OFFER = {  # what a play offers the next player
+    "known_shot": (1, 1),
+    "unseen_shots": (1, 16),
+    "known_answer": (1, 1),
+    "lets_escape": (4, 1),  # their hand's size, less the fewest cards that they may play
+}
 MOVE = Layout(
-    kind=(7, 1),  # set, run, pass, shot, deck, cell, stop
-    cards=(CARDS, 1),  # laid or taken
-    leaders_spent=(1, 16),
-    tunnel_size=(6, 1),  # after a play or a shot
+    **PLAY,
     hand_at_least=((CARDS, 4), 1),  # this and the next six: the hand after the move
     hand_size=(1, 16),
     small_hand=(5, 1),
@@ -45,37 +52,33 @@ MOVE = Layout(
     largest_set=(1, 4),
     longest_run=(1, 2),
     sheds_at_once=(1, 1),
-    known_shot=(1, 1),  # this and the next three: what a play offers the next player
-    unseen_shots=(1, 16),
-    known_answer=(1, 1),
-    lets_escape=(4, 1),  # their hand's size, less the fewest cards that they may play
+    **OFFER,
 )
 
 
-@kernel
-def describe_moves(
-    seen: np.ndarray, rows: np.ndarray, actions: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill a zeroed MOVE record for each action, from the OBSERVATION record of its row."""
+@inline
+def describe(seen: Struct, actions: np.ndarray, out: np.ndarray) -> None:
+    """Fill a zeroed MOVE record for each action, from an OBSERVATION record."""
     hand = np.empty(CARDS, np.int64)
-    known = np.empty(CARDS, np.int64)
-    row = -1
-    rival = known_group = 0
-    for i in range(len(rows)):
-        if rows[i] != row:
-            row = rows[i]
-            rival = 1
-            while rival < 4 and seen[row].escaped[rival]:
-                rival += 1
-            for card in range(CARDS):
-                known[card] = int(seen[row].known[rival - 1, card] * 2)
-            known_group = largest_group(known)
+    rival, known_group = find_rival(seen, hand)
+    for i in range(len(actions)):
         for card in range(CARDS):
-            hand[card] = int(seen[row].hand[card] * 4)
-        make_move(seen[row], actions[i], hand, out[i])
+            hand[card] = int(seen.hand[card] * 4)
+        make_move(seen, actions[i], hand, out[i])
         describe_hand(hand, out[i])
         if actions[i] < PASS:
-            describe_offer(seen[row], actions[i], rival, known_group, out[i])
+            describe_offer(seen, actions[i], rival, known_group, out[i])
+
+
+@inline
+def find_rival(seen: Struct, scratch: Any) -> tuple[int, int]:
+    """The next player who has not escaped, and the largest group that they are known to hold."""
+    rival = 1
+    while rival < 4 and seen.escaped[rival]:
+        rival += 1
+    for card in range(CARDS):
+        scratch[card] = int(seen.known[rival - 1, card] * 2)
+    return rival, largest_group(scratch)
 
 
 @inline
@@ -135,35 +138,3 @@ def describe_offer(seen: Struct, action: int, rival: int, known_group: int, out:
     spare = int(seen.hand_sizes[rival] * 8) - fewest
     if spare <= 4:
         out.lets_escape[0 if spare < 0 else 1 if spare <= 2 else spare - 1] = 1
-
-
-# The rules are the same when every value v is read as 9 - v.
-
-
-def _mirrored(layout: Layout, *names: str) -> np.ndarray:
-    order = np.arange(layout.size)
-    for name in names:
-        cards = order[layout.slices[name]].reshape(layout.dtype[name].shape)
-        cards = cards.T if name == "hand_at_least" else cards
-        cards[..., :VALUES] = cards[..., VALUES - 1 :: -1].copy()
-    return order
-
-
-def _mirrored_actions() -> np.ndarray:
-    order = np.arange(NUM_ACTIONS)
-    order[:PASS] = [GROUPS.index(tuple(VALUES + 1 - v for v in group[::-1])) for group in GROUPS]
-    for first in (SHOOT, DRAW_CELL):
-        order[first : first + VALUES] = np.arange(first, first + VALUES)[::-1]
-    return order
-
-
-MIRRORED_OBSERVATION = _mirrored(
-    OBSERVATION,
-    *("hand", "hand_at_least", "cell", "tunnel", "tunnel_shots", "played", "unseen", "known"),
-)
-MIRRORED_HANDS = _mirrored(HIDDEN, "hands")[HIDDEN.slices["hands"]]
-MIRRORED_ACTIONS = _mirrored_actions()
-
-# A hand leans high when its dot product with this is positive. The sums are exact in float32.
-LEAN = np.zeros(OBSERVATION.size, np.float32)
-LEAN[OBSERVATION.slices["hand"]][:VALUES] = [-113, -79, -47, -17, 17, 47, 79, 113]

@@ -1,15 +1,27 @@
-"""From observations and masks to what a network reads: one row for each legal move."""
+"""From observations and masks to what a network reads, in training and in play alike."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.networks import features
-from jailbreak_env.engine.spec import GameSpec
+from jailbreak_agents.networks import features, lookahead
+from jailbreak_agents.networks.mirror import (
+    MIRRORED_ACTIONS,
+    MIRRORED_EVENT,
+    MIRRORED_OBSERVATION,
+    leans_high,
+)
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.one_am.encoding import OBSERVATION
+
+# Numba compiles no branch that a None rules out, and each set of features takes it seconds.
+Wanted = Literal[True] | None
+
+NO_HISTORY = np.zeros((0, 0, 0), np.float32)
+
+_SEEN, _MOVE = OBSERVATION.dtype, features.MOVE.dtype
+_HAND_AHEAD, _MOVE_AHEAD = lookahead.HAND.dtype, lookahead.MOVE.dtype
+_SIZES = features.MOVE.size, lookahead.MOVE.size, lookahead.HAND.size
 
 
 class Moves(NamedTuple):
@@ -20,85 +32,76 @@ class Moves(NamedTuple):
     starts: np.ndarray  # each decision's first move, and last the number of moves
 
 
-@dataclasses.dataclass(frozen=True)
-class MoveFeatures:
-    layout: Layout
-    fill: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+class Encoded(NamedTuple):
+    """Decisions as a network sees them: through the mirror, where `flips` says so."""
 
-    def of(self, spec: GameSpec, observations: np.ndarray, moves: Moves) -> np.ndarray:
-        out = np.zeros((len(moves.rows), self.layout.size), np.float32)
-        seen = spec.observation.records(observations)
-        self.fill(seen, moves.rows, moves.actions, self.layout.records(out))
-        return out
-
-
-@dataclasses.dataclass(frozen=True)
-class Mirror:
-    """A symmetry of the rules. A network sees one side of it only, so it has half to learn."""
-
-    lean: np.ndarray
     observation: np.ndarray
-    hands: np.ndarray
-    actions: np.ndarray
-
-    def flips(self, observations: np.ndarray) -> np.ndarray:
-        return observations @ self.lean > 0
-
-
-@dataclasses.dataclass(frozen=True)
-class Aids:
-    """What a game offers a network beyond its observation."""
-
-    move_features: MoveFeatures | None = None
-    mirror: Mirror | None = None
-
-
-_AIDS = {
-    "one_am": Aids(
-        MoveFeatures(features.MOVE, features.describe_moves),
-        Mirror(
-            features.LEAN,
-            features.MIRRORED_OBSERVATION,
-            features.MIRRORED_HANDS,
-            features.MIRRORED_ACTIONS,
-        ),
-    )
-}
-
-
-def aids_for(spec: GameSpec, move_features: bool, mirror: bool) -> Aids:
-    """Those of the wanted aids that the game has."""
-    offered = _AIDS.get(spec.name, Aids())
-    return Aids(
-        offered.move_features if move_features else None, offered.mirror if mirror else None
-    )
-
-
-def list_moves(masks: np.ndarray) -> Moves:
-    return Moves(*_list_moves(masks, int(np.count_nonzero(masks))))
+    history: np.ndarray
+    hand_features: np.ndarray
+    flips: np.ndarray
+    move_actions: np.ndarray  # this and the next: one row for each of the `Moves`
+    move_features: np.ndarray
 
 
 @kernel
-def _list_moves(masks: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, actions = np.empty(count + 1, np.int64), np.empty(count + 1, np.int64)
+def list_moves(masks: np.ndarray) -> Moves:
     starts = np.zeros(len(masks) + 1, np.int64)
-    move = 0
+    for row in range(len(masks)):
+        count = 0
+        for action in range(masks.shape[1]):
+            count += masks[row, action] != 0
+        starts[row + 1] = starts[row] + count
+    rows, actions = np.empty(starts[-1], np.int64), np.empty(starts[-1] + 1, np.int64)
+    move = np.uint64(0)
     for row in range(len(masks)):
         for action in range(masks.shape[1]):
             actions[move] = action  # kept only if legal: writing is cheaper than branching
-            move += masks[row, action] != 0
-        rows[starts[row] : move] = row
-        starts[row + 1] = move
-    return rows[:count], actions[:count], starts
+            move += np.uint64(masks[row, action] != 0)
+        rows[starts[row] : starts[row + 1]] = row
+    return Moves(rows, actions[:-1], starts)
 
 
 @kernel
-def reorder(vectors: np.ndarray, flips: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """A copy in which the flipped rows have their columns in `order`."""
-    out = vectors.copy()
-    for row in np.flatnonzero(flips):
-        for column in range(len(order)):
-            out[row, column] = vectors[row, np.uint64(order[column])]
+def encode(
+    observations: np.ndarray,
+    histories: np.ndarray,
+    moves: Moves,
+    mirror: bool,
+    plain: Wanted,
+    ahead: Wanted,
+) -> Encoded:
+    """`plain` asks for the move features of `features.py`, and `ahead` for `lookahead.py`'s."""
+    count = len(observations)
+    move_size = _SIZES[0] if plain is not None else _SIZES[1] if ahead is not None else 0
+    out = Encoded(
+        observations.copy(),
+        histories.copy(),
+        np.zeros((count, 0 if ahead is None else _SIZES[2]), np.float32),
+        np.zeros(count, np.bool_),
+        moves.actions.copy(),
+        np.zeros((len(moves.actions), move_size), np.float32),
+    )
+    if not mirror and not move_size:  # as in every game but 1 A.M. Jailbreak
+        return out
+    seen = np.frombuffer(out.observation, _SEEN)
+    for row in range(count):
+        first, last = moves.starts[row], moves.starts[row + 1]
+        actions, described = out.move_actions[first:last], out.move_features[first:last]
+        if mirror and leans_high(seen[row]):
+            out.flips[row] = True
+            for column in range(len(MIRRORED_OBSERVATION)):
+                source = np.uint64(MIRRORED_OBSERVATION[column])
+                out.observation[row, column] = observations[row, source]
+            for event in range(histories.shape[1]):
+                for column in range(len(MIRRORED_EVENT)):
+                    out.history[row, event, column] = histories[row, event, MIRRORED_EVENT[column]]
+            for move in range(len(actions)):
+                actions[move] = MIRRORED_ACTIONS[actions[move]]
+        if plain is not None:
+            features.describe(seen[row], actions, np.frombuffer(described, _MOVE))
+        if ahead is not None:
+            hand = np.frombuffer(out.hand_features[row], _HAND_AHEAD)[0]
+            lookahead.describe(seen[row], actions, hand, np.frombuffer(described, _MOVE_AHEAD))
     return out
 
 

@@ -1,49 +1,36 @@
-"""A trained network as a policy, in NumPy alone."""
+"""A trained network as a policy. Our own networks need no torch."""
 
-import dataclasses
 import hashlib
+import json
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.networks.inputs import (
-    Moves,
-    aids_for,
-    best_moves,
-    list_moves,
-    pick_moves,
-    reorder,
-)
+from jailbreak_agents.networks import forward
+from jailbreak_agents.networks.design import Design
+from jailbreak_agents.networks.inputs import NO_HISTORY, Moves, list_moves
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
-from jailbreak_env.support.errors import check_choice, check_flag
 
-Layers = list[tuple[np.ndarray, np.ndarray]]
+Tensors = dict[str, np.ndarray]
 
-
-@dataclasses.dataclass(frozen=True)
-class Design:
-    """What the weights do not say about a network.
-
-    The observation passes through the `trunk` layers, then through `policy` and `value`. The
-    policy's output is a logit for each action, or with `move_features` a context that is added to
-    the first of the `moves` layers, which score each legal move.
-    """
-
-    activation: str = "relu"
-    move_features: bool = False
-    mirror: bool = False
-
-    def __post_init__(self) -> None:
-        check_choice("activation", self.activation, ("relu", "tanh"))
-        check_flag("move_features", self.move_features)
-        check_flag("mirror", self.mirror)
+CHUNK = 1024  # decisions that are assessed at once, which bounds the memory of their features
+_NO_CHANCES = np.zeros(0)
 
 
-class NetworkPolicy(BatchPolicy):
-    """Samples from the network's probabilities or, if `deterministic`, plays the likeliest move."""
+def digest_of(description: object, weights: Mapping[str, np.ndarray]) -> str:
+    """A SHA-256 of weights, and of JSON data that says how they are used."""
+    digest = hashlib.sha256(json.dumps(description).encode())
+    for name, tensor in sorted(weights.items()):
+        digest.update(json.dumps([name, tensor.shape]).encode() + tensor.tobytes())
+    return digest.hexdigest()
+
+
+class TrainedPolicy(BatchPolicy):
+    """Plays the network's likeliest move or, unless `deterministic`, samples one."""
+
+    reward = "margin"  # what it was trained on, and so what its values are in
 
     def __init__(
         self,
@@ -54,34 +41,15 @@ class NetworkPolicy(BatchPolicy):
         deterministic: bool = True,
     ) -> None:
         super().__init__(seed)
+        design.check_game(spec)
         self.deterministic = deterministic
         self._spec, self._design, self._weights = spec, design, dict(weights)
-        aids = self._aids
-        if (design.move_features and not aids.move_features) or (design.mirror and not aids.mirror):
-            raise ValueError(f"{spec.title} has no move features or mirror for this network")
-        self._trunk, width = _layers(weights, "trunk", spec.observation.size)
-        self._policy, outputs = _layers(weights, "policy", width)
-        self._value, values = _layers(weights, "value", width)
-        fits = outputs == spec.num_actions
-        if aids.move_features:
-            self._moves, scores = _layers(weights, "moves", aids.move_features.layout.size)
-            fits = len(self._moves) > 1 and scores == 1 and outputs == len(self._moves[0][1])
-        if not (fits and self._policy and self._value and values == 1):
-            raise ValueError(f"the network's outputs do not fit {spec.env_id}")
 
     @property
     def digest(self) -> str:
-        """A SHA-256 of all that decides this policy's play."""
-        digest = hashlib.sha256(
-            repr((self._spec.env_id, self._design, self.deterministic)).encode()
-        )
-        for name, tensor in sorted(self._weights.items()):
-            digest.update(repr((name, tensor.shape)).encode() + tensor.tobytes())
-        return digest.hexdigest()
-
-    @property
-    def _aids(self) -> Any:
-        return aids_for(self._spec, self._design.move_features, self._design.mirror)
+        """A SHA-256 of all that decides this policy's play, the seed apart."""
+        description = [self._spec.env_id, self._design.as_json(), bool(self.deterministic)]
+        return digest_of(description, self._weights)
 
     def check_game(self, spec: GameSpec) -> None:
         if spec is not self._spec:
@@ -90,76 +58,82 @@ class NetworkPolicy(BatchPolicy):
                 f"not {spec.env_id}"
             )
 
-    def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views.spec)
-        chances = None if self.deterministic else (views.seeds >> np.uint64(11)) * 2.0**-53
-        return self._choose(views.observation, views.action_mask, chances)
-
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
         """The probability of each action, and the reward that the mover expects from here on."""
-        self.check_game(view.spec)
         if not view.legal_actions():
             raise ValueError(f"seat {view.seat} has no move to assess")
-        moves, logits, hidden = self.score(view.observation[None], view.action_mask[None])
-        probabilities = np.zeros(self._spec.num_actions)
-        probabilities[moves.actions] = np.exp(logits - logits.max())
-        return probabilities / probabilities.sum(), float(self.values(hidden)[0])
+        probabilities, values = self.assess_batch(Views.repeating(view, np.zeros(1, np.uint64)))
+        return probabilities[0], float(values[0])
+
+    def assess_batch(self, views: Views) -> tuple[np.ndarray, np.ndarray]:
+        """`assess` for many views: `[n, actions]` and `[n]`."""
+        self.check_game(views.spec)
+        odds, values = np.full((len(views), self._spec.num_actions), -np.inf), np.zeros(len(views))
+        for first in range(0, len(views), CHUNK):
+            part = slice(first, first + CHUNK)
+            moves, logits, values[part] = self._evaluate(views[part])
+            odds[first + moves.rows, moves.actions] = logits
+        odds -= odds.max(axis=1, keepdims=True)
+        np.exp(odds, out=odds)
+        return odds / odds.sum(axis=1, keepdims=True), values
+
+    def _evaluate(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
+        """The legal moves, a logit for each, and a value for each view."""
+        raise NotImplementedError
+
+    def _histories(self, views: Views) -> np.ndarray:
+        return views.history_array(self._design.history) if self._design.history else NO_HISTORY
+
+    def _chances(self, views: Views) -> np.ndarray:
+        return _NO_CHANCES if self.deterministic else (views.seeds >> np.uint64(11)) * 2.0**-53
+
+
+class NetworkPolicy(TrainedPolicy):
+    """One of our networks, run by the kernels of `forward`."""
+
+    reads_history = False
+
+    def __init__(
+        self,
+        spec: GameSpec,
+        design: Design,
+        weights: Mapping[str, np.ndarray],
+        seed: int | None = None,
+        deterministic: bool = True,
+    ) -> None:
+        super().__init__(spec, design, weights, seed, deterministic)
+        self._packed, self._encoding = forward.pack(spec, design, weights), design.encoding
+        self._record = np.zeros(0, spec.observation.dtype)
+
+    def act_batch(self, views: Views) -> np.ndarray:
+        self.check_game(views.spec)
+        seen = views.states, self._histories(views), self._record
+        return forward.choose(*self._packed, *seen, self._chances(views), *self._encoding)
+
+    def score(
+        self, observations: np.ndarray, masks: np.ndarray, histories: np.ndarray = NO_HISTORY
+    ) -> tuple[Moves, np.ndarray, np.ndarray]:
+        """The legal moves, a logit for each, and the trunk's output for each decision."""
+        if histories.shape[1] != self._design.history:
+            raise ValueError(f"this network reads the last {self._design.history} events too")
+        moves = list_moves(masks)
+        return moves, *forward.score(*self._packed, observations, histories, moves, *self._encoding)
 
     def values(self, hidden: np.ndarray) -> np.ndarray:
         """The value of each decision, from the trunk's output."""
-        return self._run(self._value, hidden)[:, 0]
+        hidden = np.ascontiguousarray(hidden, np.float32)
+        return forward.run_stack(*self._packed, forward.VALUE, hidden, np.zeros(0, np.float32))[
+            :, 0
+        ]
 
-    def _choose(
-        self, observations: np.ndarray, masks: np.ndarray, chances: np.ndarray | None
-    ) -> np.ndarray:
-        moves, logits, _ = self.score(observations, masks)
-        if chances is None:
-            return moves.actions[best_moves(logits, moves.starts)]
-        return moves.actions[pick_moves(logits, moves.starts, chances)]
-
-    def score(
-        self, observations: np.ndarray, masks: np.ndarray
-    ) -> tuple[Moves, np.ndarray, np.ndarray]:
-        """The legal moves, a logit for each, and the trunk's output for each decision."""
-        aids = self._aids
-        moves = seen = list_moves(masks)
-        if aids.mirror:
-            flips = aids.mirror.flips(observations)
-            observations = reorder(observations, flips, aids.mirror.observation)
-            mirrored = aids.mirror.actions[moves.actions]
-            seen = moves._replace(actions=np.where(flips[moves.rows], mirrored, moves.actions))
-        hidden = observations
-        if self._trunk:
-            hidden = self._activate(self._run(self._trunk, observations))
-        context = self._run(self._policy, hidden)
-        if not aids.move_features:
-            return moves, context[seen.rows, seen.actions], hidden
-        mixed = self._run(self._moves[:1], aids.move_features.of(self._spec, observations, seen))
-        mixed += context[moves.rows]
-        return moves, self._run(self._moves[1:], self._activate(mixed))[:, 0], hidden
-
-    def _run(self, layers: Layers, values: np.ndarray) -> np.ndarray:
-        for index, (weight, bias) in enumerate(layers):
-            values = (self._activate(values) if index else values) @ weight
-            values += bias
-        return values
-
-    def _activate(self, values: np.ndarray) -> np.ndarray:
-        if self._design.activation == "tanh":
-            return np.tanh(values, out=values)
-        return np.maximum(values, 0, out=values)
+    def _evaluate(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
+        moves, logits, hidden = self.score(
+            views.observation, views.action_mask, self._histories(views)
+        )
+        return moves, logits, self.values(hidden)
 
 
-def _layers(weights: Mapping[str, np.ndarray], name: str, width: int) -> tuple[Layers, int]:
-    """The layers `name.0`, `name.1`, ..., checked to fit together, and their output's width."""
-    layers: Layers = []
-    while (key := f"{name}.{len(layers)}") + ".weight" in weights:
-        weight, bias = weights[f"{key}.weight"], weights.get(f"{key}.bias")
-        if bias is None or bias.ndim != 1 or weight.shape != (len(bias), width):
-            raise ValueError(f"layer {key} has shape {weight.shape}, but gets {width} inputs")
-        for tensor in (weight, bias):
-            if tensor.dtype.kind != "f" or not (np.abs(tensor) <= np.finfo(np.float32).max).all():
-                raise ValueError(f"layer {key} holds values that are not finite 32-bit floats")
-        layers.append((np.ascontiguousarray(weight.T, np.float32), bias.astype(np.float32)))
-        width = len(bias)
-    return layers, width
+class HistoryPolicy(NetworkPolicy):
+    """The same for a network that reads the history, which the engine then has to supply."""
+
+    reads_history = True

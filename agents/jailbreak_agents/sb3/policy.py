@@ -7,6 +7,8 @@ import numpy as np
 from sb3_contrib import MaskablePPO
 from torch import nn
 
+from jailbreak_agents.networks.modules import weights_of
+from jailbreak_agents.networks.policy import digest_of
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
@@ -15,9 +17,16 @@ from jailbreak_env.engine.view import Views
 class ModelPolicy(BatchPolicy):
     """A MaskablePPO model that plays its likeliest move."""
 
+    reads_history = False
+
     def __init__(self, model: MaskablePPO) -> None:
         super().__init__(0)
         self._network = model.policy
+
+    @property
+    def digest(self) -> str:
+        """A SHA-256 of the model's layers and weights."""
+        return digest_of(repr(self._network), weights_of(self._network))
 
     def check_game(self, spec: GameSpec) -> None:
         shape = self._network.observation_space.shape

@@ -1,5 +1,7 @@
 """Self-play for Stable-Baselines3: one learner, against frozen snapshots of its past."""
 
+from typing import Any
+
 import numpy as np
 
 from jailbreak_agents.sb3.vec_env import JailbreakVecEnv
@@ -23,7 +25,8 @@ class PoolSolo(Solo):
 class PoolVecEnv(JailbreakVecEnv):
     _engine = PoolSolo
 
-    def open_pool(self, size: int) -> None:
+    def __init__(self, num_envs: int, size: int, **options: Any) -> None:
+        super().__init__(num_envs, **options)
         self._size, self._added = size, 0
 
     def add_snapshot(self, policy: Policy) -> None:

@@ -1,106 +1,98 @@
-"""The games that the self-play trainer learns from, and the advantages of their decisions."""
+"""The games that self-play learns from: all table sizes as one batch, in a network's terms."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import torch
 
+from jailbreak_agents.networks.design import Design
+from jailbreak_agents.networks.inputs import NO_HISTORY, Moves
+from jailbreak_agents.networks.modules import Inputs, make_inputs
 from jailbreak_agents.training.settings import SelfPlaySettings
-from jailbreak_env import Batch
+from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.observations import whole_table
+from jailbreak_env.engine.player import Player
 from jailbreak_env.engine.solo import Solo
 from jailbreak_env.kernels.chance import derive_seed
-from jailbreak_env.kernels.compile import kernel
+
+Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]  # rewards[game, seat], terminated, truncated
 
 
-class Turn(NamedTuple):
-    """One row a game: the decision to make, and what the move before it brought."""
+class TrainingGames:
+    """Games restart when they end. Against an `opponent`, only the learner's seat is shown."""
 
-    observations: np.ndarray
-    masks: np.ndarray
-    hands: np.ndarray  # the other seats' cards, for the critic
-    seats: np.ndarray
-    rewards: np.ndarray  # [games, seats]
-    ended: np.ndarray
+    def __init__(
+        self,
+        settings: SelfPlaySettings,
+        design: Design,
+        opponent: Player | None,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self._settings, self._design, self._device = settings, design, device
+        self._rows = np.array_split(np.arange(settings.games), len(settings.players))
+        self._parts: list[_EverySeat | _OneSeat] = []
+        for players, rows in zip(settings.players, self._rows, strict=True):
+            options = {"game": settings.game, "reward": settings.reward, "history": design.history}
+            options |= settings.table(players)
+            shared = len(rows), derive_seed(seed, players), settings.critic_sees_hands, options
+            self._parts.append(_OneSeat(*shared, opponent) if opponent else _EverySeat(*shared))
+
+    def observe(self) -> tuple[Inputs, Moves, np.ndarray]:
+        """The network's inputs, the legal moves, and the seats that are to choose among them."""
+        columns = zip(*(part.observe() for part in self._parts), strict=True)
+        observations, masks, histories, states, seats = map(_joined, columns)
+        hands, spec = None, self._settings.spec
+        if self._settings.critic_sees_hands:
+            hands = states[:, spec.observation.size :][:, spec.hidden.slices["hands"]]
+        inputs, moves = make_inputs(self._design, observations, masks, histories, hands)
+        return {name: tensor.to(self._device) for name, tensor in inputs.items()}, moves, seats
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        rewards = np.zeros((len(actions), max(self._settings.players)), np.float32)
+        terminated, truncated = np.zeros((2, len(actions)), bool)
+        for part, rows in zip(self._parts, self._rows, strict=True):
+            paid, terminated[rows], truncated[rows] = part.step(actions[rows])
+            rewards[rows, : paid.shape[1]] = paid
+        return rewards, terminated, truncated
 
 
-class Games:
-    """The games of all table sizes as one batch. Against `opponents`, only one seat is shown."""
+class _EverySeat:
+    def __init__(self, count: int, seed: int, full_state: bool, options: dict[str, Any]) -> None:
+        self._batch = Batch(count, full_state=full_state, reuse_buffers=True, **options)
+        self._step, self._has_history = self._batch.reset(seed), options["history"] > 0
 
-    def __init__(self, settings: SelfPlaySettings, seed: int) -> None:
-        self._spec, self._seats = settings.spec, max(settings.players)
-        self._parts = np.array_split(np.arange(settings.games), len(settings.players))
-        self._tables: list[Any] = []
-        first = []
-        for players, part in zip(settings.players, self._parts, strict=True):
-            options = {"game": settings.game, "reward": settings.reward, **settings.table(players)}
-            if settings.opponents:
-                solo = Solo(len(part), opponents=settings.opponents, **options)
-                solo.reset(derive_seed(seed, players))
-                self._tables.append(solo)
-                first.append(self._solo_turn(solo, np.zeros(len(part))))
-            else:
-                self._tables.append(Batch(len(part), full_state=True, **options))
-                first.append(self._batch_turn(self._tables[-1].reset(derive_seed(seed, players))))
-        self.turn = _joined(first)
+    def observe(self) -> tuple[Any, ...]:
+        step = self._step
+        history = step.history if self._has_history else NO_HISTORY
+        return step.observation, step.action_mask, history, step.state, step.to_move
 
-    def step(self, actions: np.ndarray) -> Turn:
-        self.turn = _joined(
-            [
-                self._solo_turn(table, table.step(actions[part]))
-                if isinstance(table, Solo)
-                else self._batch_turn(table.step(actions[part]))
-                for table, part in zip(self._tables, self._parts, strict=True)
-            ]
-        )
-        return self.turn
+    def step(self, actions: np.ndarray) -> Outcome:
+        self._step = step = self._batch.step(actions)
+        return step.rewards, step.terminated, step.truncated
 
-    def _batch_turn(self, step: Any) -> Turn:
-        ended = step.terminated | step.truncated
-        rewards, hands = self._padded(step.rewards), self._hands(step.state)
-        return Turn(step.observation, step.action_mask, hands, step.to_move, rewards, ended)
 
-    def _solo_turn(self, solo: Solo, rewards: np.ndarray) -> Turn:
-        ended = solo.ended
+class _OneSeat:
+    def __init__(
+        self, count: int, seed: int, full_state: bool, options: dict[str, Any], opponent: Player
+    ) -> None:
+        self._solo, self._full_state = Solo(count, opponents=opponent, **options), full_state
+        self._solo.reset(seed)
+
+    def observe(self) -> tuple[Any, ...]:
+        solo = self._solo
+        seen, masks = solo.observe()
+        vectors, history = seen.values() if solo.history else (seen, NO_HISTORY)
+        state = whole_table(solo.spec, solo.games.states, vectors) if self._full_state else None
+        return vectors, masks, history, state, np.zeros(len(masks), np.int64)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        solo = self._solo
+        rewards = solo.step(actions)
+        ended, truncated = solo.ended, solo.truncated
         solo.restart(np.flatnonzero(ended))
-        observations, masks = solo.observe()
-        hands = self._hands(whole_table(self._spec, solo.games.states, observations))
-        seats = np.zeros(len(ended), np.int64)
-        return Turn(observations, masks, hands, seats, self._padded(rewards[:, None]), ended)
-
-    def _hands(self, state: np.ndarray) -> np.ndarray:
-        return state[:, self._spec.observation.size :][:, self._spec.hidden.slices["hands"]]
-
-    def _padded(self, rewards: np.ndarray) -> np.ndarray:
-        padded = np.zeros((len(rewards), self._seats), np.float32)
-        padded[:, : rewards.shape[1]] = rewards
-        return padded
+        return rewards[:, None], ended & ~truncated, truncated
 
 
-def _joined(turns: list[Turn]) -> Turn:
-    return Turn(*map(np.concatenate, zip(*turns, strict=True)))
-
-
-@kernel
-def advantages_by_seat(
-    seats: np.ndarray, values: np.ndarray, rewards: np.ndarray, ended: np.ndarray, decay: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Undiscounted GAE along each seat's own decisions. Arrays are `[steps, games]`.
-
-    A decision is paid all that its seat receives until that seat decides again. Each seat's last
-    decision in an unfinished game has no successor yet: it serves only as the bootstrap for the
-    one before, and is flagged False in the second result.
-    """
-    steps, games, players = rewards.shape
-    advantages = np.zeros((steps, games), np.float32)
-    complete = np.zeros((steps, games), np.bool_)
-    for game in range(games):
-        ahead = np.full(players, np.nan)  # each seat's lambda-return from here on, if known
-        for step in range(steps - 1, -1, -1):
-            for seat in range(players):
-                ahead[seat] = rewards[step, game, seat] + (0 if ended[step, game] else ahead[seat])
-            seat, value = seats[step, game], values[step, game]
-            if not np.isnan(ahead[seat]):
-                complete[step, game] = True
-                advantages[step, game] = ahead[seat] - value
-            ahead[seat] = value + decay * advantages[step, game]
-    return advantages, complete
+def _joined(parts: tuple[Any, ...]) -> Any:
+    return parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)

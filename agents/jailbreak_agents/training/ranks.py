@@ -1,65 +1,89 @@
-"""The processes of one run under `torchrun`. Without it there is one, and all this is a no-op."""
+"""The processes of one run under `torchrun`. Without it there is one, and nothing is sent."""
 
+import contextlib
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
 
 import torch
 import torch.distributed as dist
 
-from jailbreak_agents.training.tensors import find_device
+T = TypeVar("T")
 
 
 class Ranks:
-    def __init__(self) -> None:
-        self.count = int(os.environ.get("WORLD_SIZE", 1))
-        self.rank = int(os.environ.get("RANK", 0))
+    """One of them, the `keeper`, reads and writes the run's folder."""
 
-    def device(self, name: str) -> torch.device:
-        """With several ranks, a bare "cuda" is each rank's own GPU."""
-        if name == "cuda" and self.count > 1:
-            name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-        return find_device(name)
+    def __init__(self, distributed: bool = True) -> None:
+        self.count = max(int(os.environ.get("WORLD_SIZE") or 1), 1) if distributed else 1
+        self.rank = self.keeper = 0  # alone, whatever RANK a scheduler has left behind
 
-    def __enter__(self) -> "Ranks":
+    def __enter__(self) -> Self:
         if self.count > 1:
-            # The gradients are under a megabyte, so gloo serves for GPUs too.
-            dist.init_process_group("gloo")
+            dist.init_process_group("gloo")  # the gradients are small, so it serves for GPUs too
+            self.rank = dist.get_rank()
         return self
 
     def __exit__(self, *_error: Any) -> None:
         if self.count > 1:
             dist.destroy_process_group()
 
-    def from_first(self, work: Callable[[], Any]) -> Any:
-        """Do the work on rank 0, which alone sees the run's folder, and give all its result."""
-        if self.count == 1:
-            return work()
-        outcome: list[Any] = [None, None]
-        if self.rank == 0:
-            try:
-                outcome[0] = work()
-            except (ValueError, OSError) as error:
-                outcome[1] = error
-        dist.broadcast_object_list(outcome)
-        if outcome[1] is not None:
-            raise outcome[1]
-        return outcome[0]
+    @property
+    def is_keeper(self) -> bool:
+        return self.rank == self.keeper
 
-    def any(self, flag: bool) -> bool:
+    def device(self, name: str) -> torch.device:
+        """With several ranks, a bare "cuda" is each rank's own GPU."""
+        if name == "cuda" and self.count > 1:
+            name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        try:
+            device = torch.device(name)
+            torch.zeros(1, device=device).item()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            reason = str(error).partition("\n")[0]
+            raise ValueError(f"device {name!r} is not available: {reason}") from None
+        return device
+
+    def gather(self, work: Callable[[], T]) -> list[T]:
+        """Each rank's result of the work. If it fails on any, it fails on all."""
         if self.count == 1:
-            return flag
-        total = torch.tensor([int(flag)])
-        dist.all_reduce(total)
-        return bool(total.item())
+            return [work()]
+        try:
+            result = work()
+        except (ValueError, OSError) as error:
+            self._exchange((None, f"rank {self.rank} failed: {error}"))
+            raise
+        results, failures = zip(*self._exchange((result, "")), strict=True)
+        if any(failures):
+            raise ValueError(next(filter(None, failures)))
+        return list(results)
+
+    def from_keeper(self, work: Callable[[], T]) -> T:
+        results: list[Any] = self.gather(lambda: work() if self.is_keeper else None)
+        return results[self.keeper]
 
     def average_gradients(self, module: torch.nn.Module) -> None:
         if self.count == 1:
             return
-        gradients = [p.grad for p in module.parameters() if p.grad is not None]
-        flat = torch.cat([gradient.flatten() for gradient in gradients])
-        dist.all_reduce(flat)
-        for gradient, part in zip(
-            gradients, flat.split([g.numel() for g in gradients]), strict=True
-        ):
-            gradient.copy_(part.view_as(gradient) / self.count)
+        parameters = [each for each in module.parameters() if each.requires_grad]
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        flat = torch.cat([gradient.flatten() for gradient in gradients]) / self.count
+        with _connected():
+            dist.all_reduce(flat)
+        for each, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+            each.grad = part.view_as(each)
+
+    def _exchange(self, message: Any) -> list[Any]:
+        messages = [None] * self.count
+        with _connected():
+            dist.all_gather_object(messages, message)
+        return messages
+
+
+@contextlib.contextmanager
+def _connected() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        raise ConnectionError(f"another rank was lost; --resume goes on ({reason})") from None

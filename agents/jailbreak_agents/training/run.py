@@ -1,165 +1,181 @@
-"""A run's folder, and all that the trainers do beside learning: logs, checkpoints and stopping."""
+"""The loop around any learner: learn, and from time to time save and evaluate."""
 
 import contextlib
-import signal
+import random
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol
 
-import filelock
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from torch.utils.tensorboard import SummaryWriter
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
-from jailbreak_agents.networks.checkpoint import (
-    OPTIMIZER,
-    Checkpoint,
-    Tensors,
-    checkpoints_of,
-    load_checkpoint,
-    read_tensors,
-)
-from jailbreak_agents.networks.policy import Design
-from jailbreak_agents.training.curve import plot_curve
-from jailbreak_agents.training.evaluation import evaluate
-from jailbreak_agents.training.settings import Settings
-from jailbreak_env.support.errors import check_integer
-
-S = TypeVar("S", bound=Settings)
-
-LOCK = ".lock"
-MAY_CHANGE = ("steps", "eval_every", "device", "threads")
+from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of
+from jailbreak_agents.networks.policy import Tensors
+from jailbreak_agents.randomness import random_state_kept
+from jailbreak_agents.training.evaluation import OPPONENTS, evaluate
+from jailbreak_agents.training.folder import Folder, open_folder
+from jailbreak_agents.training.optimizer import DivergedError, check_finite
+from jailbreak_agents.training.plan import Plan, make_plan
+from jailbreak_agents.training.ranks import Ranks
+from jailbreak_agents.training.result import Run
+from jailbreak_agents.training.selfplay import SelfPlay
+from jailbreak_agents.training.settings import Settings, TrainSettings
+from jailbreak_agents.training.stopping import Stopped, stop_requests
+from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.support.blame import describe_exception, place_in_user_code
 
 
-def settle(kind: type[S], given: Mapping[str, Any], folder: Path, resume: bool) -> S:
-    """The settings of a new run, or those of the run to resume. Touches nothing on disk."""
-    if not resume or not checkpoints_of(folder):
-        _refuse_to_overwrite(folder, resume)
-        return kind.of(given)
-    training = load_checkpoint(folder).training
-    if training.get("trainer") != kind.trainer or not isinstance(training.get("settings"), dict):
-        raise ValueError(f"the run in {folder} was not made by `jailbreak {kind.trainer}`")
-    before, after = kind.of(training["settings"]), kind.of({**training["settings"], **given})
-    for name in given:
-        if name not in MAY_CHANGE and getattr(before, name) != getattr(after, name):
-            raise ValueError(
-                f"the run in {folder} has {name} = {getattr(before, name)}; "
-                f"a resumed run can change only {', '.join(MAY_CHANGE)}"
-            )
-    return after
+class Learner(Protocol):
+    def learn(self, progress: float) -> dict[str, float]:
+        """Train on one rollout, and return metrics. `progress` goes from 0 to 1 over the run."""
+
+    def weights(self) -> Tensors: ...
+
+    def optimizer_state(self) -> Tensors: ...
+
+    def saved(self, checkpoint: Path, last: bool) -> None:
+        """Called after each new checkpoint."""
 
 
-def _refuse_to_overwrite(folder: Path, resume: bool) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, not a folder for a run")
-    # A run that was killed before its first checkpoint has nothing to lose.
-    leftovers = (LOCK, "checkpoints", "tensorboard") if not checkpoints_of(folder) else ()
-    if folder.exists() and any(path.name not in leftovers for path in folder.iterdir()):
-        advice = "it holds no run to resume" if resume else "pass --resume, or choose another --out"
-        raise ValueError(f"{folder} already exists and is not empty: {advice}")
+def run_training(
+    kind: type[Settings], path: Path, given: dict[str, Any], resume: bool, progress: bool
+) -> Run:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(random_state_kept())
+        ranks = stack.enter_context(Ranks(distributed=kind is not TrainSettings))
+        plan = make_plan(kind, path, given, resume, ranks)
+        settings = plan.start.settings
+        stop = stack.enter_context(stop_requests())
+        stack.enter_context(_cpu_threads(settings.threads))
+        stack.enter_context(_users_code_blamed())
+        seed = derive_seed(settings.seed, OPPONENTS, ranks.rank, plan.start.steps) >> 32
+        random.seed(seed)  # for users' policies and networks that draw on these
+        np.random.seed(seed)
+
+        if kind is TrainSettings:
+            from jailbreak_agents.training.train import Masked  # SB3 takes a second to import
+
+            training = Training(plan, Masked(plan, ranks), ranks)
+        else:
+            training = Training(plan, SelfPlay(plan, ranks), ranks)
+        ranks.from_keeper(lambda: training.open(stack, progress))
+        return training.run(stop)
 
 
-class Run:
-    """A context manager that holds the folder, and resumes the run in it if there is one."""
+class Training:
+    def __init__(self, plan: Plan, learner: Learner, ranks: Ranks) -> None:
+        self._plan, self._learner, self._ranks = plan, learner, ranks
+        self._settings: Settings = plan.start.settings
+        self._steps, self._evaluations = plan.start.steps, list(plan.start.evaluations)
+        self._saved_at = None if plan.start.optimizer is None else self._steps
+        self._folder: Folder
 
-    def __init__(self, folder: Path, settings: Settings, quiet: bool = False) -> None:
-        self.folder, self.settings = folder, settings
-        self.steps = 0
-        self.resumed: tuple[Checkpoint, Tensors] | None = None
-        self._evaluations: list[dict[str, Any]] = []
-        self._saved_at = -1
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+    def open(self, stack: contextlib.ExitStack, progress: bool) -> None:
+        """The keeper takes the folder, until the stack unwinds."""
+        opened = open_folder(self._plan.folder, self._saved_at, self._settings.steps, progress)
+        self._folder = stack.enter_context(opened)
+        if self._saved_at is not None:
+            self._folder.say(f"Resuming at {self._steps:,} decisions.")
 
-    def __enter__(self) -> "Run":
-        with contextlib.ExitStack() as stack:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(filelock.FileLock(self.folder / LOCK, timeout=0))
-            except filelock.Timeout:
-                raise ValueError(f"another process is training in {self.folder}") from None
-            if earlier := checkpoints_of(self.folder):
-                self._resume(earlier[-1])
-            self._board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.steps + 1)
-            stack.callback(self._board.close)
-            columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-            self._bar = stack.enter_context(Progress(*columns, console=self._console))
-            self._task = self._bar.add_task("Training", total=self.settings.steps)
-            self._bar.update(self._task, completed=self.steps)
-            self._stack = stack.pop_all()
-        return self
+    def run(self, stop: threading.Event) -> Run:
+        settings, ranks, due = self._settings, self._ranks, True
+        try:
+            while True:
+                finished, stopping = self._steps >= settings.steps, any(ranks.gather(stop.is_set))
+                if stopping:  # with no evaluation, since a launcher soon follows with SIGKILL
+                    ranks.from_keeper(lambda: self._save(last=True))
+                    raise Stopped(f"stopped and saved in {self._plan.folder}; resume to go on")
+                if due or finished:
+                    ranks.from_keeper(self._save_and_evaluate)
+                if finished:
+                    break
+                before = self._steps // settings.eval_every
+                self._learn()
+                due = self._steps // settings.eval_every > before
+        except DivergedError:
+            raise
+        except BaseException:
+            if ranks.is_keeper:  # whatever went wrong, what was learned until then is worth keeping
+                with contextlib.suppress(ValueError, OSError):
+                    self._save(last=True)
+            raise
+        policy = self._checkpoint().policy(settings.seed, network=self._plan.network)
+        if not ranks.is_keeper:
+            return Run(None, self._steps, policy, [])
+        return Run(self._plan.folder, self._steps, policy, self._evaluations)
 
-    def __exit__(self, *error: Any) -> None:
-        self._stack.__exit__(*error)
+    def _learn(self) -> None:
+        settings, began = self._settings, time.perf_counter()
+        metrics = self._learner.learn(self._steps / settings.steps)
+        check_finite("the loss", metrics.get("train/loss", 0.0))
+        steps = settings.games * settings.rollout * self._ranks.count
+        self._steps += steps
+        metrics["time/decisions_per_second"] = steps / (time.perf_counter() - began)
+        if self._ranks.is_keeper:
+            self._folder.log(self._steps, metrics)
 
-    def _resume(self, latest: Path) -> None:
-        checkpoint = load_checkpoint(latest)
-        self.resumed = checkpoint, read_tensors(latest / OPTIMIZER)
-        self.steps = self._saved_at = check_integer("steps", checkpoint.training.get("steps"), 0)
-        self._evaluations = list(checkpoint.training.get("evaluations", []))
-        self.say(f"Resuming at {self.steps:,} decisions.")
+    def _save(self, last: bool) -> None:
+        if self._steps != self._saved_at:
+            path = self._folder.save(self._checkpoint(), self._learner.optimizer_state())
+            self._saved_at = self._steps
+            self._learner.saved(path, last)
 
-    def say(self, message: str) -> None:
-        self._console.print(message, soft_wrap=True)
+    def _save_and_evaluate(self) -> None:
+        """The weights are safe before the evaluation, which may be slow or fail, begins."""
+        settings, steps, checkpoint = self._settings, self._steps, self._checkpoint()
+        self._save(last=steps >= settings.steps)
+        done = {row["opponent"] for row in self._evaluations if row["steps"] == steps}
+        if rivals := [rival for rival in self._plan.rivals if rival.name not in done]:
+            policy = checkpoint.policy(network=self._plan.network)
+            with random_state_kept():  # so that evaluating more or less often changes no weight
+                self._evaluations += [
+                    {"steps": steps, **evaluate(policy, rival, settings, players)}
+                    for rival in rivals
+                    for players in settings.players
+                ]
+            checkpoint.describe(checkpoints_of(self._plan.folder)[-1])
+            self._folder.report(steps, self._evaluations, settings.spec.yardstick)
 
-    def advance(self, steps: int, metrics: Mapping[str, float]) -> None:
-        self.steps += steps
-        self._bar.update(self._task, completed=min(self.steps, self.settings.steps))
-        for name, value in metrics.items():
-            self._board.add_scalar(name, value, self.steps)
-
-    @property
-    def checkpoint_due(self) -> bool:
-        every = self.settings.eval_every
-        return self.steps // every > self._saved_at // every
-
-    def save(self, design: Design, weights: Tensors, optimizer: Tensors) -> None:
-        """Evaluate, write a checkpoint, and redraw the curve."""
-        if self.steps == self._saved_at:
-            return
-        settings, spec = self.settings, self.settings.spec
-        checkpoint = Checkpoint(spec, design, weights, {})
-        policy = checkpoint.policy()
-        results = [{"steps": self.steps, **evaluate(policy, settings, n)} for n in settings.players]
-        self._evaluations += results
-        checkpoint.training = {
+    def _checkpoint(self) -> Checkpoint:
+        settings, weights = self._settings, self._learner.weights()
+        training = {
             "trainer": settings.trainer,
             "seed": settings.seed,
-            "steps": self.steps,
-            "options": [spec.check_options(settings.table(n)) for n in settings.players],
+            "steps": self._steps,
+            "options": [settings.spec.check_options(settings.table(n)) for n in settings.players],
             "settings": settings.as_json(),
+            "digests": self._plan.digests,
             "evaluations": self._evaluations,
         }
-        checkpoint.save(self.folder / "checkpoints" / f"{self.steps:012d}", optimizer)
-        self._saved_at = self.steps
-        # Only the latest is resumed from; the one before is kept in case it gets damaged.
-        for earlier in checkpoints_of(self.folder)[:-2]:
-            (earlier / OPTIMIZER).unlink(missing_ok=True)
-
-        plot_curve(self._evaluations, spec.yardstick, self.folder / "curve.png")
-        for row in results:
-            for name in ("win_share", "mean_points"):
-                self._board.add_scalar(f"eval/{name}_{row['players']}p", row[name], self.steps)
-        shares = ", ".join(f"{row['win_share']:.1%} at {row['players']}" for row in results)
-        self.say(f"{self.steps:>12,} decisions: wins {shares} players against {spec.yardstick}")
+        if any(np.isnan(tensor).any() for tensor in weights.values()):
+            raise DivergedError("a weight")
+        return Checkpoint(settings.spec, self._plan.start.design, weights, training)
 
 
 @contextlib.contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event, so that the trainer can save and stop."""
-    requested = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield requested
-        return
-
-    def request(number: int, _frame: Any) -> None:
-        requested.set()
-        signal.signal(number, previous[number])
-
-    numbers: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM)
-    previous = {number: signal.signal(number, request) for number in numbers}
+def _cpu_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        yield requested
+        with threadpool_limits(count, "blas"):
+            yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def _users_code_blamed() -> Iterator[None]:
+    """An opponent or a network that raises or exits ends the run with an error that says where."""
+    try:
+        yield
+    except (ValueError, OSError):
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) or place_in_user_code(error):
+            raise ValueError(
+                f"training stopped: a policy or network {describe_exception(error)}"
+            ) from error
+        raise

@@ -7,12 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from jailbreak_env.engine.log import LONGEST_WINDOW
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer, check_names
 from jailbreak_env.support.files import read_text, typed_number
 
 MOST_CONFIG_BYTES = 1 << 16
 MOST_ROLLOUT = 1 << 22
+MOST_EVENTS = 1 << 25  # of history in a rollout: about 5 GB
+POOL = "self"  # as the opponents of `train`
+PROGRAM = "exec:"
 
 
 def setting(default: Any, meaning: str, low: float = 0, high: float = 2**62) -> Any:
@@ -44,6 +48,10 @@ class Settings:
     clip: float = setting(0.2, "PPO's clipping range.", 0, 100)
     eval_every: int = setting(50_000, "Decisions between evaluations and checkpoints.", 1)
     eval_deals: int = setting(200, "Deals in an evaluation, each played from every seat.", 1, 10**5)
+    eval_against: tuple[str, ...] = setting(
+        [], "A policy to draw the curve against; may be repeated. By default the game's yardstick."
+    )
+    opponents: str = setting("", "The policy in the other seats.")
     device: str = setting("cpu", "A torch device, such as 'cpu' or 'cuda'.")
     threads: int = setting(1, "CPU threads for torch.", 1, 1024)
 
@@ -108,20 +116,26 @@ class SelfPlaySettings(Settings):
 
     players: tuple[int, ...] = setting((2, 3, 4, 5), "Table sizes, which share the games.", 2, 10)
     steps: int = setting(5_000_000, "Decisions to train on, over all processes.", 1)
-    games: int = setting(512, "Games played side by side in each process.", 1, 1 << 17)
-    rollout: int = setting(64, "Steps of each game between updates.", 2, 1 << 16)
-    layers: tuple[int, ...] = setting((192, 192), "Widths of the trunk's layers.", 1, 4096)
+    games: int = setting(256, "Games played side by side in each process.", 1, 1 << 17)
+    rollout: int = setting(32, "Steps of each game between updates.", 2, 1 << 16)
+    layers: tuple[int, ...] = setting((128, 128), "Widths of the trunk's layers.", 1, 4096)
     epochs: int = setting(1, "Passes over each rollout.", 1, 1000)
-    learning_rate: float = setting(1e-3, "Adam's step size at the start.", 0, 1)
+    learning_rate: float = setting(2e-3, "Adam's step size at the start.", 0, 1)
     entropy: float = setting(0.05, "Weight of the entropy bonus at the start.", 0, 100)
     eval_every: int = setting(500_000, "Decisions between evaluations and checkpoints.", 1)
     final_learning_rate: float = setting(2e-5, "The step size falls linearly to this.", 0, 1)
+    muon_rate: float = setting(
+        0.03, "Muon's step size for the hidden layers at the start; with 0, Adam trains all.", 0, 1
+    )
     final_entropy: float = setting(0.01, "The entropy weight falls linearly to this.", 0, 100)
     move_features: bool = setting(True, "Score each move by what it leaves in hand.")
-    move_layers: tuple[int, ...] = setting((64,), "Widths of the layers that do so.", 1, 4096)
+    move_layers: tuple[int, ...] = setting(
+        (), "Do so with layers of these widths, not with a dot product.", 1, 4096
+    )
     mirror: bool = setting(True, "Use the symmetry of the values.")
-    critic_sees_hands: bool = setting(True, "Show the critic the other hands.")
+    critic_sees_hands: bool = setting(False, "Show the critic the other hands.")
     skip_forced: bool = setting(True, "Leave decisions with one legal move out of the updates.")
+    history: int = setting(0, "Show the network this many of the latest events.", 0, LONGEST_WINDOW)
     opponents: str = setting("", "Train one seat against this frozen policy, not against itself.")
     warm_start: str = setting("", "Start from this self-play network, and take its design.")
 
@@ -129,6 +143,8 @@ class SelfPlaySettings(Settings):
         super().__post_init__()
         if self.games < len(self.players):
             raise ValueError("games must be at least the number of table sizes in players")
+        if self.games * self.rollout * self.history > MOST_EVENTS:
+            raise ValueError(f"games times rollout times history must be at most {MOST_EVENTS:,}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -159,6 +175,9 @@ def read_config(path: Path) -> dict[str, Any]:
     settings = {key.strip().lower().replace("-", "_"): value for key, value in config.items()}
     if len(settings) < len(config):
         raise ValueError(f"{path} gives a setting twice, in two spellings")
+    for name in ("opponents", "eval_against"):
+        if PROGRAM in str(settings.get(name)):
+            raise ValueError(f"{path} names a program in {name}, which only a flag may do")
     return settings
 
 
@@ -169,10 +188,17 @@ def _check(field: dataclasses.Field[Any], value: Any) -> Any:
         return check_flag(name, value)
     if kind is int:
         return check_integer(name, typed_number(value), low, high)
+    if kind is list:
+        names = [value] if isinstance(value, str) else value
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise ValueError(f"{name} must list policies, not {brief(value)}")
+        if len(names) > 16:
+            raise ValueError(f"{name} must list at most 16 policies, not {len(names)}")
+        return tuple(dict.fromkeys(names))
     if kind is tuple:
         items = value.replace(",", " ").split() if isinstance(value, str) else value
         items = items if isinstance(items, list | tuple) else [items]
-        if not 1 <= len(items) <= 16:
+        if len(items) > 16 or (not items and field.metadata["default"]):
             raise ValueError(f"{name} must list 1 to 16 numbers, not {len(items)}")
         return tuple(check_integer(name, typed_number(item), low, high) for item in items)
     if kind is float:

@@ -1,8 +1,8 @@
-"""sb3-contrib's MaskablePPO on the single-agent view."""
+"""The learner of `train`: sb3-contrib's MaskablePPO on the single-agent view."""
 
 import contextlib
-import time
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,108 +12,109 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
 from jailbreak_agents.networks.checkpoint import checkpoints_of, load_checkpoint
-from jailbreak_agents.networks.policy import Design
+from jailbreak_agents.networks.modules import set_weights, weights_of
+from jailbreak_agents.networks.policy import Tensors
 from jailbreak_agents.sb3 import JailbreakVecEnv
 from jailbreak_agents.sb3.policy import as_layers
 from jailbreak_agents.sb3.pool import PoolVecEnv
 from jailbreak_agents.training.evaluation import TRAINING
-from jailbreak_agents.training.run import Run, settle, stop_requests
-from jailbreak_agents.training.settings import TrainSettings
-from jailbreak_agents.training.tensors import (
-    cpu_threads,
-    find_device,
-    moments_of,
-    set_moments,
-    set_weights,
-    weights_of,
-)
+from jailbreak_agents.training.optimizer import DivergedError, adam_state, set_adam_state
+from jailbreak_agents.training.plan import Plan
+from jailbreak_agents.training.ranks import Ranks
+from jailbreak_agents.training.settings import POOL, TrainSettings
+from jailbreak_env.engine.rewards import MASK_ADVICE
 from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.support.errors import IllegalActionError
 from jailbreak_env.support.files import atomic_file
 
-DESIGN = Design("relu")
+
+class Masked:
+    def __init__(self, plan: Plan, ranks: Ranks) -> None:
+        start, self._folder = plan.start, plan.folder
+        settings: TrainSettings = start.settings
+        self._steps = settings.games * settings.rollout
+        options: dict[str, Any] = {"game": settings.game, "reward": settings.reward}
+        options |= settings.table(settings.players[0])
+        self._env: JailbreakVecEnv
+        if settings.opponents == POOL:
+            self._env = PoolVecEnv(settings.games, settings.pool_size, **options)
+        else:
+            self._env = JailbreakVecEnv(settings.games, opponents=plan.opponent, **options)
+        self._model = model = MaskablePPO(
+            "MlpPolicy",
+            self._env,
+            n_steps=settings.rollout,
+            batch_size=min(settings.batch_size, self._steps),
+            n_epochs=settings.epochs,
+            learning_rate=settings.learning_rate,
+            gamma=settings.gamma,
+            gae_lambda=settings.gae_lambda,
+            clip_range=settings.clip,
+            ent_coef=settings.entropy,
+            policy_kwargs={"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU},
+            seed=settings.seed % 2**32,
+            device=ranks.device(settings.device),
+        )
+        model.set_logger(Logger(None, []))  # the run does the logging
+        self._layers = as_layers(model.policy)
+        if start.optimizer is not None:
+            set_weights(self._layers, start.weights)
+            set_adam_state(model.policy.optimizer, start.optimizer)
+            for earlier in checkpoints_of(plan.folder)[-settings.pool_size :]:
+                self._offer_snapshot(earlier)
+        seed = derive_seed(settings.seed, TRAINING, start.steps)
+        model.set_random_seed(seed % 2**32)
+        self._env.seed(seed)
+        model.num_timesteps = start.steps
+
+    def learn(self, progress: float) -> dict[str, float]:
+        """One rollout and its gradient steps. Returns SB3's metrics."""
+        model = self._model
+        with _unchecked_distributions(), _divergence_named():
+            model.learn(self._steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+        metrics = dict(model.logger.name_to_value)
+        if model.ep_info_buffer:
+            metrics["rollout/ep_rew_mean"] = np.mean([game["r"] for game in model.ep_info_buffer])
+        return metrics
+
+    def weights(self) -> Tensors:
+        return weights_of(self._layers)
+
+    def optimizer_state(self) -> Tensors:
+        return adam_state(self._model.policy.optimizer)
+
+    def saved(self, checkpoint: Path, last: bool) -> None:
+        """Let the checkpoint join the pool, and write SB3's own file."""
+        self._offer_snapshot(checkpoint)
+        try:
+            with atomic_file(self._folder / "model.zip") as file:
+                self._model.save(file)  # type: ignore[arg-type]
+        except OSError as error:
+            if last:
+                raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
+            warnings.warn(f"model.zip is out of date: {error}", stacklevel=1)
+
+    def _offer_snapshot(self, checkpoint: Path) -> None:
+        if isinstance(self._env, PoolVecEnv):
+            self._env.add_snapshot(load_checkpoint(checkpoint).policy(deterministic=False))
 
 
-def train(folder: Path, given: Mapping[str, Any], resume: bool, quiet: bool = False) -> bool:
-    """Train into `folder`. Returns False if a signal stopped the run early."""
-    settings = settle(TrainSettings, given, folder, resume)
-    env = make_env(settings)
-    with cpu_threads(settings.threads), _unchecked_distributions(), stop_requests() as stop:
-        model = make_model(settings, env)
-        layers, optimizer = as_layers(model.policy), model.policy.optimizer
-        with Run(folder, settings, quiet) as run:
-            if run.resumed:
-                set_weights(layers, run.resumed[0].weights)
-                set_moments(optimizer, run.resumed[1])
-                for earlier in checkpoints_of(folder)[-settings.pool_size :]:
-                    _offer_snapshot(env, earlier)
-            seed = derive_seed(settings.seed, TRAINING, run.steps)
-            model.set_random_seed(seed % 2**32)
-            env.seed(seed)
-            model.num_timesteps = run.steps
-
-            while True:
-                stopping = stop.is_set() or run.steps >= settings.steps
-                if stopping or run.checkpoint_due:
-                    run.save(DESIGN, weights_of(layers), moments_of(optimizer))
-                    _offer_snapshot(env, folder)
-                    with atomic_file(folder / "model.zip") as file:
-                        model.save(file)  # type: ignore[arg-type]
-                if stopping:
-                    return run.steps >= settings.steps
-                run.advance(settings.games * settings.rollout, _update(model, settings))
-
-
-def make_env(settings: TrainSettings) -> JailbreakVecEnv:
-    options: dict[str, Any] = {"game": settings.game, "reward": settings.reward}
-    options |= settings.table(settings.players[0])
-    if settings.opponents != "self":
-        return JailbreakVecEnv(settings.games, opponents=settings.opponents or None, **options)
-    env = PoolVecEnv(settings.games, **options)
-    env.open_pool(settings.pool_size)
-    return env
-
-
-def make_model(settings: TrainSettings, env: JailbreakVecEnv) -> MaskablePPO:
-    model = MaskablePPO(
-        "MlpPolicy",
-        env,
-        n_steps=settings.rollout,
-        batch_size=min(settings.batch_size, settings.games * settings.rollout),
-        n_epochs=settings.epochs,
-        learning_rate=settings.learning_rate,
-        gamma=settings.gamma,
-        gae_lambda=settings.gae_lambda,
-        clip_range=settings.clip,
-        ent_coef=settings.entropy,
-        policy_kwargs={"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU},
-        seed=settings.seed % 2**32,
-        device=find_device(settings.device),
-    )
-    model.set_logger(Logger(None, []))  # the run does the logging
-    return model
-
-
-def _update(model: MaskablePPO, settings: TrainSettings) -> dict[str, float]:
-    """One rollout and its gradient steps. Returns SB3's metrics."""
-    steps, began = settings.games * settings.rollout, time.perf_counter()
-    model.learn(steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
-    metrics = dict(model.logger.name_to_value)
-    metrics["time/decisions_per_second"] = steps / (time.perf_counter() - began)
-    if model.ep_info_buffer:
-        metrics["rollout/ep_rew_mean"] = np.mean([game["r"] for game in model.ep_info_buffer])
-    return metrics
-
-
-def _offer_snapshot(env: JailbreakVecEnv, checkpoint: Path) -> None:
-    if isinstance(env, PoolVecEnv):
-        env.add_snapshot(load_checkpoint(checkpoint).policy(deterministic=False))
+@contextlib.contextmanager
+def _divergence_named() -> Iterator[None]:
+    """MaskablePPO masks with -1e8, which logits that have run away defeat."""
+    try:
+        yield
+    except (IllegalActionError, RuntimeError) as error:
+        if MASK_ADVICE in str(error) or "probability tensor" in str(error):
+            raise DivergedError("the network's output") from None
+        raise
 
 
 @contextlib.contextmanager
 def _unchecked_distributions() -> Iterator[None]:
     """Torch's check that probabilities sum to 1 is slow, and rounding can fail it in long runs."""
     distribution = torch.distributions.Distribution
-    before = distribution._validate_args
+    before = distribution._validate_args  # torch has no public way to read it
     distribution.set_default_validate_args(False)
     try:
         yield

@@ -127,7 +127,7 @@ def training(effort: Effort) -> dict[str, Any]:
     require_extra("train", "sb3_contrib", "tensorboard", "matplotlib")
     from jailbreak_agents.sb3 import JailbreakVecEnv
     from jailbreak_agents.training.settings import TrainSettings
-    from jailbreak_agents.training.train import train
+    from jailbreak_agents.training.trainers import train
 
     steps, inside = effort.steps or TrainSettings().steps, []
 
@@ -142,9 +142,8 @@ def training(effort: Effort) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as patches:
 
-        def run(name: str, **settings: int) -> None:
-            if not train(Path(folder, name), {"players": PLAYERS, **settings}, False, quiet=True):
-                raise KeyboardInterrupt  # the trainer caught it, to save its run
+        def run(name: str, **settings: Any) -> None:
+            train(Path(folder, name), players=PLAYERS, progress=False, **settings)
 
         # Imports and compiling would otherwise swell the total, and flatter the environment.
         run("warm-up", steps=1, games=2)

@@ -1,7 +1,9 @@
 """`jailbreak selfplay`"""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_experiments.cli import trainers
@@ -15,10 +17,11 @@ def command(
     config: trainers.Config = None,
     preset: Preset = None,
     option: Options = None,
+    network: Annotated[
+        str | None, typer.Option(metavar="MODULE:ATTR", help="Train your own torch.nn.Module.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Train one network in every seat. Under torchrun, it trains data-parallel."""
-    given = trainers.given_settings(config, preset, option, flags)
-    from jailbreak_agents.training.selfplay import selfplay
-
-    trainers.conclude(out, selfplay(out, given, resume))
+    flags |= {"resume": resume, "config": config, "preset": preset, "network": network}
+    trainers.run(SelfPlaySettings, out, option, **flags)

@@ -5,7 +5,7 @@ from typing import Any
 
 from jailbreak_agents.training.settings import TrainSettings
 from jailbreak_experiments.cli import trainers
-from jailbreak_experiments.cli.flags import Options, Preset
+from jailbreak_experiments.cli.flags import Network, Options, Preset
 
 
 @trainers.with_flags_for(TrainSettings)
@@ -15,10 +15,9 @@ def command(
     config: trainers.Config = None,
     preset: Preset = None,
     option: Options = None,
+    network: Network = None,
     **flags: Any,
 ) -> None:
     """Train an agent with sb3-contrib's MaskablePPO."""
-    given = trainers.given_settings(config, preset, option, flags)
-    from jailbreak_agents.training.train import train
-
-    trainers.conclude(out, train(out, given, resume))
+    flags |= {"resume": resume, "config": config, "preset": preset, "network": network}
+    trainers.run(TrainSettings, out, option, **flags)

@@ -1,0 +1,85 @@
+"""`selfplay` and `train`, which those commands call. Torch is imported only when they run."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from jailbreak_agents.training.result import Run
+from jailbreak_agents.training.settings import (
+    SelfPlaySettings,
+    Settings,
+    TrainSettings,
+    read_config,
+)
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.support.errors import brief, check_choice, check_flag, require_extra
+from jailbreak_env.support.files import typed_number, user_path
+
+PathLike = str | os.PathLike[str]
+
+
+def selfplay(
+    out: PathLike,
+    *,
+    network: Any = None,
+    resume: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Train one network in every seat with PPO, and keep its checkpoints in the folder `out`.
+
+    `settings` are those of `jailbreak selfplay --help`, such as `players=2`, `steps=10**6`,
+    `options={"rounds": 1}`, `history=16`, `preset` and `config`. `eval_against` takes one policy
+    or a list, and `opponents` one, by name or as objects.
+
+    `network` is your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
+    Its `forward` gets a dict of tensors and returns logits and values, `[n, 176]` and `[n]`.
+
+    An interrupted run saves a checkpoint and raises KeyboardInterrupt. `resume=True` goes on.
+    """
+    return fit(SelfPlaySettings, out, network=network, resume=resume, progress=progress, **settings)
+
+
+def train(out: PathLike, *, resume: bool = False, progress: bool = True, **settings: Any) -> Run:
+    """Train sb3-contrib's MaskablePPO against fixed opponents, and keep the run in `out`.
+
+    It takes the settings of `jailbreak train --help`, and otherwise behaves as `selfplay` does.
+    """
+    return fit(TrainSettings, out, resume=resume, progress=progress, **settings)
+
+
+def fit(
+    kind: type[Settings], out: PathLike, *, resume: bool, progress: bool = True, **settings: Any
+) -> Run:
+    """Run any trainer. A setting that is None counts as not given."""
+    require_extra("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
+    given = _merged({name: value for name, value in settings.items() if value is not None})
+    from jailbreak_agents.training.run import run_training
+
+    flags = check_flag("resume", resume), check_flag("progress", progress)
+    return run_training(kind, user_path(out), given, *flags)
+
+
+def _merged(typed: dict[str, Any]) -> dict[str, Any]:
+    """The config file, overridden by the preset, and that by the rest. No defaults are added."""
+    config, preset = typed.pop("config", None), typed.pop("preset", None)
+    given = {} if config is None else read_config(user_path(config))
+    options = typed.pop("options", {})
+    if not isinstance(options, Mapping):
+        raise ValueError(f"options must be a table, such as {{'rounds': 1}}, not {brief(options)}")
+    if preset is not None:
+        spec = find_spec(typed.get("game", given.get("game", MAIN_GAME)))
+        if not spec.presets:
+            raise ValueError(f"{spec.title} has no presets")
+        options = {**spec.presets[check_choice("preset", preset, spec.presets)], **options}
+    options = dict(options)
+    size = options.pop("num_players", None)
+    if size is not None and typed_number(typed.setdefault("players", size)) not in (
+        size,
+        [size],
+        (size,),
+    ):
+        raise ValueError(f"--players differs from num_players={brief(size)}")
+    if options and isinstance(given.setdefault("options", {}), dict):
+        given["options"] |= options
+    return given | typed
