@@ -21,7 +21,10 @@ MODULES = [
     "jailbreak_env.records",
     "jailbreak_env.wrappers",
     "jailbreak_env.openspiel",
+    "jailbreak_env.jax",
     "jailbreak_agents",
+    "jailbreak_agents.nn",
+    "jailbreak_agents.programs",
     "jailbreak_agents.sb3",
     "jailbreak_experiments",
 ]

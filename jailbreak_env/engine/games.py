@@ -152,14 +152,3 @@ class Games(OwnsMemory):
     def refusal(self, row: int, action: Any) -> IllegalActionError:
         prefix = f"game {row}: " if len(self.states) > 1 else ""
         return refusal(self.spec, self.states[row], action, prefix)
-
-
-class Tables(Games):
-    """Retiring: use `Games` and `engine.play.Seats`."""
-
-    def play(self, policies: Any, seating: np.ndarray) -> int:
-        from jailbreak_env.engine import play, player
-
-        seats = play.Seats(self, [player.as_player(each, self.spec) for each in policies])
-        seats.fill(self.rows, seating)
-        return seats.play()

@@ -95,17 +95,3 @@ class FunctionPolicy:
 
     def act(self, view: BaseView) -> int | str:
         return self.function(view.observation, view.action_mask)
-
-
-def as_policy(source: Any, spec: Any = None) -> Any:
-    """Retiring: use `engine.player.as_player`."""
-    from jailbreak_env.engine import player
-
-    return player.as_policy(source) if spec is None else player.as_player(source, spec).policy
-
-
-def decide(policy: Any, views: Views) -> Any:
-    """Retiring: use `Player.decide`."""
-    from jailbreak_env.engine import player
-
-    return player.as_player(policy, views.spec).decide(views)

@@ -29,6 +29,7 @@ def outline(data):
     return outline(data[0]) if isinstance(data, list) else type(data)
 
 
+@pytest.mark.slow
 def test_a_whole_run(tmp_path, capsys, monkeypatch):
     # The real first move, without compiling it afresh.
     run = subprocess.run
@@ -36,7 +37,10 @@ def test_a_whole_run(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sections, "SIZES", (1, 1000))
     assert bench(*QUICK, "--steps", 1, "--json", tmp_path / "bench.json") == 0
     results, text = json.loads((tmp_path / "bench.json").read_text()), capsys.readouterr().out
+    added = {name: results["sections"].pop(name) for name in ("jax", "learning")}
     assert outline(results) == outline(STORED)
+    assert [row["actions"] for row in added["jax"]["rows"]] == [176, 3]
+    assert 0 <= added["learning"]["rows"][0]["win_share"] < 0.3
 
     rows = {row["name"]: row for row in results["sections"]["speed"]["rows"]}
     assert list(rows) == list(sections.CONTENDERS)
@@ -48,7 +52,7 @@ def test_a_whole_run(tmp_path, capsys, monkeypatch):
     assert 0 < training["environment_seconds"] < training["seconds"]
     # Two steps' observations and masks are alive at once.
     assert 2 * 976 < results["sections"]["sizes"]["rows"][1]["peak_bytes"] / 1000 < 3000
-    assert text.count("###") == 7 and "The games differ" in text
+    assert text.count("###") == 9 and "The games differ" in text
 
 
 def test_what_is_not_installed_is_named_and_left_out(capsys, monkeypatch):

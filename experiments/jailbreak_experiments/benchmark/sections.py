@@ -16,8 +16,11 @@ from unittest import mock
 from jailbreak_env.one_am.state import STATE
 from jailbreak_env.support.errors import MissingExtraError, require_extra
 from jailbreak_experiments.benchmark import peers, workloads
+from jailbreak_experiments.benchmark.jax_speed import jax
+from jailbreak_experiments.benchmark.learning import learning
 from jailbreak_experiments.benchmark.timing import Effort, core_count, one_core, rates, spread
 from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Workload
+from jailbreak_experiments.tournament import run
 
 YARDSTICK, BARE_YARDSTICK = "OpenSpiel crazy_eights", "OpenSpiel crazy_eights, no observations"
 AEC, BATCH, PLAYOUTS = "env() loop", "Batch.step", "compiled playouts, no observations"
@@ -111,8 +114,6 @@ def _peak_bytes(games: int) -> int:
 
 
 def arena(effort: Effort) -> dict[str, Any]:
-    from jailbreak_experiments.tournament import run
-
     def play(players: int) -> int:
         run.arena("greedy", "greedy", players=players, deals=ARENA_DEALS, progress=False)
         return ARENA_DEALS * players
@@ -142,16 +143,16 @@ def training(effort: Effort) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as patches:
 
-        def run(name: str, **settings: Any) -> None:
+        def trained(name: str, **settings: Any) -> None:
             train(Path(folder, name), players=PLAYERS, progress=False, **settings)
 
         # Imports and compiling would otherwise swell the total, and flatter the environment.
-        run("warm-up", steps=1, games=2)
+        trained("warm-up", steps=1, games=2)
         for name in ("reset", "step", "env_method"):
             method = timed(getattr(JailbreakVecEnv, name))
             patches.enter_context(mock.patch.object(JailbreakVecEnv, name, method))
         began = time.process_time()
-        run("timed", steps=steps)
+        trained("timed", steps=steps)
         total = time.process_time() - began
     return {"steps": steps, "seconds": total, "environment_seconds": sum(inside)}
 
@@ -169,4 +170,6 @@ def startup(effort: Effort) -> dict[str, Any]:
     return {"cold_seconds": cold, "warm_seconds": warm}
 
 
-SECTIONS = {each.__name__: each for each in (speed, threads, sizes, arena, training, startup)}
+SECTIONS = {
+    each.__name__: each for each in (speed, threads, sizes, jax, arena, training, learning, startup)
+}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jailbreak_experiments.benchmark import sections
+from jailbreak_experiments.reports.cells import percent
 from jailbreak_experiments.reports.table import Table
 
 Data = Mapping[str, Any]
@@ -44,6 +45,9 @@ def _targets(results: Data) -> Iterator[tuple[str, str, str, bool]]:
     for row in results.get("speed", {}).get("rows", []):
         if (least := RATIO_TARGETS.get(row["name"])) and (ratio := row["ratio"]):
             yield row["name"], f"at least {least}x the yardstick", _ratio(ratio), ratio >= least
+    if data := results.get("jax"):
+        ratio = data["rows"][0]["ratio"]
+        yield "the JAX game", "at least 0.5x Pgx's leduc_holdem", _ratio(ratio), ratio >= 0.5
     if data := results.get("training"):
         share = data["environment_seconds"] / data["seconds"]
         yield "share of training in the environment", "under 5%", f"{share:.1%}", share < 0.05
@@ -56,7 +60,7 @@ def _targets(results: Data) -> Iterator[tuple[str, str, str, bool]]:
         yield "import to first move, cold", "at most 20 s", f"{cold:.1f} s", cold <= 20
 
 
-def _speed(data: Data) -> str:
+def _contenders(data: Data) -> str:
     rows = [
         [
             row["name"],
@@ -66,14 +70,17 @@ def _speed(data: Data) -> str:
         ]
         for row in data["rows"]
     ]
-    head = ["", "players", "observation", "actions", "decisions/s", "range", "ratio"]
+    return _table(["", "players", "observation", "actions", "decisions/s", "range", "ratio"], rows)
+
+
+def _speed(data: Data) -> str:
     notes = [
         "The games differ, so this compares environments as they come, not engines on equal work.",
         "Ratios are to the yardstick, crazy_eights, with or without observations as the row is.",
     ]
     if missing := data["not_installed"]:
         notes.append(f"Not run: {'; '.join(missing)}. {next(iter(missing.values()))}")
-    return _table(head, rows) + "\n\n" + "\n".join(notes)
+    return _contenders(data) + "\n\n" + "\n".join(notes)
 
 
 def _threads(data: Data) -> str:
@@ -107,6 +114,14 @@ def _training(data: Data) -> str:
     return _table(["decisions", "CPU seconds", "of them in the environment"], [row])
 
 
+def _learning(data: Data) -> str:
+    rows = [
+        [f"{row['steps']:,}", f"{row['seconds']:.1f}", percent(row, "win_share")]
+        for row in data["rows"]
+    ]
+    return _table(["decisions", "CPU seconds", f"whole games won against {data['opponent']}"], rows)
+
+
 def _startup(data: Data) -> str:
     warm = data["warm_seconds"]
     rows = [
@@ -120,8 +135,10 @@ _SECTIONS = {
     "speed": ("Beside the peers, on one core", _speed),
     "threads": ("Batch.step on several threads", _threads),
     "sizes": ("Batch.step from 1 to 100,000 games", _sizes),
+    "jax": ("The JAX game beside Pgx, in one scan on one core", _contenders),
     "arena": ("The arena, greedy against greedy, on one core", _arena),
     "training": ("jailbreak train, four players, against greedy", _training),
+    "learning": ("Self-play on single two-player rounds, on one core", _learning),
     "startup": ("From a new process to the first move", _startup),
 }
 

@@ -16,13 +16,14 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[SECTION]...",
-            help="Any of speed, threads, sizes, arena, training and startup. By default all.",
+            help="Any of speed, threads, sizes, jax, arena, training, learning and startup. "
+            "By default all.",
         ),
     ] = None,
     seconds: Annotated[float, typer.Option(help="The length of one sample.")] = 0.4,
     repeats: Annotated[int, typer.Option(help="Samples of each measurement.")] = 7,
     steps: Annotated[
-        int | None, typer.Option(help="Decisions in the training run. By default the trainer's.")
+        int | None, typer.Option(help="Decisions in the longest run of training and learning.")
     ] = None,
     json_path: Annotated[
         Path | None, typer.Option("--json", dir_okay=False, help="Also write the results here.")
