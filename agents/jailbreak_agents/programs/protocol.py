@@ -2,11 +2,14 @@
 
 import dataclasses
 import functools
-import json
 import re
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import IllegalActionError, brief
@@ -17,7 +20,8 @@ VERSION = 1  # keys may be added within a version
 
 def write_request(view: BaseView, game_id: str | None, seed: int) -> bytes:
     """One line of JSON, made from the view alone, so that it can hold no hidden card."""
-    legal, names, history = view.legal_actions(), view.spec.action_names, view.history
+    legal, names, history = view.legal_actions(), view.spec.action_names, view.log.of(0)
+    raw_events = history.view(f"V{history.itemsize}").tolist()
     request = {
         "protocol": VERSION,
         "game": view.spec.name,
@@ -28,9 +32,9 @@ def write_request(view: BaseView, game_id: str | None, seed: int) -> bytes:
         **{name: getattr(view, name) for name in _facts(type(view))},
         "text": str(view),
         "observation": view.observation.tolist(),
-        "history": [_write_event(event, names[event.action]) for event in history],
+        "history": [_write_event(view.spec, history.dtype, event) for event in raw_events],
     }
-    return json.dumps(request, separators=(",", ":")).encode() + b"\n"
+    return msgspec.json.encode(request) + b"\n"
 
 
 def read_answer(view: BaseView, answer: str) -> int | str:
@@ -55,5 +59,7 @@ def _facts(kind: type) -> list[str]:
 
 
 @functools.lru_cache(maxsize=1 << 14)  # every request repeats the events of the one before
-def _write_event(event: Any, move: str) -> dict[str, Any]:
+def _write_event(spec: GameSpec, dtype: np.dtype, raw: bytes) -> dict[str, Any]:
+    (event,) = spec.read_events(np.frombuffer(raw, dtype))
+    move = spec.action_names[event.action]
     return {**dataclasses.asdict(event), "move": move, "text": str(event)}
