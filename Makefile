@@ -1,13 +1,15 @@
-# `make demo` trains an agent and measures it; `make test` runs the tests. Both set up .venv first.
+# `make demo` trains two agents and measures them; `make test` runs the tests. Each sets up .venv.
 # `make demo PYTHON=python3.12` chooses the Python for a new .venv.
 BIN := .venv/bin
-RUN ?= runs/first
+RUN ?= runs/demo
 
 .PHONY: demo test test-fast lint
 
 demo: .venv/train.installed
-	$(BIN)/jailbreak train --players 2 --steps 300000 --seed 0 --out $(RUN) --resume
-	$(BIN)/jailbreak arena $(RUN) greedy --players 2 --deals 1000
+	$(BIN)/jailbreak train --players 2 --steps 100000 --seed 0 --out $(RUN)/sb3 --resume
+	$(BIN)/jailbreak selfplay --players 2 -o rounds=1 --steps 500000 --eval-every 250000 --seed 0 \
+		--out $(RUN)/selfplay --resume
+	$(BIN)/jailbreak arena $(RUN)/selfplay $(RUN)/sb3 greedy --players 2 --deals 500
 
 test: .venv/dev.installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2

@@ -114,14 +114,18 @@ def legal_actions(options: Options, table: Table) -> Array:
     in_play = values_in_play(options)
     words = [jnp.int32(0)] * (NUM_ACTIONS // WORD)
 
-    def allow(first: Any, bits: Array) -> None:
-        """Allow action `first + i` for each set bit i."""
-        for index in range(len(words)):
-            offset = first - index * WORD
-            words[index] |= bits << offset | bits >> -offset  # a shift out of range gives 0
+    def allow(first: int, bits: Array) -> None:
+        """Allow action `first + i` for each set bit i. They may spill into the next word."""
+        word, offset = divmod(first, WORD)
+        words[word] |= bits << offset
+        if word + 1 < len(words):
+            words[word + 1] |= bits >> (WORD - offset)
 
     for size in (fewest, fewest + 1, most):  # a window holds two sizes or three
-        allow((size - 1) * VALUES, playing * (hand.at_least(size - leaders) & in_play))
+        sets = playing * (hand.at_least(size - leaders) & in_play)
+        its_word, upper_half = (size - 1) >> 1, (size - 1) & 1  # a word has the sets of two sizes
+        for word in range(RUN // WORD):
+            words[word] |= jnp.where(its_word == word, sets << upper_half * VALUES, 0)
     held = jnp.minimum(leaders, VALUES) << VALUES | hand.at_least(1) & in_play
     runs &= look_up(RUNS_WITHIN_REACH.ravel(), held) & look_up(RUNS_WITHIN_REACH[0], in_play)
     allow(RUN, playing * runs)

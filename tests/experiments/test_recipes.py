@@ -113,7 +113,7 @@ def test_ismcts_plays_from_both_seats():
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.py")), ids=lambda path: path.stem)
 def test_a_recipe_imports_only_public_names(path):
     modules = {"jailbreak_env", "jailbreak_agents", "jailbreak_experiments"}
-    modules |= {"jailbreak_env.wrappers", "jailbreak_env.openspiel"}
+    modules |= {"jailbreak_env.wrappers", "jailbreak_env.openspiel", "jailbreak_env.jax"}
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             assert {a.name for a in node.names if a.name.startswith("jailbreak")} <= modules

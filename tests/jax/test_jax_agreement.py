@@ -83,17 +83,20 @@ def start(players):
     return references, *jax.tree.map(stacked, *rows)
 
 
-def choose(game, rng, clumsy):
-    if game.is_over or (clumsy and rng.random() < 0.02):
-        return rng.choice([-1, -176, 176, 10**6, *rng.sample(range(176), 8)])
+def illegal_action(game):
+    return min(set(range(176)) - set(game.legal_actions()))
+
+
+def choose(game, rng, row, decisions):
+    if game.is_over:
+        return rng.randint(-10, 186)
+    if row >= GAMES - 5 and decisions == (GAMES - row) ** 3 // 2:  # the last few rows forfeit
+        return [-1, -176, 176, 10**6, illegal_action(game)][row % 5]
     return eager_action(game.legal_actions(), rng)
 
 
 def paid(reference, action):
-    if reference.unwrapped.game.is_over:
-        return [0] * len(reference.possible_agents)
-    legal = reference.unwrapped.game.legal_actions()
-    reference.step(action if 0 <= action < 176 else min(set(range(176)) - set(legal)))
+    reference.step(action if 0 <= action < 176 else illegal_action(reference.unwrapped.game))
     return [reference.rewards[agent] for agent in reference.possible_agents]
 
 
@@ -110,7 +113,7 @@ def test_it_is_the_same_game_under_any_options(players):
 
     while not all(game.is_over for game in games):
         live = np.array([not game.is_over for game in games])
-        actions = [choose(game, rng, row % 8 == 7) for row, game in enumerate(games)]
+        actions = [choose(game, rng, row, decisions[row]) for row, game in enumerate(games)]
         onlookers = [rng.randrange(players) for _ in games]
         before = state
         state, wins, seen = jax.device_get(

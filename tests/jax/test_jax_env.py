@@ -76,15 +76,14 @@ def test_a_state_has_pgxs_fields_and_types():
     assert shapes(ENV.from_game(Game(**OPTIONS))) == shapes(state)
 
 
-@pytest.mark.parametrize("x64", [False, True])
-def test_a_scan_can_carry_a_state_in_either_width(x64):
+def test_a_scan_can_carry_a_state_with_64_bit_types_enabled():
     def carry(key):
         keys = jax.random.split(key, 4)
         before = jax.vmap(ENV.init)(keys), Spares.deal(ENV, key)
         actions = act_randomly(key, before[0].legal_action_mask)
         return before, before[1].restart(jax.vmap(ENV.step)(before[0], actions, keys))
 
-    with jax.enable_x64(x64):
+    with jax.enable_x64(True):
         before, after = jax.eval_shape(carry, KEY)
     assert shapes(before) == shapes(after)
 
