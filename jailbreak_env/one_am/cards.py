@@ -6,6 +6,7 @@ from typing import Any
 from jailbreak_env.one_am.state import LEADER
 
 Card = int | str
+FACES: tuple[Card, ...] = (*range(1, LEADER + 1), "L")
 
 
 def face(card: int) -> Card:
@@ -14,7 +15,10 @@ def face(card: int) -> Card:
 
 def faces(counts: Any) -> list[Card]:
     """Sorted cards, from a count of each."""
-    return [face(card) for card, count in enumerate(counts.tolist()) for _ in range(count)]
+    cards: list[Card] = []
+    for each, count in zip(FACES, counts.tolist(), strict=False):
+        cards += [each] * count
+    return cards
 
 
 def tunnel_values(state: Any) -> list[int]:

@@ -15,7 +15,7 @@ from jailbreak_env.engine.positions import (
 )
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import GROUPS
-from jailbreak_env.one_am.cards import face, faces, tunnel_values
+from jailbreak_env.one_am.cards import FACES, face, faces, tunnel_values
 from jailbreak_env.one_am.encoding import MOST_SCORE
 from jailbreak_env.one_am.options import TABLE_SIZES, check_options
 from jailbreak_env.one_am.rules import find_legal, opener
@@ -43,7 +43,7 @@ def write_cards(state: Any) -> dict[str, Any]:
     return {
         "hands": [faces(hand) for hand in state["hands"][: state["num_players"]]],
         "cell": faces(state["cell"]),
-        "deck": [face(card) for card in state["deck"][: state["deck_size"]][::-1].tolist()],
+        "deck": [FACES[card] for card in state["deck"][: state["deck_size"]][::-1].tolist()],
     }
 
 

@@ -4,6 +4,8 @@ import dataclasses
 import json
 from typing import Any
 
+import msgspec
+
 from jailbreak_env.engine.spec import GAMES, MAIN_GAME, find_spec
 from jailbreak_env.records.record import (
     ENDS,
@@ -26,9 +28,11 @@ def to_line(record: Record) -> bytes:
     if not isinstance(record, Record):
         raise ValueError(f"only a Record can be written, not {brief(record)}")
     result = {"scores": record.scores, "end": record.end}
-    fields = {"version": VERSION, **vars(record), "result": result}
+    # msgspec is several times as fast, but `json` can escape a name that is no valid Unicode.
+    players = msgspec.Raw(json.dumps(record.players, separators=(",", ":")))
+    fields = {"version": VERSION, **vars(record), "players": players, "result": result}
     line = {key: fields[key] for key in KEYS if fields[key] is not None}
-    return json.dumps(line, separators=(",", ":")).encode() + b"\n"
+    return msgspec.json.encode(line) + b"\n"
 
 
 def from_line(line: str) -> Record:

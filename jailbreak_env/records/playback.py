@@ -30,7 +30,7 @@ class Playback:
     def __init__(
         self,
         start: BaseGame,
-        moves: Sequence[Any],
+        moves: Sequence[Any] | np.ndarray,
         dealt: bool,
         recorded: Sequence[Any] | None = None,
     ) -> None:
@@ -42,10 +42,7 @@ class Playback:
         self.log.reserve(len(moves))
         self.deals: list[dict[str, Any]] = []
 
-        ids = _ids(self.spec)
-        actions = np.array(
-            [ids.get(move, UNREAD) if type(move) in (int, str) else UNREAD for move in moves], int
-        )
+        actions = moves.astype(int) if isinstance(moves, np.ndarray) else _read(self.spec, moves)
         if dealt:
             self._deal(0)
         made, shuffles = 0, self.states["shuffles"]
@@ -105,6 +102,13 @@ class Playback:
                 after[:] = self.spec.read_deal(before, after, event, deal, self.options)
         except ValueError as error:
             raise ValueError(f"deal {number}: {error}") from None
+
+
+def _read(spec: GameSpec, moves: Sequence[Any]) -> np.ndarray:
+    ids = _ids(spec)
+    return np.array(
+        [ids.get(move, UNREAD) if type(move) in (int, str) else UNREAD for move in moves], int
+    )
 
 
 @functools.cache

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.observations import FIRST
 from jailbreak_env.engine.spec import GameSpec, find_spec
+from jailbreak_env.kernels import loops
 from jailbreak_env.records.playback import Playback
 from jailbreak_env.support.errors import brief
 
@@ -46,7 +49,7 @@ class Record:
         if not isinstance(start, BaseGame):
             raise ValueError(f"a record starts from a Game, not {brief(start)}")
         seed = start.states["seed"].item()
-        dealt = start.position() == start.spec.game_type(seed=seed, **start.options).position()
+        dealt = start.position() == _dealt(start.spec, start.options, seed).position()
         return _record(start, list(moves), players, dealt)
 
     def games(self) -> Iterator[Any]:
@@ -67,11 +70,11 @@ def from_ids(
     forfeited: bool = False,
 ) -> Record:
     """The record of a game that the engine dealt from `seed`, from the action ids in its log."""
-    record = _record(spec.game_type(seed=seed, **options), actions.tolist(), players, dealt=True)
+    record = _record(_dealt(spec, options, seed), actions, players, dealt=True)
     return dataclasses.replace(record, end=FORFEITED) if forfeited else record
 
 
-def _record(start: BaseGame, moves: list[Any], players: Sequence[str], dealt: bool) -> Record:
+def _record(start: BaseGame, moves: Any, players: Sequence[str], dealt: bool) -> Record:
     playback = Playback(start, moves, dealt)
     last = playback.game(len(moves))
     return Record(
@@ -85,6 +88,18 @@ def _record(start: BaseGame, moves: list[Any], players: Sequence[str], dealt: bo
         scores=last.scores,
         end=end_of(last),
     )
+
+
+def _dealt(spec: GameSpec, options: Mapping[str, Any], seed: int) -> BaseGame:
+    """A new game, without the time that it takes to check the same options for each record."""
+    game = _any_game(spec, **options).copy()
+    loops.start_games(game.states, FIRST, np.array([seed], np.uint64))
+    return game
+
+
+@functools.lru_cache(maxsize=16)
+def _any_game(spec: GameSpec, **options: Any) -> BaseGame:
+    return spec.game_type(seed=0, **options)
 
 
 def play_back(record: Record) -> Playback:

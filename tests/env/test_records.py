@@ -45,6 +45,12 @@ def test_the_deals_and_not_the_seed_decide_a_replay(path):
     assert list(map(tables, records.read(path))) == list(map(tables, originals))
 
 
+def test_any_name_survives_the_file(path):
+    record = short_record(["Łukasz\u2028", "runs/\udcff"])
+    records.write(path, [record])
+    assert list(records.read(path)) == [record]
+
+
 def test_a_placed_leader_survives_the_file(path):
     record = Record.from_moves(Game.from_position(POSITION), ["PLAY l5"])
     records.write(path, [record])

@@ -1,5 +1,6 @@
 """`jailbreak record`"""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from jailbreak_env.engine.player import as_player
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.records import storage
+from jailbreak_env.records import Record, storage
 from jailbreak_env.support.errors import check_integer, check_seed
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.terminal import printable
@@ -71,12 +72,17 @@ def command(
         raise ValueError(f"{out} already holds {kept:,} game(s): give --append, or another --out")
 
     added = 0
+
+    def counted(advance: Callable[[int], None]) -> Iterator[Record]:
+        nonlocal added
+        for record in play_records(seated, options, seed, range(kept, kept + games)):
+            yield record
+            added += 1
+            advance(1)
+
     try:
         with progress_bar("games", games) as advance:
-            for record in play_records(seated, options, seed, range(kept, kept + games)):
-                storage.append(out, record)
-                added += 1
-                advance(1)
+            storage.append(out, counted(advance))
     except BaseException:
         stopped = f"Stopped with {added:,} of {games:,} games saved in {out}. --append goes on."
         typer.echo(printable(stopped), err=True)
