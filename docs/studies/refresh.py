@@ -1,4 +1,4 @@
-"""Run every study, and put its tables and plot into docs/studies.md between its two markers."""
+"""Run every study, and put its tables and plot into docs/studies.md, if that has markers for it."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,8 @@ page = PAGE.read_text(encoding="utf-8")
 for path in FOLDER.glob("*.md"):
     name = path.stem
     findings = path.read_text(encoding="utf-8").replace(f"]({name}.svg)", f"](studies/{name}.svg)")
-    before, _, after = re.split(rf"(?s)(<!-- {name} -->.*<!-- /{name} -->)", page)
-    page = f"{before}<!-- {name} -->\n{findings}<!-- /{name} -->{after}"
+    if f"<!-- {name} -->" in page:
+        before, _, after = re.split(rf"(?s)(<!-- {name} -->.*<!-- /{name} -->)", page)
+        page = f"{before}<!-- {name} -->\n{findings}<!-- /{name} -->{after}"
     path.unlink()
 PAGE.write_text(page, encoding="utf-8")
