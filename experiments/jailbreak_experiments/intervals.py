@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 Z = float(special.ndtri(0.975))
 STAKES = np.geomspace(0.004, 0.9, 12)  # shares of its wealth that each gambler bets on a value
@@ -48,21 +48,27 @@ def share_of(values: np.ndarray, lowest: float = 0, highest: float = 1) -> Estim
     return Estimate(mean, [float(min(low, mean)), float(max(high, mean))])
 
 
-def anytime_share_of(values: np.ndarray, lowest: float, highest: float) -> Estimate:
-    """The mean of bounded values, with an interval that holds however often one looks.
+def evidence_above(mean: float, values: np.ndarray, counts: np.ndarray) -> float:
+    """Positive if values of at least 0, each seen so often, rule out a mean as low as this one.
 
-    A mean is ruled out when betting against it, value by value, would have multiplied one's wealth
-    by 40. For the true mean, the chance that this ever happens on a given side is at most 1/40
-    (Ville's inequality; see Waudby-Smith and Ramdas, "Estimating means by betting").
+    That is when betting against it, value by value, would have multiplied one's wealth by 40. For
+    the true mean, the chance that this ever happens is at most 1/40 (Ville's inequality; see
+    Waudby-Smith and Ramdas, "Estimating means of bounded random variables by betting").
     """
+    wealths = np.log1p(np.outer(STAKES, values / mean - 1)) @ counts
+    return float(np.logaddexp.reduce(wealths) - np.log(40 * len(STAKES)))
+
+
+def anytime_share_of(values: np.ndarray, lowest: float, highest: float) -> Estimate:
+    """The mean of bounded values, with an interval that holds however often one looks."""
+    from scipy.optimize import brentq  # loads slowly
+
     distinct, counts = np.unique(values, return_counts=True)
 
     def least_mean(gains: np.ndarray) -> float:
-        def evidence(mean: float) -> float:
-            wealth = np.log1p(np.outer(STAKES, gains / mean - 1)) @ counts
-            return special.logsumexp(wealth) - np.log(40 * len(STAKES))
-
-        return optimize.brentq(evidence, 1e-9, highest - lowest) if evidence(1e-9) > 0 else 0
+        if evidence_above(1e-9, gains, counts) <= 0:
+            return 0
+        return brentq(evidence_above, 1e-9, highest - lowest, (gains, counts))
 
     low, high = lowest + least_mean(distinct - lowest), highest - least_mean(highest - distinct)
     return Estimate(float(values.mean()), [float(low), float(high)])
@@ -87,8 +93,9 @@ def score_of(ours: np.ndarray, theirs: np.ndarray | None = None) -> Estimate:
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     if by_run:
         # Welch's formula is too generous when a small group happens to look steady.
-        fewest = min(sizes[1:]) - 1
-        freedom = min(freedom, fewest * (len(by_run) if len(set(sizes[1:])) == 1 else 1))
+        # This cap leaves it alone for two groups of one size.
+        runs = sizes[1:]
+        freedom = min(freedom, (runs.min() - 1) * runs.sum() / runs.max())
     reach = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
     return Estimate(mean, [max(mean - reach, lowest), min(mean + reach, 1)])
 

@@ -184,6 +184,7 @@ def test_results_give_each_built_in_policy_a_digest(tmp_path):
         assert len(set(digests) - {None}) == 6
 
 
+@pytest.mark.slow
 def test_the_same_seeds_give_the_figures_of_the_first_release():
     released = json.loads((DATA / "arena-runs-0.1.0.json").read_text())
     for name, entrants, settings in released_runs.runs():

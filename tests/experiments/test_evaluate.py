@@ -117,7 +117,7 @@ def test_it_says_which_table_sizes_it_covers(runs):
         def act(self, view):
             return view.legal_actions()[: 1 // (view.num_players - 1)][0]
 
-    with pytest.raises(PolicyError, match="cannot play with 3 players, --players"):
+    with pytest.raises(PolicyError, match=r"had 3 players\. .* name them with --players"):
         evaluate(Duellist(), deals=1)
     result = evaluate(Duellist(), deals=1, on_fault="forfeit")
     assert result.results[0]["forfeits"] == 2 * (3 + 4 + 5)

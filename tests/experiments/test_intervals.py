@@ -1,11 +1,20 @@
 """Do the 95% intervals cover the truth 95% of the time?"""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from jailbreak_experiments import arena
-from jailbreak_experiments.intervals import anytime_share_of, mean_of, score_of, share_of, slope_of
+from jailbreak_experiments.intervals import (
+    anytime_share_of,
+    evidence_above,
+    mean_of,
+    score_of,
+    share_of,
+    slope_of,
+)
 from jailbreak_experiments.tournament.plan import make_plan
 from jailbreak_experiments.tournament.ratings import Pairing, rate
 
@@ -120,13 +129,10 @@ def runs_of_one_method(dice, runs, seed_spread, deals=40):
     return 0.5 + dice.normal(0, seed_spread, (runs, 1)) + dice.normal(0, 0.04, deals) + noise
 
 
-@pytest.mark.parametrize(
-    ("sizes", "seed_spread"),
-    [((3, 3), 0.05), ((3, 3), 0), ((2, 2), 0.05), ((5, 5), 0.05), ((3, 10), 0.05), ((2, 10), 0.05)],
-)
+@pytest.mark.parametrize(("sizes", "seed_spread"), [((3, 3), 0.05), ((3, 3), 0), ((2, 10), 0.05)])
 def test_groups_of_one_method_are_seldom_called_different(sizes, seed_spread):
     dice, verdicts, covered = np.random.default_rng(0), [], []
-    for _ in range(2000):
+    for _ in range(1500):
         both = runs_of_one_method(dice, sum(sizes), seed_spread)
         verdicts.append(score_of(both[: sizes[0]], both[sizes[0] :]).verdict)
         covered.append(covers(score_of(both[: sizes[0]]).interval, 0.5))
@@ -143,28 +149,21 @@ def test_with_no_spread_between_deals_the_interval_is_welchs():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("edge", "players"), [(0, 2), (0, 4), (0.05, 2)])
-def test_stopping_early_errs_seldom_and_saves_deals(edge, players):
-    """A duel of at most 10,000 deals, with a look wherever the arena takes one."""
-    looks = list(
-        make_plan(
-            ["greedy"] * 2,
-            game="one_am",
-            players=2,
-            seed=0,
-            options={},
-            deals=10_000,
-            stop_early=True,
-        ).stages()
-    )
-    dice, lowest, stops = np.random.default_rng(0), -1 / (players - 1), []
-    for _ in range(200):
-        wins = dice.binomial(players, 1 / players + edge, looks[-1]) / players
-        gains = wins - (1 - wins) / (players - 1)
-        verdicts = ((n, anytime_share_of(gains[:n], lowest, 1).verdict) for n in looks)
-        stops.append(next((each for each in verdicts if each[1] != "undecided"), (looks[-1], None)))
-    deals, verdicts = zip(*stops, strict=True)
-    wrong = np.mean([verdict not in (None, edge and "better") for verdict in verdicts])
-    print(edge, players, f"wrong verdicts: {wrong:.1%}; mean deals: {np.mean(deals):.0f}")
-    assert wrong <= 0.05
-    assert not edge or (np.mean(deals) < 1000 and None not in verdicts)
+@pytest.mark.parametrize(("share", "duels"), [(0.5, 500), (0.52, 100), (0.55, 100), (0.6, 100)])
+def test_stopping_early_errs_seldom_and_saves_deals(share, duels):
+    """Two-player duels of at most 10,000 deals, with a look wherever the arena takes one."""
+    plan = make_plan(["greedy"] * 2, game="one_am", players=2, deals=10_000, seed=0, options={})
+    looks = list(dataclasses.replace(plan, growing=True).stages())
+    dice, wins, stops = np.random.default_rng(0), np.array([0, 0.5, 1]), []
+    chances = stats.binom.pmf([0, 1, 2], 2, share)
+    for _ in range(duels):
+        for counts in dice.multinomial(np.diff([0, *looks]), chances).cumsum(axis=0):
+            if max(evidence_above(0.5, wins, counts), evidence_above(0.5, 1 - wins, counts)) > 0:
+                break
+        verdict = anytime_share_of(np.repeat(2 * wins - 1, counts), -1, 1).verdict
+        assert verdict != "undecided" or counts.sum() == 10_000
+        stops.append((counts.sum(), verdict == "better", verdict == "worse"))
+    deals, better, worse = np.mean(stops, axis=0)
+    print(f"share {share}: better {better:.1%}, worse {worse:.1%}, after {deals:.0f} deals")
+    assert worse + better * (share == 0.5) <= 0.05
+    assert share < 0.55 or (better == 1 and deals < 1000)

@@ -83,9 +83,11 @@ def test_endings_of_greedy_match_the_prototype(tmp_path):
     assert [row["by_escape"] + row["by_daybreak"] for row in rows] == pytest.approx([1] * 4)
 
 
+@pytest.mark.filterwarnings("ignore:.* are duplicates")
 @pytest.mark.parametrize("name", ["random", "champion"])
 def test_a_masked_policy_never_makes_the_move(name, tmp_path):
     def moves_made(policy):
+        (tmp_path / "games.jsonl").unlink(missing_ok=True)
         arena(policy, policy, deals=4, record=tmp_path / "games.jsonl")
         for record in records.read(tmp_path / "games.jsonl"):
             for game, move in zip(record.games(), record.moves, strict=False):

@@ -7,7 +7,7 @@ import typer
 
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_experiments.cli import flags, measuring
-from jailbreak_experiments.cli.measuring import option as _option
+from jailbreak_experiments.cli.measuring import flag
 from jailbreak_experiments.outputs import check_writable, save_each
 
 DEALS = 1000
@@ -16,12 +16,12 @@ DEALS = 1000
 def command(
     policies: measuring.Policies = None,
     players: Annotated[
-        str | None, _option("N[,N...]", "The table size, or several.  [default: 2]")
+        str | None, flag("N[,N...]", "The table size, or several.  [default: 2]")
     ] = None,
-    deals: Annotated[int, _option("N", "Deals; each is played from every seat.")] = DEALS,
-    seed: Annotated[int, _option("N", "Decides the cards and the policies' dice.")] = 0,
+    deals: Annotated[int, flag("N", "Deals; each is played from every seat.")] = DEALS,
+    seed: Annotated[int, flag("N", "Decides the cards and the policies' dice.")] = 0,
     against: Annotated[
-        str | None, _option("POLICY", "The one opponent that each policy meets.")
+        str | None, flag("POLICY", "The one opponent that each policy meets.")
     ] = None,
     mixed: Annotated[
         bool, typer.Option("--mixed", help="Seat the policies at one table, in the order given.")
@@ -29,15 +29,15 @@ def command(
     game: flags.Game = MAIN_GAME,
     preset: flags.Preset = None,
     option: flags.Options = None,
-    allow_pickle: measuring.AllowPickle = False,
+    allow_pickle: flags.AllowPickle = False,
     json: measuring.Json = None,
-    csv: Annotated[Path | None, _option("FILE", "Save one row for each game.")] = None,
+    csv: Annotated[Path | None, flag("FILE", "Save one row for each game.")] = None,
     html: measuring.Html = None,
-    record: Annotated[Path | None, _option("FILE", "Save every game's moves, to replay.")] = None,
+    record: Annotated[Path | None, flag("FILE", "Save every game's moves, to replay.")] = None,
     workers: measuring.Workers = 1,
     cluster: measuring.Cluster = None,
     resume: measuring.Resume = None,
-    load: Annotated[Path | None, _option("FILE", "Show a saved result; play nothing.")] = None,
+    load: Annotated[Path | None, flag("FILE", "Show a saved result; play nothing.")] = None,
     network: flags.Network = None,
     time_limit: measuring.TimeLimit = None,
     on_fault: measuring.OnFault = "raise",

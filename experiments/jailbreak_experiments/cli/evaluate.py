@@ -5,7 +5,7 @@ from typing import Annotated
 
 from jailbreak_env.support.errors import brief
 from jailbreak_experiments.cli import flags, measuring
-from jailbreak_experiments.cli.measuring import option
+from jailbreak_experiments.cli.measuring import flag
 from jailbreak_experiments.outputs import check_writable, save_each
 
 
@@ -13,22 +13,22 @@ def command(
     policies: measuring.Policies = None,
     group: Annotated[
         list[str] | None,
-        option("NAME=RUNS", 'Runs of one method, as in "wide=runs/wide-*"; may be repeated.'),
+        flag("NAME=RUNS", 'Runs of one method, as in "wide=runs/wide-*"; may be repeated.'),
     ] = None,
     players: Annotated[
-        str | None, option("N[,N...]", "Only these table sizes.  [default: all]")
+        str | None, flag("N[,N...]", "Only these table sizes.  [default: all]")
     ] = None,
     deals: Annotated[
-        int | None, option("N", "Only the first N deals, for a slow policy.  [default: all]")
+        int | None, flag("N", "Only the first N deals, for a slow policy.  [default: all]")
     ] = None,
     json: measuring.Json = None,
     html: measuring.Html = None,
     curves: Annotated[
         Path | None,
-        option("FILE", "Save the groups' learning curves as SVG.  [default: beside --json]"),
+        flag("FILE", "Save the groups' learning curves as SVG.  [default: beside --json]"),
     ] = None,
     network: flags.Network = None,
-    allow_pickle: measuring.AllowPickle = False,
+    allow_pickle: flags.AllowPickle = False,
     time_limit: measuring.TimeLimit = None,
     on_fault: measuring.OnFault = "raise",
     workers: measuring.Workers = 1,

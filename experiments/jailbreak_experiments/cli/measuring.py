@@ -12,7 +12,7 @@ import typer
 from jailbreak_env.support.errors import brief
 
 
-def option(metavar: str, text: str) -> Any:
+def flag(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 
 
@@ -24,19 +24,16 @@ Policies = Annotated[
         show_default=False,
     ),
 ]
-AllowPickle = Annotated[
-    bool, typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code.")
-]
-Json = Annotated[Path | None, option("FILE", "Save the figures and the settings.")]
-Html = Annotated[Path | None, option("FILE", "Save a report with plots.")]
-Workers = Annotated[int, option("N", "Processes to play on; results are the same.")]
-Cluster = Annotated[str | None, option("ADDRESS", "Play on a Dask cluster.")]
+Json = Annotated[Path | None, flag("FILE", "Save the figures and the settings.")]
+Html = Annotated[Path | None, flag("FILE", "Save a report with plots.")]
+Workers = Annotated[int, flag("N", "Processes to play on; results are the same.")]
+Cluster = Annotated[str | None, flag("ADDRESS", "Play on a Dask cluster.")]
 Resume = Annotated[
-    Path | None, option("FOLDER", "Keep finished chunks here, and go on from any found.")
+    Path | None, flag("FOLDER", "Keep finished chunks here, and go on from any found.")
 ]
-TimeLimit = Annotated[float | None, option("SECONDS", "The most that a decision may take.")]
+TimeLimit = Annotated[float | None, flag("SECONDS", "The most that a decision may take.")]
 OnFault = Annotated[
-    str, option("raise|forfeit", "A crash, a hang or an illegal move ends the run, or the game.")
+    str, flag("raise|forfeit", "A crash, a hang or an illegal move ends the run, or the game.")
 ]
 
 

@@ -91,9 +91,12 @@ def evaluate(
             protocol.plan_for(entrants, sizes, deals, **rules), crew, resume, progress
         )
     except PolicyError as fault:
-        if (size := fault.options["num_players"]) != sizes[0]:
-            fault.add_note(f"If it cannot play with {size} players, --players scores other sizes.")
-        raise
+        if len(sizes) == 1:
+            raise
+        name, problem, *place = fault.args
+        advice = "If it plays only some table sizes, name them with --players."
+        problem += f"\nThe table had {fault.options['num_players']} players. {advice}"
+        raise PolicyError(name, problem, *place) from fault.__cause__
 
     def score_checkpoints(paths: list[Any]) -> np.ndarray:
         plan = protocol.plan_for([*map(load, paths)], sizes, min(deals, CURVE_DEALS), **rules)

@@ -56,11 +56,10 @@ def _own_digest(value: Any) -> str | None:
 
 
 def _is_library(code: Any) -> bool:
-    """Whether a function or a class is a library's, and is found there under its name."""
-    module = sys.modules.get(code.__module__)
-    found = functools.reduce(
-        lambda at, n: getattr(at, n, None), code.__qualname__.split("."), module
-    )
+    """Whether this is a library's function or class, and is found there under its name."""
+    found = module = sys.modules.get(getattr(code, "__module__", None) or "")
+    for name in str(getattr(code, "__qualname__", "")).split("."):
+        found = getattr(found, name, None)
     return found is code and not is_users(module)
 
 
@@ -110,7 +109,7 @@ def _code_parts(value: Any) -> list[Any]:
         return [value.fget]
     if isinstance(value, functools.cached_property):
         return [value.func]
-    if (inspect.isclass(value) or inspect.isfunction(value)) and _is_library(value):
+    if callable(value) and _is_library(value):
         return [value.__qualname__]
     if inspect.isclass(value):
         members = vars(value).items()
@@ -143,6 +142,8 @@ def _without_bookkeeping(members: dict[str, Any]) -> dict[str, Any]:
 
 def _globals_of(function: Any) -> Iterator[Any]:
     """The globals that a function names, and what it names inside the user's other modules."""
+    if not is_users(sys.modules.get(function.__globals__.get("__name__"))):
+        return  # a library's decorator, which holds the user's function in its closure
     steps = list(_instructions(function.__code__))
     names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
     loaded = sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})

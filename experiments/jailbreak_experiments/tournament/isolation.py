@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from jailbreak_agents.randomness import random_state_seeded
 from jailbreak_env.engine.policy import BatchPolicy, Policy
 from jailbreak_env.kernels.chance import derive_seed
 
@@ -33,7 +34,10 @@ def isolated(policies: Mapping[int, Policy], seed: int) -> Iterator[dict[int, Po
     copies = {index: _copy(policy) for index, policy in policies.items()}
     with _one_at_a_time, contextlib.ExitStack() as undo:
         undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
-        _seed_globals(seed, undo)
+        undo.enter_context(random_state_seeded(seed))
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
         seen: set[int] = set()
         for place, policy in enumerate(copies.values()):
             for path, generator in _generators(policy, str(place), seen, DEEPEST):
@@ -62,18 +66,6 @@ def _copy(policy: Policy) -> Policy:
         return copy.deepcopy(policy)
     except Exception:  # it holds a lock, a socket or the like
         return policy
-
-
-def _seed_globals(seed: int, undo: contextlib.ExitStack) -> None:
-    undo.callback(random.setstate, random.getstate())
-    undo.callback(np.random.set_state, np.random.get_state())
-    random.seed(seed)
-    np.random.seed(seed >> 32)
-    if torch := sys.modules.get("torch"):
-        undo.callback(torch.set_rng_state, torch.get_rng_state())
-        undo.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.default_generator.manual_seed(seed)
-        torch.set_num_threads(1)
 
 
 def _reseed(generator: Any, seed: int) -> Callable[[], Any]:

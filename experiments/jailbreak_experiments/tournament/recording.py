@@ -49,9 +49,7 @@ class Recording(contextlib.ExitStack):
             if len(digests) > 1:
                 spares = (Path(f"{self._path}.old{number}") for number in itertools.count(1))
                 spare = self._path.rename(next(path for path in spares if not path.exists()))
-                warnings.warn(
-                    f"the games already in {self._path} were moved to {spare}", stacklevel=2
-                )
+                warnings.warn(f"the earlier {self._path} was moved to {spare}", stacklevel=2)
         self.close()
         if repeats := self._counts["repeats"]:
             warnings.warn(
