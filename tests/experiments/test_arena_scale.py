@@ -12,11 +12,15 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from arena_tools import SLOW_BOT, csv_rows, figures, first_legal, jailbreak, wait_for
+from jailbreak_agents.networks.checkpoint import Checkpoint
+from jailbreak_agents.networks.design import Design
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments import PolicyError, arena
 from jailbreak_experiments.tournament import workers
 from released_runs import Moody
@@ -253,3 +257,40 @@ def test_unseeded_sampling_repeats_with_or_without_a_record(players, tmp_path):
         return [row["mean_points"] for row in result.results]
 
     assert points() == points() == points(record=tmp_path / "games.jsonl")
+
+
+NETWORK = """
+import torch
+
+SIGN = {sign}
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.zeros(176))
+
+    def forward(self, inputs):
+        count = len(inputs["observation"])
+        return SIGN * self.logits.expand(count, -1), torch.zeros(count)
+"""
+
+
+@pytest.mark.slow
+def test_a_run_with_the_users_own_network(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("own_net.py").write_text(NETWORK.format(sign=-1))
+    weights = {"logits": np.arange(176, dtype=np.float32)}  # with that sign, the first legal move
+    Checkpoint(SPEC, Design(module="own_net:Net"), weights, {}).save(tmp_path / "run")
+    network, words = ["--network", "own_net:Net"], ["arena", "run", "greedy", "--deals", 4]
+    assert jailbreak(*words) == 1
+    assert "--network own_net:Net" in capsys.readouterr().err
+    assert jailbreak(*words, *network, "--workers", 2, "--resume", "c", "--json", "a.json") == 0
+    expected = arena(first_legal, "greedy", deals=4, names=["run", "greedy"]).results
+    assert figures(Path("a.json"))["results"] == expected
+    assert "--network own_net:Net" in figures(Path("a.json"))["command"]
+    assert jailbreak("evaluate", "run", *network, "--deals", 1, "--players", 2) == 0
+    assert jailbreak("study", "endings", "--policy", "run", *network, "--deals", 2) == 0
+    sys.modules["own_net"].SIGN = 1
+    assert jailbreak(*words, *network, "--resume", "c") == 1
+    assert "of run has changed" in capsys.readouterr().err

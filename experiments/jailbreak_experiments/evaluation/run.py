@@ -1,5 +1,6 @@
 """Playing the protocol, and from its games to scores."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -8,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.networks.checkpoint import DESCRIPTION, MOST_DESCRIPTION_BYTES
+from jailbreak_agents.networks.checkpoint import load_checkpoint
 from jailbreak_env import __version__
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.support.errors import brief, check_integer
-from jailbreak_env.support.files import read_json, user_path
+from jailbreak_env.support.files import user_path
 from jailbreak_experiments.evaluation import protocol
 from jailbreak_experiments.evaluation.groups import (
     CURVE_DEALS,
@@ -209,8 +210,9 @@ def _warnings(subjects: list[_Subject], entrants: list[Entrant], sizes: list[int
 
 
 def _trained_sizes(entrant: Entrant) -> list[int]:
-    try:
-        description = read_json(entrant.checkpoint / DESCRIPTION, MOST_DESCRIPTION_BYTES)  # type: ignore[operator]
-        return sorted(int(table["num_players"]) for table in description["options"])
-    except (TypeError, KeyError, ValueError):  # no checkpoint, or one that does not say
-        return []
+    """None are listed for what is not a checkpoint, or is one that does not say."""
+    with contextlib.suppress(TypeError, KeyError, ValueError):
+        if entrant.checkpoint:
+            tables = load_checkpoint(entrant.checkpoint).training["options"]
+            return sorted(int(table["num_players"]) for table in tables)
+    return []

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_agents.networks.policy import TrainedPolicy
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.support.blame import OUR_PACKAGES
 from jailbreak_experiments.tournament.isolation import is_generator
@@ -46,9 +47,14 @@ def is_users(module: Any) -> bool:
     return not (known or {"site-packages", "dist-packages"} & set(Path(file or "").parts))
 
 
+def users_network(policy: Any) -> Any:
+    """The torch module of a run that trained the user's own class."""
+    return getattr(policy, "module", None) if isinstance(policy, TrainedPolicy) else None
+
+
 def _own_digest(value: Any) -> str | None:
     """A policy may state its digest. One that it only inherits misses what its class adds."""
-    if not hasattr(type(value), "act"):
+    if not hasattr(type(value), "act") or users_network(value) is not None:
         return None
     stated = "digest" in {*vars(type(value)), *getattr(value, "__dict__", ())}
     digest = getattr(value, "digest", None) if stated or _is_library(type(value)) else None
@@ -127,6 +133,8 @@ def _code_parts(value: Any) -> list[Any]:
 def _object_parts(value: Any) -> list[Any]:
     if digest := _own_digest(value):
         return [digest]
+    if (network := users_network(value)) is not None and _is_library(type(value)):
+        return [value.digest, network]  # its own digest misses what the class's code reaches
     if isinstance(value, BatchPolicy):
         return [type(value), _without_bookkeeping(vars(value))]
     reducer = copyreg.dispatch_table.get(type(value))

@@ -125,8 +125,7 @@ def make_document(plan: Plan, outcomes: Outcomes) -> Document:
 def command_line(plan: Plan) -> str | None:
     """The command that repeats a run, unless an entrant was a Python object."""
     sources = [entrant.source or "" for entrant in plan.entrants[: plan.listed]]
-    network = plan.entrants[0].network
-    if not all(sources) or isinstance(network, type):
+    if not all(sources) or not isinstance(plan.network, str | None):
         return None
     words = [f"./{source}" if source.startswith("-") else source for source in sources]
     if plan.design == "field":
@@ -137,7 +136,7 @@ def command_line(plan: Plan) -> str | None:
     for name in plan.options:
         words += ["--option", f"{name}={plan.matches[0].options[name]}".lower()]
     words += ["--deals", str(plan.deals), "--seed", str(plan.seed)]
-    words += ["--network", network] if network else []
+    words += ["--network", plan.network] if plan.network else []
     words += ["--time-limit", str(plan.time_limit)] if plan.time_limit else []
     words += ["--on-fault", "forfeit"] if plan.forfeits else []
     words += ["--stop-early"] if plan.stop_early else []

@@ -22,7 +22,7 @@ from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.support.blame import OUR_PACKAGES
 from jailbreak_env.support.errors import brief, check_flag
 from jailbreak_env.support.files import user_path
-from jailbreak_experiments.tournament.digests import digest_of, is_users
+from jailbreak_experiments.tournament.digests import digest_of, is_users, users_network
 
 LONGEST_NAME = 1000
 
@@ -44,7 +44,6 @@ class Entrant:
     sha256: str | None  # of its weights' file, or else of its module's; with neither, the digest
     digest: str | None  # of all that decides its play, if that can be told
     checkpoint: Path | None
-    network: Any  # the user's class for a run, or its "module:attr"
 
     @property
     def is_compiled(self) -> bool:
@@ -64,9 +63,8 @@ class Entrant:
 
     def users_modules(self) -> list[ModuleType]:
         """The modules of its code and its network, if they are the user's own."""
-        network = self.network
-        home = network.partition(":")[0] if isinstance(network, str) else _module_name(network)
-        found = (sys.modules.get(name) for name in (_module_name(self.policy), home))
+        parts = self.policy, users_network(self.policy)
+        found = (sys.modules.get(_module_name(part)) for part in parts)
         return [module for module in found if module is not None and is_users(module)]
 
     def describe(self) -> dict[str, Any]:
@@ -86,8 +84,8 @@ def enter(
     policy, weights, checkpoint = given, None, None
     if source is not None:
         weights = _weights_file(given)
-        is_run = weights is not None and weights.name == WEIGHTS and not _is_built_in(given)
-        checkpoint = weights.parent if weights and is_run else None
+        if weights and weights.name == WEIGHTS and not _is_built_in(given):
+            checkpoint = weights.parent
         policy = jailbreak_agents.load(
             checkpoint or given, seed=0, allow_pickle=allow_pickle, network=network
         )
@@ -98,7 +96,7 @@ def enter(
         raise ValueError(f"{name}: {error}") from None
     digest = digest_of(policy)
     sha256 = _file_digest(weights or _code_file(policy)) or digest
-    return Entrant(name, policy, source, sha256, digest, checkpoint, network)
+    return Entrant(name, policy, source, sha256, digest, checkpoint)
 
 
 def check_name(name: Any) -> str:

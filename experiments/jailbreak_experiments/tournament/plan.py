@@ -63,6 +63,7 @@ class Plan:
     deals: int
     seed: int
     options: Mapping[str, Any]  # as given
+    network: Any = None  # as given: the user's class for its runs, or "module:attr"
     time_limit: float | None = None
     on_fault: str = "raise"
     stop_early: bool = False
@@ -194,6 +195,7 @@ def make_plan(
     )
     return Plan(
         *(spec, design, tuple(entrants), len(given), matches, deals, seed, options),
+        network=network,
         time_limit=time_limit,
         on_fault=on_fault,
         stop_early=stop_early,
