@@ -90,6 +90,7 @@ def test_a_gamble_is_worth_the_mean_over_the_deals_that_are_possible():
         assert error < 0.1
 
 
+@pytest.mark.slow
 def test_standard_errors_are_the_spread_between_seeds():
     view = View.from_position(endgame([1, 3, 4, 4, 6], [3, 5, 5, 6, 7], [1, 3, 7, 8, "L"]))
     first, second = candidates(view)[:2]

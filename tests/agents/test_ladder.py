@@ -168,7 +168,12 @@ def test_master_assesses_its_own_play_and_asking_changes_nothing():
 
 def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
     digests = {name: jailbreak_agents.load(name).digest[:12] for name in RUNGS[2:]}
-    assert (digests["heuristic"], digests["search"]) == ("d46a0e16baa5", "7128d878ba2d")
+    assert list(digests.values()) == [
+        "d46a0e16baa5",
+        "7128d878ba2d",
+        "03843e061ae2",
+        "a80a12bc855e",
+    ]
     for name, budget in [("search", "simulations"), ("master", "evaluations"), ("master", "depth")]:
         policy = jailbreak_agents.load(name)
         setattr(policy, budget, 5)
