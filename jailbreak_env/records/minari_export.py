@@ -50,7 +50,7 @@ def to_minari(
             warnings.filterwarnings("ignore", r"`?\w+`? is (set to )?None")  # optional metadata
             return minari.create_dataset_from_buffers(
                 dataset_id,
-                (each for game in itertools.chain([first], games) for each in _episodes(game)),  # type: ignore[arg-type]
+                (each for game in itertools.chain([first], games) for each in _episodes(game)),
                 observation_space=_observation_space(first),
                 action_space=spaces.Discrete(first.spec.num_actions),
                 **metadata,
