@@ -19,6 +19,7 @@ from jailbreak_agents.training.optimizer import Optimizer, orthogonalised
 from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.rollout import Minibatch, Rollout
 from jailbreak_env import Batch, Game
+from jailbreak_env.engine.player import as_player
 from jailbreak_env.one_am.spec import SPEC
 
 LOOKAHEAD = Design(move_features=True, lookahead=True)
@@ -136,6 +137,7 @@ def test_the_kernels_and_torch_run_the_same_network(design):
     inputs, moves = make_inputs(design, step.observation, step.action_mask, history)
     logits, values = network(inputs)
     policy = Checkpoint(SPEC, design, weights_of(network), {}).policy()
+    assert as_player(policy, SPEC).assesses_batches
     probabilities, same_values = policy.assess_batch(batch.views())
     expected = ppo.log_softmax(logits, inputs["move_rows"], 40).exp().tolist()
     assert probabilities[moves.rows, moves.actions] == pytest.approx(expected, abs=1e-5)

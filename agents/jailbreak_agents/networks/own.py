@@ -114,8 +114,7 @@ class OwnPolicy(TrainedPolicy):
         weights = {name: value.numpy() for name, value in self.module.state_dict().items()}
         return digest_of([super().digest, repr(self.module), code], weights)
 
-    def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views.spec)
+    def _choose(self, views: Views) -> np.ndarray:
         actions = np.empty(len(views), np.int64)
         for first in range(0, len(views), CHUNK):
             part = views[first : first + CHUNK] if len(views) > CHUNK else views
@@ -133,7 +132,7 @@ class OwnPolicy(TrainedPolicy):
         inputs, moves = make_inputs(self._design, *seen)
         logits, values = self._network(inputs)
         if logits.isnan().any():
-            raise ValueError(f"the network {self._design.module} returned logits that are NaN")
+            raise ValueError(f"the network {self._design.module} returned NaN: it is not finite")
         return moves, logits.numpy(), values[:, 0].detach().numpy()
 
 

@@ -58,6 +58,10 @@ class TrainedPolicy(BatchPolicy):
                 f"not {spec.env_id}"
             )
 
+    def act_batch(self, views: Views) -> np.ndarray:
+        self.check_game(views.spec)
+        return self._choose(views)
+
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
         """The probability of each action, and the reward that the mover expects from here on."""
         if not view.legal_actions():
@@ -76,6 +80,9 @@ class TrainedPolicy(BatchPolicy):
         odds -= odds.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)
         return odds / odds.sum(axis=1, keepdims=True), values
+
+    def _choose(self, views: Views) -> np.ndarray:
+        raise NotImplementedError
 
     def _evaluate(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
         """The legal moves, a logit for each, and a value for each view."""
@@ -105,8 +112,7 @@ class NetworkPolicy(TrainedPolicy):
         self._packed, self._encoding = forward.pack(spec, design, weights), design.encoding
         self._record = np.zeros(0, spec.observation.dtype)
 
-    def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views.spec)
+    def _choose(self, views: Views) -> np.ndarray:
         seen = views.states, self._histories(views), self._record
         return forward.choose(*self._packed, *seen, self._chances(views), *self._encoding)
 
