@@ -103,8 +103,10 @@ def _from_zip(path: Path, allow_pickle: bool) -> Policy:
 
 
 def _from_module(source: str, seed: int) -> Policy:
-    """The attribute is a policy, a function of observation and mask, or a class to instantiate."""
+    """The attribute is a policy or its name, a function of observation and mask, or a class."""
     found = find_attribute(source)
+    if isinstance(found, str | os.PathLike) and found != source:
+        return load(found, seed)
     if isinstance(found, type):
         with loading(source):
             found = found(seed=seed) if takes_seed(found) else found()
