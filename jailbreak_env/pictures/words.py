@@ -28,9 +28,9 @@ def short_names(names: Sequence[str], longest: int) -> list[str]:
         differs, room = max(shared, default=0), longest - 3
         if differs < longest // 3:
             return f"{name[: longest // 3]}...{name[longest // 3 - room :]}"
-        if differs >= len(name) - room:
-            return f"...{name[-room:]}"
         first = differs - room // 3
+        if first + room >= len(name):
+            return f"...{name[-room:]}"
         return f"...{name[first : first + room - 3]}..."
 
     return [short(name) for name in names]

@@ -2,7 +2,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import subprocess
 import sys
 import threading
@@ -23,13 +22,9 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("the pages are tested in Chromium, which is not on PATH")
+def browser(chromium_path):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=chromium_path, args=QUIET)
 
 
 @pytest.fixture
@@ -80,8 +75,8 @@ class Lab:
         pytest.fail("".join(self.log))
 
     def command(self, name, **arguments):
-        script = "async ([name, given]) => { await jupyterapp.commands.execute(name, given); }"
-        self.page.evaluate(script, [name, arguments])
+        script = "([name, given]) => jupyterapp.commands.execute(name, given).then(() => true)"
+        self.page.wait_for_function(script, arg=[name, arguments])  # unlike evaluate, it times out
 
     def open(self, name, notebook):
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
@@ -89,6 +84,7 @@ class Lab:
         self.command("docmanager:open", path=name)
         self.page.wait_for_function(f"jupyterapp.shell.currentWidget.title.label == {name!r}")
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
+        self.notebook = self.page.get_by_role("tabpanel", name=name)
 
     def run(self, source):
         """Run code in a new cell of the open notebook, and return that cell."""
@@ -96,7 +92,7 @@ class Lab:
         script = "code => jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel"
         self.page.evaluate(f"{script}.setSource(code)", source)
         self.command("notebook:run-cell")
-        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell.jp-mod-active")
+        return self.notebook.locator(".jp-Cell.jp-mod-active")
 
 
 @pytest.fixture(scope="package")

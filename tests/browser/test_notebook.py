@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 SETUP = f"""\
 import jailbreak_env
-from jailbreak_experiments import Replay, arena, play
+from jailbreak_experiments import Replay, play
 
 def steady(observation, mask):
     return mask.argmax()
@@ -105,19 +105,22 @@ def test_a_finished_game_is_offered_a_review(lab):
 
 
 def test_an_untrusted_notebook_shows_clean_text(lab):
-    lab.run("game = jailbreak_env.Game(2, seed=0)\ngame")
-    lab.run("Replay(jailbreak_env.records.Record.from_moves(game, ['play 1']))")
-    expect(lab.run("arena('greedy', 'random', deals=4)")).to_contain_text("Results")
-    lab.command("docmanager:save")
-    saved = nbformat.read(lab.folder / "play.ipynb", as_version=4)
-    saved.cells = [cell for cell in saved.cells if cell.outputs][-4:]  # no longer as it was signed
+    """The last test, since it leaves another notebook open."""
+    lab.run("play(steady, hint=steady, seed=0)")
+    lab.run("jailbreak_env.Game(2, seed=0)")
+    lab.run(
+        "start = jailbreak_env.Game.from_position(POSITION | {'hands': [[3, 4, 5], [8]]})\n"
+        "Replay(jailbreak_env.records.Record.from_moves(start, ['play 3']), review=True)"
+    )
+    content = lab.page.evaluate("jupyterapp.shell.currentWidget.content.model.toString()")
+    saved = nbformat.reads(content, as_version=4)
+    saved.cells = saved.cells[-3:]
     lab.open("saved.ipynb", saved)
 
-    outputs = lab.page.locator(".jp-NotebookPanel:visible .jp-OutputArea")
-    expect(outputs.nth(3)).to_contain_text("Results")
-    widget, picture, replay, results = (text.strip() for text in outputs.all_inner_texts())
-    assert widget.endswith("A game of 1 A.M. Jailbreak. Run this cell to play.")
-    assert picture.partition("\n")[2].strip() == str(Game(2, seed=0))
-    assert replay.endswith("to see the replay.")
-    assert "Output()" not in results
+    outputs = lab.notebook.locator(".jp-OutputArea")
+    expect(outputs.nth(2)).to_contain_text("Review of 1 decision")
+    widget, picture, replay = (text.partition(":")[2].strip() for text in outputs.all_inner_texts())
+    assert widget == "A game of 1 A.M. Jailbreak. Run this cell to play."
+    assert picture == str(Game(2, seed=0))
+    assert replay.startswith("Trust this notebook")  # with nothing left of the progress bar
     assert "No such comm" not in "".join(lab.log)

@@ -2,7 +2,6 @@
 
 import pytest
 
-import jailbreak_agents
 from browser.screens import LAPTOP, LONG_NAMES, PHONE, is_cut_off, smallest_text
 from jailbreak_experiments import arena
 
@@ -11,8 +10,7 @@ NAMES = ["<img src=x onerror=alert(1)></table>&amp;", *LONG_NAMES]
 
 @pytest.fixture(scope="module")
 def result():
-    policies = [jailbreak_agents.load(name, 0) for name in ("heuristic", "random", "random")]
-    return arena(dict(zip(NAMES, policies, strict=True)), deals=8, progress=False)
+    return arena("heuristic", "random", "random", names=NAMES, deals=8, progress=False)
 
 
 @pytest.fixture

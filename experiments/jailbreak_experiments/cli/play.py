@@ -39,10 +39,7 @@ def command(
     preset: flags.Preset = None,
     option: flags.Options = None,
     network: flags.Network = None,
-    allow_pickle: Annotated[
-        bool,
-        typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code."),
-    ] = False,
+    allow_pickle: flags.AllowPickle = False,
 ) -> None:
     """Play against any policies in the terminal.
 

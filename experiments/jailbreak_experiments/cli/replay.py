@@ -34,10 +34,7 @@ def command(
     first: Annotated[int, _option("N", "Start the GIF after this many moves.")] = 0,
     last: Annotated[int | None, _option("N", "End the GIF after this many moves.")] = None,
     network: flags.Network = None,
-    allow_pickle: Annotated[
-        bool,
-        typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code."),
-    ] = False,
+    allow_pickle: flags.AllowPickle = False,
 ) -> None:
     """Turn a recorded game into a page to step through, or a GIF.
 

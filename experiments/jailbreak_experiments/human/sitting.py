@@ -52,7 +52,7 @@ class Sitting:
         self.seed = secrets.randbelow(10**9) if seed is None else check_seed(seed)
         if position is None:
             self._options.setdefault("num_players", max(len(opponents), 1) + 1)
-        start = self._deal()
+        start = self._deal(self.seed)
         count = start.num_players
         self.seat = check_integer("seat", start.to_move if seat is None else seat, 0, count - 1)
         if len(opponents) not in (0, 1, count - 1):
@@ -81,9 +81,7 @@ class Sitting:
                 raise ValueError(f"record must be a file's path, not {brief(record)}")
             check_appendable(record)
             self._path = user_path(record).resolve()
-        self._games = Games(self.spec, 1, start.options)
-        self._seats = Seats(self._games, self._players, _Referee(self.names))
-        self._begin(start)
+        self._begin(start, self.seed)
 
     @property
     def game(self) -> Any:
@@ -99,8 +97,8 @@ class Sitting:
 
     def next_game(self) -> None:
         self.leave()
-        self.seed = derive_seed(self.seed, NEXT_GAME) % 10**9
-        self._begin(self._deal())
+        seed = derive_seed(self.seed, NEXT_GAME) % 10**9
+        self._begin(self._deal(seed), seed)
 
     def leave(self) -> None:
         """Stop the outside programs, and make one attempt to store the game as it stands."""
@@ -176,22 +174,26 @@ class Sitting:
             return self.spec.action_names[action]
         return self.spec.spell_move(self.table.states[0], action)
 
-    def _deal(self) -> Any:
+    def _deal(self, seed: int) -> Any:
         if self._position is None:
-            return self.spec.game_type(seed=self.seed, **self._options)
-        game = self.spec.game_type.from_position(self._position, seed=self.seed, **self._options)
+            return self.spec.game_type(seed=seed, **self._options)
+        game = self.spec.game_type.from_position(self._position, seed=seed, **self._options)
         if game.is_over:
             raise ValueError("the position's game is already over")
         return game
 
-    def _begin(self, start: Any) -> None:
+    def _begin(self, start: Any, seed: int) -> None:
+        """If a policy's `new_game` fails, the game before stays as it was."""
+        games = Games(self.spec, 1, start.options)
+        games.load(games.rows, [start], np.array([seed], np.uint64))
+        seats = Seats(games, self._players, _Referee(self.names))
+        seating = [CALLER if seat == self.seat else seat for seat in range(start.num_players)]
+        with random_state_seeded(derive_seed(seed, POLICIES)):
+            seats.fill(games.rows, seating)
+        self.seed, self._games, self._seats = seed, games, seats
         self._start = self.table = start
         self._owed, self.is_saved = True, False
-        self._adviser = Adviser(self._players[self.seat], self.seed)
-        self._games.load(self._games.rows, [start], np.array([self.seed], np.uint64))
-        seating = [CALLER if seat == self.seat else seat for seat in range(start.num_players)]
-        with random_state_seeded(derive_seed(self.seed, POLICIES)):
-            self._seats.fill(self._games.rows, seating)
+        self._adviser = Adviser(self._players[self.seat], seed)
 
     def _tell(self) -> str:
         """Show the move that the engine has just made, and put it in words."""

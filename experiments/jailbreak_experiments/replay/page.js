@@ -23,7 +23,6 @@ function show(index) {
   showOpinion(step);
   showReview(step);
   showList();
-  history.replaceState({ now, view: view.value }, "");
 }
 
 function showOpinion({ seat, opinion }) {
@@ -125,6 +124,8 @@ document.onclick = ({ target, clientX }) => {
   else if (chart) go(Math.round(last * (clientX - chart.left) / chart.width));
 };
 
+// The browser would restore the controls alone, so they opt out, and all is restored from here.
+window.onbeforeunload = () => history.replaceState({ now, view: view.value }, "");
 const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
 const kept = cameBack && history.state || { now, view: view.value };
 view.value = kept.view;
