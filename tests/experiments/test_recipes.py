@@ -77,6 +77,11 @@ def test_a_recipe_trains_and_enters_the_arena(command, updates):
     assert all(updates)
 
 
+def test_a_recurrent_network_trains_by_self_play(tmp_path, updates):
+    check_result(recipe("recurrent_selfplay")["main"]([*BRIEFLY, "--out", str(tmp_path)]))
+    assert updates and all(updates)
+
+
 def test_rllib_trains_without_starting_ray(without_ray, updates):
     check_result(recipe("rllib_ppo")["main"](BRIEFLY))
     assert len(updates) >= 16
@@ -112,7 +117,7 @@ def test_ismcts_plays_from_both_seats():
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.py")), ids=lambda path: path.stem)
 def test_a_recipe_imports_only_public_names(path):
-    modules = {"jailbreak_env", "jailbreak_agents", "jailbreak_experiments"}
+    modules = {"jailbreak_env", "jailbreak_agents", "jailbreak_agents.nn", "jailbreak_experiments"}
     modules |= {"jailbreak_env.wrappers", "jailbreak_env.openspiel", "jailbreak_env.jax"}
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):

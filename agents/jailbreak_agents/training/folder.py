@@ -91,9 +91,7 @@ def open_folder(path: Path, steps: int | None, total: int, progress: bool) -> It
         path.mkdir(parents=True, exist_ok=True)
         try:
             stack.enter_context(filelock.FileLock(path / LOCK, timeout=0))
-            if [int(each.name) for each in checkpoints_of(path)[-1:]] != [steps] * (
-                steps is not None
-            ):
+            if max((int(each.name) for each in checkpoints_of(path)), default=None) != steps:
                 raise filelock.Timeout(LOCK)
         except filelock.Timeout:
             raise ValueError(f"another process is training in {path}") from None

@@ -15,13 +15,13 @@ from jailbreak_agents.networks.checkpoint import (
 )
 from jailbreak_agents.networks.design import Design, has_features
 from jailbreak_agents.networks.policy import Tensors
+from jailbreak_agents.programs.program import PREFIX as PROGRAM
 from jailbreak_agents.registry import shipped_or_given
 from jailbreak_agents.training.evaluation import OPPONENTS
 from jailbreak_agents.training.folder import refuse_to_overwrite
 from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.settings import (
     POOL,
-    PROGRAM,
     SelfPlaySettings,
     Settings,
     TrainSettings,
@@ -85,9 +85,7 @@ def make_plan(
         source, shown = sources.get(name, name), name.removeprefix(OBJECT)
         player = as_player(source, settings.spec, name=shown, seed=seed, network=network)
         digest = getattr(player.policy, "digest", None)
-        if (name != known_as or known_as in start.digests) and digest != start.digests.get(
-            known_as, ""
-        ):
+        if known_as in start.digests and digest != start.digests[known_as]:
             raise ValueError(
                 f"the run in {folder} has played against {known_as!r}, and {name!r} is not that "
                 "policy now. Give the one that it was, such as an earlier checkpoint"

@@ -36,8 +36,11 @@ class Learner(Protocol):
 
     def optimizer_state(self) -> Tensors: ...
 
-    def saved(self, checkpoint: Path, last: bool) -> None:
+    def saved(self, checkpoint: Path) -> None:
         """Called after each new checkpoint."""
+
+    def export(self, folder: Path) -> None:
+        """Called last, to write any files of its own."""
 
 
 def run_training(
@@ -50,6 +53,7 @@ def run_training(
         settings = plan.start.settings
         stop = stack.enter_context(stop_requests())
         stack.enter_context(_cpu_threads(settings.threads))
+        stack.enter_context(torch.enable_grad())
         stack.enter_context(_users_code_blamed())
         seed = derive_seed(settings.seed, OPPONENTS, ranks.rank, plan.start.steps) >> 32
         random.seed(seed)  # for users' policies and networks that draw on these
@@ -81,31 +85,34 @@ class Training:
             self._folder.say(f"Resuming at {self._steps:,} decisions.")
 
     def run(self, stop: threading.Event) -> Run:
-        settings, ranks, due = self._settings, self._ranks, True
+        keeper, folder = self._ranks.is_keeper, self._plan.folder
         try:
-            while True:
-                finished, stopping = self._steps >= settings.steps, any(ranks.gather(stop.is_set))
-                if stopping:  # with no evaluation, since a launcher soon follows with SIGKILL
-                    ranks.from_keeper(lambda: self._save(last=True))
-                    raise Stopped(f"stopped and saved in {self._plan.folder}; resume to go on")
-                if due or finished:
-                    ranks.from_keeper(self._save_and_evaluate)
-                if finished:
-                    break
-                before = self._steps // settings.eval_every
-                self._learn()
-                due = self._steps // settings.eval_every > before
+            finished = self._train(stop)
         except DivergedError:
             raise
         except BaseException:
-            if ranks.is_keeper:  # whatever went wrong, what was learned until then is worth keeping
+            if keeper:  # whatever went wrong, what was learned until then is worth keeping
                 with contextlib.suppress(ValueError, OSError):
-                    self._save(last=True)
+                    self._finish()
             raise
-        policy = self._checkpoint().policy(settings.seed, network=self._plan.network)
-        if not ranks.is_keeper:
-            return Run(None, self._steps, policy, [])
-        return Run(self._plan.folder, self._steps, policy, self._evaluations)
+        self._ranks.from_keeper(self._finish)
+        if not finished:
+            raise Stopped(f"Stopped and saved in {folder}. --resume goes on." if keeper else "")
+        policy = self._checkpoint().policy(self._settings.seed, network=self._plan.network)
+        return Run(folder if keeper else None, self._steps, policy, self._evaluations * keeper)
+
+    def _train(self, stop: threading.Event) -> bool:
+        """Returns False on a stop, with no evaluation: a launcher soon follows with SIGKILL."""
+        settings, due = self._settings, True
+        while not any(self._ranks.gather(stop.is_set)):
+            if due or self._steps >= settings.steps:
+                self._ranks.from_keeper(self._save_and_evaluate)
+            if self._steps >= settings.steps:
+                return True
+            before = self._steps // settings.eval_every
+            self._learn()
+            due = self._steps // settings.eval_every > before
+        return False
 
     def _learn(self) -> None:
         settings, began = self._settings, time.perf_counter()
@@ -117,16 +124,20 @@ class Training:
         if self._ranks.is_keeper:
             self._folder.log(self._steps, metrics)
 
-    def _save(self, last: bool) -> None:
+    def _finish(self) -> None:
+        self._save()
+        self._learner.export(self._plan.folder)
+
+    def _save(self) -> None:
         if self._steps != self._saved_at:
             path = self._folder.save(self._checkpoint(), self._learner.optimizer_state())
             self._saved_at = self._steps
-            self._learner.saved(path, last)
+            self._learner.saved(path)
 
     def _save_and_evaluate(self) -> None:
         """The weights are safe before the evaluation, which may be slow or fail, begins."""
         settings, steps, checkpoint = self._settings, self._steps, self._checkpoint()
-        self._save(last=steps >= settings.steps)
+        self._save()
         done = {row["opponent"] for row in self._evaluations if row["steps"] == steps}
         if rivals := [rival for rival in self._plan.rivals if rival.name not in done]:
             policy = checkpoint.policy(network=self._plan.network)

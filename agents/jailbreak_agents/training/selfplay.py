@@ -43,8 +43,9 @@ class SelfPlay:
             shape = settings.layers, settings.move_layers, settings.critic_sees_hands
             self._stored = self._network = Network(spec, design, *shape)
         # One pass checks the outputs before anything is written, and gives lazy layers their size.
-        if not self._network.to(device).eval()(self._games.observe()[0])[0].requires_grad:
-            raise ValueError(f"the logits of {design.module} depend on no trainable parameter")
+        outputs = self._network.to(device).eval()(self._games.observe()[0])
+        if not any(output.requires_grad for output in outputs):
+            raise ValueError(f"the outputs of {design.module} depend on no trainable parameter")
         set_weights(self._stored, ranks.from_keeper(lambda: start.weights or self.weights()))
         torch.manual_seed(seed)
 
@@ -92,5 +93,8 @@ class SelfPlay:
     def optimizer_state(self) -> Tensors:
         return self._optimizer.state()
 
-    def saved(self, checkpoint: Path, last: bool) -> None:
-        """There is nothing to do beside a checkpoint."""
+    def saved(self, checkpoint: Path) -> None:
+        pass
+
+    def export(self, folder: Path) -> None:
+        pass

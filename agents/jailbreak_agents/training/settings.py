@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from jailbreak_agents.programs.program import PREFIX as PROGRAM
 from jailbreak_env.engine.log import LONGEST_WINDOW
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer, check_names
@@ -16,7 +17,6 @@ MOST_CONFIG_BYTES = 1 << 16
 MOST_ROLLOUT = 1 << 22
 MOST_EVENTS = 1 << 25  # of history in a rollout: about 5 GB
 POOL = "self"  # as the opponents of `train`
-PROGRAM = "exec:"
 
 
 def setting(default: Any, meaning: str, low: float = 0, high: float = 2**62) -> Any:
@@ -125,7 +125,7 @@ class SelfPlaySettings(Settings):
     eval_every: int = setting(500_000, "Decisions between evaluations and checkpoints.", 1)
     final_learning_rate: float = setting(2e-5, "The step size falls linearly to this.", 0, 1)
     muon_rate: float = setting(
-        0.03, "Muon's step size for the hidden layers at the start; with 0, Adam trains all.", 0, 1
+        0.02, "Muon's step size for the hidden layers at the start; with 0, Adam trains all.", 0, 1
     )
     final_entropy: float = setting(0.01, "The entropy weight falls linearly to this.", 0, 100)
     move_features: bool = setting(True, "Score each move by what it leaves in hand.")

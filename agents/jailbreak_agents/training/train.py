@@ -1,7 +1,6 @@
 """The learner of `train`: sb3-contrib's MaskablePPO on the single-agent view."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -83,16 +82,17 @@ class Masked:
     def optimizer_state(self) -> Tensors:
         return adam_state(self._model.policy.optimizer)
 
-    def saved(self, checkpoint: Path, last: bool) -> None:
-        """Let the checkpoint join the pool, and write SB3's own file."""
+    def saved(self, checkpoint: Path) -> None:
         self._offer_snapshot(checkpoint)
+        with contextlib.suppress(OSError):  # the last export reports a failure that lasts
+            self.export(self._folder)
+
+    def export(self, folder: Path) -> None:
         try:
-            with atomic_file(self._folder / "model.zip") as file:
+            with atomic_file(folder / "model.zip") as file:
                 self._model.save(file)  # type: ignore[arg-type]
         except OSError as error:
-            if last:
-                raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
-            warnings.warn(f"model.zip is out of date: {error}", stacklevel=1)
+            raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
 
     def _offer_snapshot(self, checkpoint: Path) -> None:
         if isinstance(self._env, PoolVecEnv):

@@ -53,13 +53,12 @@ def _flag(field: dataclasses.Field[Any]) -> inspect.Parameter:
 
 def run(kind: type[Settings], out: Path, option: list[str] | None, **flags: Any) -> Run:
     """Train, and say how it ended. Under torchrun, only the rank with the folder returns."""
-    folder = printable(str(out))
     try:
         result = fit(kind, out, options=rule_options(MAIN_GAME, None, option), **flags)
-    except Stopped:
-        typer.echo(f"Stopped and saved in {folder}. Add --resume to go on.", err=True)
+    except Stopped as stop:
+        typer.echo(printable(str(stop)), err=True, nl=bool(str(stop)))
         raise typer.Exit(130) from None
     if result.folder is None:
         raise typer.Exit
-    typer.echo(f"Saved in {folder}.", err=True)
+    typer.echo(f"Saved in {printable(str(out))}.", err=True)
     return result
