@@ -2,9 +2,10 @@
 
 from html import escape
 
+# Styles are shared by all open notebooks, so these rules hold only beside their own element.
 _TRUSTED = """<style>
-div.jailbreak-trusted[hidden] {display:block!important}
-pre.jailbreak-untrusted {display:none!important}
+style + div.jailbreak-trusted[hidden] {display:block!important}
+style ~ pre.jailbreak-untrusted {display:none!important}
 </style>"""
 _WIDTHS = """<style>
 @media (width < 720px) {.jailbreak-wide {display:none}}

@@ -74,7 +74,7 @@ class Plot:
         return render(
             "plot.svg",
             title=title,
-            axis=wrapped(self.axis),
+            axis=wrapped(self.axis, letter=6),
             line=LINE,
             top=top,
             bottom=bottom,
