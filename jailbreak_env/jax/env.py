@@ -9,13 +9,13 @@ from typing import Any
 import jax.numpy as jnp
 
 import jax
+from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.jax import convert, encoding, rules
 from jailbreak_env.jax.piles import look_up, select
 from jailbreak_env.jax.table import Deals, Options, Table
 from jailbreak_env.one_am.game import Game
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import OPENERS
-from jailbreak_env.support.errors import check_choice
 from jax import Array
 
 
@@ -53,7 +53,7 @@ class Env:
     """What `make` returns. Its methods take one game: `vmap` them for many."""
 
     options: Options
-    reward: str = dataclasses.field(metadata={"static": True})
+    for_win: bool  # whether the reward is "win"
 
     id = SPEC.name
     version = SPEC.env_id.rpartition("-")[2]
@@ -129,16 +129,16 @@ class Env:
     def _pay(self, table: Table, points: Array) -> Array:
         """The rewards of `engine/rewards.py`, for the points just scored."""
         players = len(points)
-        if self.reward == "margin":
-            return (points * players - points.sum()) * (SPEC.point_value / (players - 1))
+        margins = (points * players - points.sum()) * SPEC.point_value
         winners = table.scores == table.scores.min()
-        return table.is_over * (winners * players / winners.sum() - 1) / (players - 1)
+        wins = table.is_over * (winners * players / winners.sum() - 1)
+        return jnp.where(self.for_win, wins, margins) / (players - 1)
 
     def _forfeit(self, table: Table) -> Array:
         """The mover gets the worst that playing on could bring, and the others share it."""
         players = len(table.scores)
         most_points = self.options.pack.sum() * (self.options.rounds - table.round + 1)
-        loss = -SPEC.point_value * most_points if self.reward == "margin" else 1 / (players - 1)
+        loss = jnp.where(self.for_win, 1 / (players - 1), -SPEC.point_value * most_points)
         return jnp.where(jnp.arange(players) == table.to_move, -loss, loss / (players - 1))
 
 
@@ -148,5 +148,5 @@ def make(num_players: int = 4, *, reward: str = "margin", **options: Any) -> Env
     `reward` is "margin" or "win", and the other keywords are the rule options of `Game`.
     """
     checked = SPEC.check_options({"num_players": num_players, **options})
-    reward = check_choice("reward", reward, ("margin", "win"))
-    return Env(Options(**{**checked, "opener": OPENERS.index(checked["opener"])}), reward)
+    checked["opener"] = OPENERS.index(checked["opener"])
+    return Env(Options(**checked), Payoff(SPEC, reward).for_win)

@@ -4,7 +4,6 @@ Compiling is the slow part, so each table size has one program, which takes the 
 arguments.
 """
 
-import dataclasses
 import functools
 import random
 
@@ -56,21 +55,18 @@ def row_of(tree, row):
 @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 @jax.vmap
 def step(env, state, action, onlooker):
-    after, for_win = env.step(state, action), dataclasses.replace(env, reward="win")
-    return after, for_win.step(state, action).rewards, env.observe(after, onlooker)
+    after = env.step(state, action)
+    return after, env.observe(after, onlooker)
 
 
 def start(players):
-    """For each variant: a reference environment for each reward, and the JAX game, as a batch."""
+    """For each variant: the usual environment, and the JAX one and its game as rows of a batch."""
     references, rows = [], []
     for seed, options in enumerate(variants(players)):
-        pair = [
-            jailbreak_env.env(reward=reward, on_illegal="forfeit", **options)
-            for reward in ("margin", "win")
-        ]
-        for reference in pair:
-            reference.reset(seed=seed)
-        game, env = pair[0].unwrapped.game, jailbreak_env.jax.make(**options)
+        options["reward"] = ("margin", "win")[seed % 2]
+        reference = jailbreak_env.env(on_illegal="forfeit", **options)
+        reference.reset(seed=seed)
+        game, env = reference.unwrapped.game, jailbreak_env.jax.make(**options)
         view = game.view(game.to_move)
         # What `from_game` gives, without a program for each variant.
         state = jailbreak_env.jax.State(
@@ -78,7 +74,7 @@ def start(players):
             *(np.False_, np.False_, view.action_mask == 1, np.int32(0)),
             *convert.from_game(env.options, game),
         )
-        references.append(pair)
+        references.append(reference)
         rows.append((env, state))
     return references, *jax.tree.map(stacked, *rows)
 
@@ -108,7 +104,7 @@ def table_of(game):
 @pytest.mark.parametrize("players", TABLE_SIZES)
 def test_it_is_the_same_game_under_any_options(players):
     references, envs, state = start(players)
-    games = [pair[0].unwrapped.game for pair in references]
+    games = [reference.unwrapped.game for reference in references]
     rng, endings, decisions = random.Random(0), set(), np.zeros(GAMES, int)
 
     while not all(game.is_over for game in games):
@@ -116,19 +112,16 @@ def test_it_is_the_same_game_under_any_options(players):
         actions = [choose(game, rng, row, decisions[row]) for row, game in enumerate(games)]
         onlookers = [rng.randrange(players) for _ in games]
         before = state
-        state, wins, seen = jax.device_get(
-            step(envs, state, np.int32(actions), np.int32(onlookers))
-        )
+        state, seen = jax.device_get(step(envs, state, np.int32(actions), np.int32(onlookers)))
         decisions += live
 
         for old, new in zip(*map(jax.tree.leaves, (before, state)), strict=True):
             assert new is state.rewards or np.array_equal(old[~live], new[~live])
-        assert not state.rewards[~live].any() and not wins[~live].any()
+        assert not state.rewards[~live].any()
         assert state.terminated.tolist() == state.legal_action_mask.all(axis=1).tolist()
         for row in np.flatnonzero(live):
-            game, (margin, win) = games[row], references[row]
-            assert state.rewards[row] == pytest.approx(paid(margin, actions[row]), abs=1e-5)
-            assert wins[row] == pytest.approx(paid(win, actions[row]), abs=1e-6)
+            game, expected = games[row], paid(references[row], actions[row])
+            assert state.rewards[row] == pytest.approx(expected, abs=1e-5)
             assert state.current_player[row] == game.to_move
             assert state.terminated[row] == game.is_over
             assert np.array_equal(state.observation[row], game.view(game.to_move).observation)

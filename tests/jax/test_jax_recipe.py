@@ -62,6 +62,7 @@ def test_a_decision_is_paid_what_its_own_seat_gets_until_it_decides_again(recipe
 
 def test_two_devices_train_one_network_that_plays_the_same_without_jax(tmp_path):
     variables = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    variables["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiles sooner
     command = [sys.executable, "-c", WATCHED_RUN, RECIPE]
     subprocess.run(command, cwd=tmp_path, env=variables, check=True)
 
