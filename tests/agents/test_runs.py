@@ -76,6 +76,7 @@ def test_a_run_has_its_policy_and_a_curve_for_each_opponent(trainer, tmp_path):
     before = random_state()
     run = trainer(tmp_path, **SMALL, eval_against=["random,heuristic", First()])
     assert random_state() == before
+    assert sys.float_info.min / 2 > 0  # subnormal floats are back
     assert [(row["steps"], row["opponent"]) for row in run.evaluations] == [
         (steps, name) for steps in (0, 128) for name in ("random", "heuristic", "First")
     ]

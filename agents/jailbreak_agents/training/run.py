@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -70,6 +71,8 @@ def run_training(
 
 
 class Training:
+    """Every rank runs one. Only the keeper's has the folder, and saves and evaluates."""
+
     def __init__(self, plan: Plan, learner: Learner, ranks: Ranks) -> None:
         self._plan, self._learner, self._ranks = plan, learner, ranks
         self._settings: Settings = plan.start.settings
@@ -116,7 +119,8 @@ class Training:
 
     def _learn(self) -> None:
         settings, began = self._settings, time.perf_counter()
-        metrics = self._learner.learn(self._steps / settings.steps)
+        with _subnormals_flushed():
+            metrics = self._learner.learn(self._steps / settings.steps)
         check_finite("the loss", metrics.get("train/loss", 0.0))
         steps = settings.games * settings.rollout * self._ranks.count
         self._steps += steps
@@ -175,6 +179,17 @@ def _cpu_threads(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def _subnormals_flushed() -> Iterator[None]:
+    """The momentum of an idle unit decays into subnormal floats, on which a CPU is very slow."""
+    before = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(before)
 
 
 @contextlib.contextmanager

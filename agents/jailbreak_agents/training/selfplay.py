@@ -22,14 +22,14 @@ FINAL_MUON_SHARE = 0.02  # of its rate at the start
 
 
 class SelfPlay:
+    """A `run.Learner`. Checkpoints hold all its state, so it has no files of its own."""
+
     def __init__(self, plan: Plan, ranks: Ranks) -> None:
         start, self._ranks = plan.start, ranks
         settings: SelfPlaySettings = start.settings
         self._settings, spec, design = settings, settings.spec, start.design
-        device, seed = (
-            ranks.device(settings.device),
-            derive_seed(settings.seed, TRAINING, ranks.rank, start.steps),
-        )
+        device = ranks.device(settings.device)
+        seed = derive_seed(settings.seed, TRAINING, ranks.rank, start.steps)
         self._games = TrainingGames(settings, design, plan.opponent, seed, device)
         self._rollout = Rollout(settings.rollout, settings.games, max(settings.players), device)
         self._rng = np.random.default_rng(seed)

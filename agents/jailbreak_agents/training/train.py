@@ -28,6 +28,8 @@ from jailbreak_env.support.files import atomic_file
 
 
 class Masked:
+    """A `run.Learner`."""
+
     def __init__(self, plan: Plan, ranks: Ranks) -> None:
         start, self._folder = plan.start, plan.folder
         settings: TrainSettings = start.settings
