@@ -4,7 +4,7 @@ from html import escape
 
 # Styles are shared by all open notebooks, so these rules hold only beside their own element.
 _TRUSTED = """<style>
-style + div.jailbreak-trusted[hidden] {display:block!important}
+style + div.jailbreak-trusted {display:block!important}
 style ~ pre.jailbreak-untrusted {display:none!important}
 </style>"""
 _WIDTHS = """<style>
@@ -19,7 +19,7 @@ def with_fallback(html: str, text: str) -> str:
     Such a notebook drops styles, frames and SVG's tags, but would keep the words inside the SVG.
     """
     return (
-        f'<div>{_TRUSTED}<div class="jailbreak-trusted" hidden>{html}</div>'
+        f'<div>{_TRUSTED}<div class="jailbreak-trusted" style="display:none">{html}</div>'
         f'<pre class="jailbreak-untrusted">{escape(text)}</pre></div>'
     )
 
