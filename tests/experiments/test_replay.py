@@ -197,7 +197,7 @@ def test_noise_alone_is_seldom_marked(monkeypatch):
     monkeypatch.setattr("jailbreak_experiments.replay.review.candidates", lambda view: [1, 2, 3])
     record = eager_record(2, 0, rounds=1)
     marked = [bool(Replay(record, review=True).review.mistakes) for _ in range(60)]
-    assert sum(marked) <= 7  # at 5% a game; with no allowance for the many tests it is over 30
+    assert sum(marked) <= 7  # 5% of 60 games is 3, and over 7 has a chance of 1%
 
 
 def test_hunt_has_no_review(tmp_path, capsys):
