@@ -18,7 +18,7 @@ LINK, PATIENCE = "cable", 600
 SELFPLAY = (
     "--players 2 -o rounds=1 --games 32 --layers 16 --eval-deals 2 --eval-every 4096 --out run"
 )
-ARENA = "search greedy --players 2 --deals 48 --seed 0 -o rounds=1 --json result.json"
+ARENA = "champion greedy --players 2 --deals 4000 --seed 0 -o rounds=1 --json result.json"
 
 
 def ip(command):
