@@ -62,8 +62,10 @@ class TableEnv(OwnsMemory, AECEnv):
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.observation_spaces = {
             agent: spaces.Dict(
-                **observation_spaces(spec, self._history),
-                action_mask=spaces.Box(0, 1, (spec.num_actions,), np.int8),
+                [
+                    *observation_spaces(spec, self._history).items(),
+                    ("action_mask", spaces.Box(0, 1, (spec.num_actions,), np.int8)),
+                ]
             )
             for agent in self.possible_agents
         }
@@ -75,6 +77,7 @@ class TableEnv(OwnsMemory, AECEnv):
         self._game: Any = None
         self._seed: int | None = None
         self._paid = False
+        self._offender: str | None = None
         self._infos: dict[str, dict[str, Any]] | None = None
         self._recorder = None if record is None else Recorder(record)
 
@@ -190,7 +193,7 @@ class TableEnv(OwnsMemory, AECEnv):
     def _repr_html_(self) -> str | None:
         if self._game is None:
             return None
-        return self._game.picture(all_hands=self._all_hands)._repr_html_()
+        return self._game.picture(all_hands=self._all_hands).html()
 
     def _settle(self, rewards: np.ndarray, mover: str) -> None:
         self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True

@@ -127,7 +127,7 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
     def _repr_html_(self) -> str | None:
         if not self._solo.started:
             return None
-        return self.game.picture(self._seat, all_hands=self._all_hands)._repr_html_()
+        return self.game.picture(self._seat, all_hands=self._all_hands).html()
 
     def _report(self, vector: np.ndarray, mask: np.ndarray) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":

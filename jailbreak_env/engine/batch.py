@@ -138,7 +138,7 @@ class Batch(OwnsMemory):
             chosen = self._games.rows[slice(None) if rows is None else rows]
         except (IndexError, ValueError, TypeError):
             chosen = None
-        if np.ndim(chosen) != 1:
+        if chosen is None or np.ndim(chosen) != 1:
             raise ValueError(
                 f"rows must list games from 0 to {self.num_envs - 1}, or be a bool for each, "
                 f"not {brief(rows)}"

@@ -94,7 +94,7 @@ class EventLog(OwnsMemory):
         self.check_kept()
         window, size = check_integer("history", window, 1, LONGEST_WINDOW), spec.history.size
         out = np.empty((len(rows), window, size), np.float32) if out is None else out
-        structs = spec.history.records(out).reshape(len(rows), window)
+        structs = spec.history.structs(out).reshape(len(rows), window)
         vectors = out.reshape(len(rows), window * size)
         seeing.observe_events(states, rows, seats, self.events, self.lengths, structs, vectors)
         return out

@@ -44,5 +44,5 @@ def observe_movers(spec: GameSpec, states: np.ndarray) -> tuple[np.ndarray, np.n
 def whole_table(spec: GameSpec, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
     """The movers' observations, followed by all that they cannot see."""
     hidden = np.zeros((len(states), spec.hidden.size), np.float32)
-    seeing.reveal_games(states, spec.hidden.records(hidden))
+    seeing.reveal_games(states, spec.hidden.structs(hidden))
     return np.concatenate([observations, hidden], axis=1)

@@ -99,7 +99,7 @@ class Table(OwnsMemory):
         return self.spec.picture(self.states[0], self._shown_seats())
 
     def _repr_html_(self) -> str:
-        return self.picture()._repr_html_()
+        return self.picture().html()
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(str(self))

@@ -22,8 +22,8 @@ _NUMBERS = ("cell_gaps", "deck_size", "round", "to_move", "phase")
 def from_game(options: Options, game: Game) -> tuple[Table, Deals]:
     if not isinstance(game, Game):
         raise ValueError(f"from_game takes a Game of {SPEC.title}, not {brief(game)}")
-    for name, value in options._asdict().items():
-        if game.options[name] != (value := OPENERS[value] if name == "opener" else value):
+    for name, value in _as_given(options).items():
+        if game.options[name] != value:
             raise ValueError(
                 f"the game has {name}={game.options[name]!r}, but this environment has {value!r}; "
                 "make(**game.options) gives one that fits"
@@ -31,6 +31,8 @@ def from_game(options: Options, game: Game) -> tuple[Table, Deals]:
     state, seats = game.states[0], slice(options.num_players)
     rounds = np.repeat(game.states, options.rounds)
     first = _deal_later_rounds(copy_array(game.states), rounds)
+    numbers = {name: state[name] for name in _NUMBERS}
+    numbers |= {"tunnel": TUNNELS.index(tuple(tunnel_values(state))), "opener": first}
     table = Table(
         hands=Pile.of(state["hands"][seats]),
         known=Pile.of(state["known"][seats]),
@@ -39,13 +41,15 @@ def from_game(options: Options, game: Game) -> tuple[Table, Deals]:
         cell=Pile.of(state["cell"]),
         played=Pile.of(state["played"]),
         tunnel_leaders=Pile.of(np.append(state["tunnel_leaders"], 0)),
-        tunnel=np.int32(TUNNELS.index(tuple(tunnel_values(state)))),
-        opener=np.int32(first),
         is_over=state["is_over"],
-        **{name: np.int32(state[name]) for name in _NUMBERS},
+        **{name: np.int32(number) for name, number in numbers.items()},  # type: ignore[arg-type]
     )
-    decks = rounds["deck"][:, : options.pack.sum()]
+    decks: Any = rounds["deck"][:, : options.pack.sum()]
     return table, Deals(Pile.of(rounds["hands"][:, seats]), Pile.of(rounds["cell"]), decks.copy())
+
+
+def _as_given(options: Options) -> dict[str, Any]:
+    return {**options._asdict(), "opener": OPENERS[options.opener]}
 
 
 @kernel
@@ -65,7 +69,7 @@ def to_game(options: Options, table: Table, deals: Deals) -> Game:
             "give it jax.tree.map(lambda rows: rows[i], state)"
         )
     table, deals = jax.device_get((table, deals))
-    given: dict[str, Any] = {**options._asdict(), "opener": OPENERS[options.opener]}
+    given = _as_given(options)
     state, seats = SPEC.blank_state(given)[0], slice(options.num_players)
     for name in (*_NUMBERS, "is_over"):
         state[name] = getattr(table, name)

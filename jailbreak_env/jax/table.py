@@ -67,7 +67,8 @@ TUNNELS = (*GROUPS, ())
 _TUNNEL_OF = {group: tunnel for tunnel, group in enumerate(TUNNELS)}
 
 # The compiled rules' own functions, as plain Python.
-_window, _shots_at, _runs_within_reach = map(inspect.unwrap, (window, shots_at, runs_within_reach))
+_window, _shots_at = inspect.unwrap(window), inspect.unwrap(shots_at)
+_runs_within_reach = inspect.unwrap(runs_within_reach)
 
 
 def _cards_laid(action: int) -> list[int]:

@@ -52,8 +52,8 @@ def derive_seeds(seeds: Any, indices: Any) -> np.ndarray:
     shape = np.broadcast(seeds, indices).shape
     out, spread = np.empty(shape, np.uint64), np.empty(shape, np.int64)
     out[...], spread[...] = seeds, indices
-    _derive_each(out := out.ravel(), spread.ravel())
-    return out
+    _derive_each(out.ravel(), spread.ravel())
+    return out.ravel()
 
 
 @light_kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 
 class Layout:
-    """A float32 vector with named slices. Kernels write it as a record of the same names."""
+    """A float32 vector with named slices. Kernels write it as a struct of the same names."""
 
     def __init__(self, **fields: tuple[int | tuple[int, ...], float]) -> None:
         """Each field is its shape and its upper bound; the lower bound is 0."""
@@ -19,6 +19,6 @@ class Layout:
             self.slices[name] = slice(start, start := start + int(np.prod(shape)))
             self.high[self.slices[name]] = high
 
-    def records(self, vectors: np.ndarray) -> np.ndarray:
-        """The same memory as contiguous `[n, size]` vectors, as `n` records."""
+    def structs(self, vectors: np.ndarray) -> np.ndarray:
+        """The same memory as contiguous `[n, size]` vectors, as `n` structs."""
         return np.frombuffer(vectors, self.dtype)

@@ -211,7 +211,7 @@ def test_move_features_describe_the_hand_that_the_rules_leave():
         Design(move_features=True), step.observation, step.action_mask, NO_HISTORY
     )
     inputs, checked, cards = network_inputs(batch.views()), 0, [*range(1, 9), "L"]
-    released = features.MOVE.records(plain["move_features"].numpy())
+    released = features.MOVE.structs(plain["move_features"].numpy())
     moves = zip(inputs["move_rows"].tolist(), inputs["move_actions"].tolist(), strict=True)
     for (row, action), old, new in zip(moves, released, inputs["move_features"], strict=True):
         game = batch.game(row)

@@ -4,6 +4,7 @@ Each decision is worked out alone, so its result does not depend on what it is b
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def pack(
 
 @kernel
 def run_stack(
-    weights: np.ndarray, layers: np.ndarray, stack: int, x: np.ndarray, context: np.ndarray
+    weights: np.ndarray, layers: np.ndarray, stack: Any, x: np.ndarray, context: np.ndarray
 ) -> np.ndarray:
     """Pass rows through a stack's layers. `context`, unless empty, is added to the first."""
     for layer in range(len(layers)):

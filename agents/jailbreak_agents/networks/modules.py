@@ -154,9 +154,10 @@ class _SparseDot(torch.autograd.Function):
         return torch.sparse.sampled_addmm(pairs, contexts, features.T).values()
 
     @staticmethod
-    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        moves, features, starts = saved.saved_tensors
         sums = nn.functional.embedding_bag(
-            *saved.saved_tensors, mode="sum", per_sample_weights=gradient.contiguous()
+            moves, features, starts, mode="sum", per_sample_weights=gradient.contiguous()
         )
         return sums, None, None
 
@@ -174,7 +175,7 @@ def set_weights(module: nn.Module, weights: Tensors) -> None:
 
 
 def _initialise(layer: nn.Linear, gain: float) -> None:
-    nn.init.orthogonal_(layer.weight, gain)  # type: ignore[arg-type]
+    nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -109,12 +110,13 @@ class NetworkPolicy(TrainedPolicy):
         deterministic: bool = True,
     ) -> None:
         super().__init__(spec, design, weights, seed, deterministic)
-        self._packed, self._encoding = forward.pack(spec, design, weights), design.encoding
-        self._record = np.zeros(0, spec.observation.dtype)
+        self._vector, self._layers = forward.pack(spec, design, weights)
+        self._encoding: Any = design.encoding
+        self._struct = np.zeros(0, spec.observation.dtype)
 
     def _choose(self, views: Views) -> np.ndarray:
-        seen = views.states, self._histories(views), self._record
-        return forward.choose(*self._packed, *seen, self._chances(views), *self._encoding)
+        seen = views.states, self._histories(views), self._struct, self._chances(views)
+        return forward.choose(self._vector, self._layers, *seen, *self._encoding)
 
     def score(
         self, observations: np.ndarray, masks: np.ndarray, histories: np.ndarray = NO_HISTORY
@@ -123,12 +125,15 @@ class NetworkPolicy(TrainedPolicy):
         if histories.shape[1] != self._design.history:
             raise ValueError(f"this network reads the last {self._design.history} events too")
         moves = list_moves(masks)
-        return moves, *forward.score(*self._packed, observations, histories, moves, *self._encoding)
+        return moves, *forward.score(
+            self._vector, self._layers, observations, histories, moves, *self._encoding
+        )
 
     def values(self, hidden: np.ndarray) -> np.ndarray:
         """The value of each decision, from the trunk's output."""
         hidden = np.ascontiguousarray(hidden, np.float32)
-        return forward.run_stack(*self._packed, forward.VALUE, hidden, np.zeros(0, np.float32))[
+        no_context = np.zeros(0, np.float32)
+        return forward.run_stack(self._vector, self._layers, forward.VALUE, hidden, no_context)[
             :, 0
         ]
 

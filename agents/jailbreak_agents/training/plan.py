@@ -192,7 +192,7 @@ def _fresh(kind: type[Settings], given: dict[str, Any], network: Any) -> Start:
             if given[name] is not False:
                 raise ValueError(f"{name} shapes the default network, and cannot apply to your own")
         asked = {"move_features": own.has_move_head(own.build(network)), "mirror": False}
-        settings = kind.of({**asked, "critic_sees_hands": False, **given})
+        settings = settings.of({**asked, "critic_sees_hands": False, **given})
     offered = has_features(settings.spec)
     design = Design(
         move_features=settings.move_features and offered,

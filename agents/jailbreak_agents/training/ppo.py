@@ -112,7 +112,8 @@ def update(
     for batch in minibatches:
         network.zero_grad()
         if len(batch.moves) > 1:  # else there is nothing to learn, but other ranks await us
-            terms = loss(*network(batch.inputs), batch, clip_coef, ent_coef)
+            logits, values = network(batch.inputs)
+            terms = loss(logits, values, batch, clip_coef, ent_coef)
             terms["loss"].backward()
             logged.append(torch.stack(list(terms.values())).detach())
         ranks.average_gradients(network)

@@ -124,7 +124,7 @@ class Board(widgets.VBox):
     def _button(self, label: str, act: Callable[[], None]) -> widgets.Button:
         """A button for this turn alone: a click that arrives after the table changed is void."""
         button = widgets.Button(description=label, layout=self._compact, style=self._button_style)
-        button.on_click(lambda _: button in self._buttons and self._attempt(act))
+        button.on_click(lambda _: self._attempt(act) if button in self._buttons else None)
         self._buttons.append(button)
         return button
 
@@ -138,6 +138,8 @@ class _Entry(widgets.Text):
     The browser reports Enter first, and then the text, but only if that has changed. Sending each
     keystroke instead would not do: they are held back while the kernel is busy, and Enter is not.
     """
+
+    value: str
 
     def __init__(self, take: Callable[[str], None]) -> None:
         super().__init__(placeholder="or type a move, and press Enter", continuous_update=False)

@@ -34,6 +34,8 @@ class Sitting:
     `next_round` is called. `loading` is passed on to `jailbreak_agents.load`.
     """
 
+    _owed: bool  # the game has yet to be stored
+
     def __init__(
         self,
         opponents: Sequence[Any],

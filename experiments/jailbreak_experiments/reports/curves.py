@@ -44,16 +44,17 @@ class Curves:
         for place, name in enumerate(dict.fromkeys(point.series for point in self.points)):
             points = [point for point in self.points if point.series == name]
             edges = [(x(p.steps), *map(y, p.interval)) for p in points if p.interval]
+            label = textwrap.wrap(name, LINE_LETTERS)
             curve = {
                 "colour": COLOURS[place % len(COLOURS)],
                 "line": [(x(point.steps), y(point.mean)) for point in points],
                 "band": [(at, low) for at, low, _ in edges]
                 + [(at, hi) for at, _, hi in edges[::-1]],
-                "label": textwrap.wrap(name, LINE_LETTERS),
+                "label": label,
                 "y": below,
             }
             curves.append(curve)
-            below += 16 * len(curve["label"]) + 2
+            below += 16 * len(label) + 2
         return render(
             "curves.svg",
             plot=self,

@@ -71,7 +71,7 @@ def _outcome(plan: Plan, games: Games) -> Outcome:
         outcome["offenders"] = offenders_of(states).reshape(shape[:2])
         outcome["paid"] = games.rewards.reshape(shape) / abs(plan.spec.point_value)
     if plan.keep_moves:
-        moves = [games.log.of(row)["action"] for row in games.rows]
+        moves = [games.log.of(row)["action"] for row in range(len(games))]
         outcome["moves"] = np.concatenate(moves).astype(np.int16)
         outcome["lengths"] = games.log.lengths
     return outcome

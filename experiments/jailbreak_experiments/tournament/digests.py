@@ -99,7 +99,7 @@ def _parts(value: Any) -> list[Any]:
     if type(value) is np.ndarray:
         data = value.tolist() if value.dtype.hasobject else value.tobytes()
         return [str(value.dtype), value.shape, data]
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return [str(value.dtype), value.detach().cpu().double().numpy()]
     return _code_parts(value) or _object_parts(value)
 
@@ -163,7 +163,7 @@ def _globals_of(function: Any) -> Iterator[Any]:
             reached += [each for each in inside if not any(each is old for old in reached)]
     for name in sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"}):
         with contextlib.suppress(ImportError, ValueError, AttributeError, TypeError, OSError):
-            found = importlib.util.find_spec(name)
+            found: Any = importlib.util.find_spec(name)
             if is_users(types.SimpleNamespace(__name__=name, __file__=found.origin)):
                 yield Path(found.origin).read_bytes()
 

@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Recording(contextlib.ExitStack):
         self._draft.seek(0)
         if self._path.is_file() and self._path.stat().st_size:
             with self._path.open("rb") as old:
-                digests = {hashlib.file_digest(f, "sha256").digest() for f in (old, self._draft)}
+                files: list[Any] = [old, self._draft]
+                digests = {hashlib.file_digest(file, "sha256").digest() for file in files}
             if len(digests) > 1:
                 spares = (Path(f"{self._path}.old{number}") for number in itertools.count(1))
                 spare = self._path.rename(next(path for path in spares if not path.exists()))
