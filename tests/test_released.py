@@ -2,11 +2,16 @@
 
 import json
 import pickle
+import random
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
+import jailbreak_agents
 import released
+from jailbreak_env import Game
 
 DATA = Path(__file__).parent / "data" / "released"
 
@@ -27,3 +32,17 @@ def test_a_pickled_game_and_view_open_and_play_on(name):
     while not game.is_over:
         game.step(game.legal_actions()[0])
     assert game.scores == stored["final_scores"]
+
+
+@pytest.mark.slow
+def test_a_model_zip_plays_as_it_did_and_leaves_the_callers_dice_alone():
+    def dice():
+        return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+    before = dice()
+    policy = jailbreak_agents.load(DATA / "model.zip", allow_pickle=True)
+    game = Game(2, seed=0)
+    for move in [135, 171, 175, 13, 165, 175, 156, 165, 165, 135, 165, 175]:
+        assert policy.act(game.view(game.to_move)) == move
+        game.step(move)
+    assert dice() == before

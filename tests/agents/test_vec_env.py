@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.evaluation import evaluate_policy
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecNormalize
 
 from jailbreak_agents.sb3 import JailbreakVecEnv
@@ -48,11 +52,43 @@ def test_a_pool_seats_its_latest_snapshots_and_never_the_learner():
             self.seats.add(view.seat)
             return view.legal_actions()[0]
 
-    env, snapshots = PoolVecEnv(12, seed=0, num_players=3, seat=1), [Snapshot() for _ in range(3)]
-    env.open_pool(2)
+    env = PoolVecEnv(12, 2, seed=0, num_players=3, seat=1)
+    snapshots = [Snapshot() for _ in range(3)]
     for snapshot in snapshots:
         env.add_snapshot(snapshot)
     env.reset()
     for _ in range(6):
         env.step(env.action_masks().argmax(axis=1))
     assert [snapshot.seats for snapshot in snapshots] == [set(), {0, 2}, {0, 2}]
+
+
+def test_an_unseeded_seed_call_follows_numpy_as_other_vec_envs_do():
+    def first_observations():
+        env = JailbreakVecEnv(2)
+        set_random_seed(3)
+        env.seed()
+        return env.reset()
+
+    np.testing.assert_equal(first_observations(), first_observations())
+
+
+def test_evaluation_under_vec_normalize_gives_the_true_return():
+    class LowestLegal:
+        def predict(self, observations, action_masks, **_):
+            return action_masks.argmax(axis=1), None
+
+    stock = make_vec_env("jailbreak_env/Jailbreak-v0", 2, 5, env_kwargs={"num_players": 2})
+    ours, theirs = (
+        evaluate_policy(LowestLegal(), VecNormalize(env), 4, warn=False)[0]
+        for env in (JailbreakVecEnv(2, seed=5, num_players=2), stock)
+    )
+    assert ours == pytest.approx(theirs, abs=1e-4)
+
+
+def test_a_history_is_a_dict_observation_that_maskable_ppo_learns_from():
+    env = JailbreakVecEnv(2, seed=0, num_players=2, rounds=1, history=4)
+    assert env.reset()["history"].shape == (2, 4, 40)
+    with pytest.raises(ValueError, match="MaskableEvalCallback"):
+        env.step(np.array([175, 175]))
+    model = MaskablePPO("MultiInputPolicy", env, n_steps=32, batch_size=64, n_epochs=1).learn(64)
+    assert len(model.ep_info_buffer) > 0

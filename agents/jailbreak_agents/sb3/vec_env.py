@@ -1,6 +1,5 @@
 """A native Stable-Baselines3 VecEnv."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,6 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         super().__init__(num_envs, observations, spaces.Discrete(spec.num_actions))
         self._next_seed = None if seed is None else check_seed(seed)
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
-        self._began = time.time()
 
     def seed(self, seed: int | None = None) -> list[int]:
         """At the next reset, game `i` is dealt from `seed + i`.
@@ -75,15 +73,11 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         if ended.any():
             rows = np.flatnonzero(ended)
             facts = {**solo.facts(), "TimeLimit.truncated": solo.truncated}
-            final, seconds = solo.observe(rows)[0], time.time() - self._began
+            final = solo.observe(rows)[0]
             for place, row in enumerate(rows.tolist()):
                 infos[row] = {name: values.item(row) for name, values in facts.items()}
                 infos[row]["terminal_observation"] = observation_at(final, place)
-                infos[row]["episode"] = {
-                    "r": self._returns.item(row),
-                    "l": self._lengths.item(row),
-                    "t": seconds,
-                }
+                infos[row]["episode"] = {"r": self._returns.item(row), "l": self._lengths.item(row)}
             self._returns[rows] = self._lengths[rows] = 0
             solo.restart(rows)
         observations, self._masks = solo.observe()
