@@ -70,7 +70,7 @@ class Oracle:
         self.known = [[] for _ in self.seats]
         in_turn = [(self.round + step) % len(self.seats) for step in self.seats]
         sign = {"rotate": 0, "most_points": -1, "fewest_points": 1}[self.opener]
-        self.to_move = min(in_turn, key=lambda seat: sign * self.scores[seat])
+        self.to_move = self.opened_by = min(in_turn, key=lambda seat: sign * self.scores[seat])
         self.round += 1
         self.needs_deal = False
         self.begin_turn()

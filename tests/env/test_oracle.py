@@ -59,7 +59,7 @@ def expected_observation(oracle, seat, pack):
         "deck_size": [len(oracle.deck) / 16],
         "small_deck": [len(oracle.deck) == size for size in range(8)],
         "escapes_left": [(oracle.escapes_to_end - sizes.count(0)) / 2],
-        "opener": [other == (oracle.round - 1) % n for other in seats],
+        "opener": [other == oracle.opened_by for other in seats],
         "round": [(oracle.round - 1) / 2, (oracle.rounds - oracle.round) / 2],
         "scores": [oracle.scores[other] / 16 for other in seats],
     }

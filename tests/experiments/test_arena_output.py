@@ -100,7 +100,7 @@ def test_names_stay_text_in_the_terminal_and_a_notebook(oddly_named):
     assert r"[bold red]:smile:[/]\x1b[2J\r\n{{ 7 * 7 }}" in text
     assert NAMES[0] in text
     html = oddly_named._repr_html_()
-    assert "<table>" in html
+    assert "</table>" in html
     assert "<img" not in html
 
 
