@@ -17,10 +17,18 @@ class Discrete(spaces.Discrete):
         if probability is None and type(mask) is np.ndarray and mask.dtype is _INT8:
             legal = mask.nonzero()[0]
             count = len(legal)
-            if mask.ndim == 1 and len(mask) == self.n and 0 < count == mask.tobytes().count(1):
-                # `choice`, which Gymnasium calls, makes this same draw, and none for one action.
-                return legal[self.np_random.integers(count) if count > 1 else 0]
+            if mask.shape == (int(self.n),) and 0 < count == mask.tobytes().count(1):
+                return legal[_below(self.np_random, count) if count > 1 else 0]
         return super().sample(mask, probability)
+
+
+def _below(generator: np.random.Generator, count: int) -> int:
+    """The draw that `generator.choice` makes (Lemire's), without its slow checks on arguments."""
+    bits = generator.bit_generator.ctypes
+    while True:
+        scaled = bits.next_uint32(bits.state) * count
+        if scaled & 0xFFFFFFFF >= 2**32 % count:
+            return scaled >> 32
 
 
 def observation_spaces(spec: GameSpec, history: int) -> dict[str, spaces.Space]:

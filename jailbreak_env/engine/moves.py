@@ -8,6 +8,8 @@ from jailbreak_env.engine.observations import legal_actions
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.support.errors import IllegalActionError, as_integer, brief
 
+_INT64 = np.dtype(np.int64)
+
 
 def read_move(spec: GameSpec, states: np.ndarray, move: Any, row: int = 0) -> tuple[int, int]:
     """An action id within range, legal or not, and its detail."""
@@ -32,6 +34,8 @@ def move_names(spec: GameSpec, events: np.ndarray) -> list[str]:
 
 def check_actions(actions: Any, count: int) -> np.ndarray:
     """`count` action ids as a fresh int64 array, whatever their range."""
+    if type(actions) is np.ndarray and actions.dtype is _INT64 and actions.shape == (count,):
+        return actions.copy()
     if isinstance(actions, list | tuple):
         # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.
         numbers = [action if type(action) is int else as_integer(action) for action in actions]
