@@ -191,6 +191,7 @@ class Batch(OwnsMemory):
             games.policy_seeds[part],
             log.events,
             log.lengths,
+            self._spec.observation.structs(outputs[0]),
             *outputs,
         )
 

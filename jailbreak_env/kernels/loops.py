@@ -13,7 +13,7 @@ from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive
 from jailbreak_env.kernels.compile import Struct, inline, light_kernel
 from jailbreak_env.kernels.legal import is_legal
 from jailbreak_env.kernels.payoff import pay
-from jailbreak_env.kernels.seeing import clear, see
+from jailbreak_env.kernels.seeing import clear, mark_legal, see
 
 REFUSED, MOVED, SCORED, LOG_FULL, STOPPED = range(5)
 BLOCK = 64  # games that are played out together, few enough to stay in the fastest cache
@@ -222,6 +222,7 @@ def step_batch(
     policy_seeds: np.ndarray,
     events: Any,
     lengths: Any,
+    structs: np.ndarray,
     observations: np.ndarray,
     masks: np.ndarray,
     to_move: np.ndarray,
@@ -233,8 +234,9 @@ def step_batch(
 ) -> int:
     """Move every game, restart those that end, and overwrite the outputs. The log must have room.
 
-    A game that is over on arrival was forfeited, and has its rewards already. Returns -1, or the
-    first game with an illegal action, and then nothing has changed.
+    `structs` is the memory of `observations`, cast once for all games. A game that is over on
+    arrival was forfeited, and has its rewards already. Returns -1, or the first game with an
+    illegal action, and then nothing has changed.
     """
     for i in range(len(states)):
         if not states[i].is_over and not is_legal(states[i], actions[i]):
@@ -257,5 +259,8 @@ def step_batch(
             if lengths is not None:
                 lengths[i] = 0
         to_move[i] = state.to_move
-        see(state, state.to_move, observations[i], masks[i])
+        clear(observations[i])
+        clear(masks[i])
+        hooks.observe(state, state.to_move, structs[i])
+        mark_legal(state, masks[i])
     return -1
