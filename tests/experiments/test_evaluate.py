@@ -26,12 +26,12 @@ def runs(tmp_path_factory):
         load_checkpoint(shipped_or_given("champion")),
     )
     dice = np.random.default_rng(0)
-    for method, last_noise in (("good", 0.02), ("poor", 2)):
+    for method, last_noise in (("good", 0.02), ("poor", 3)):
         for seed in range(3):
             for steps, noise in ((1000, 3), (2000 + seed, last_noise)):
                 weights = {
                     name: (w + noise * w.std() * dice.normal(size=w.shape)).astype(np.float32)
-                    for name, w in champion.weights.items()
+                    for name, w in sorted(champion.weights.items())  # a file has no fixed order
                 }
                 training = {"options": [{"num_players": 2}]}
                 checkpoint = dataclasses.replace(champion, weights=weights, training=training)
