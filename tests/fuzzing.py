@@ -1,13 +1,14 @@
 """Damage for valid inputs. Input that is random throughout never gets past the first check."""
 
+import collections
 import copy
 import os
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 # FUZZ_EXAMPLES=20000 makes a long run, with fresh randomness.
-fuzz = settings(
+SETTINGS = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 200)),
     derandomize="FUZZ_EXAMPLES" not in os.environ,
     database=None,
@@ -19,6 +20,19 @@ EDGES = [-1, 127, 128, 255, 256, 2**15, 2**31, 2**63, 2**64, 10**400, 1e308, flo
 WORDS = ["", "L", "3", "over", "draw", "pass", "one_am", "hunt", "JH", "\x00", "\ud800", "\x1b[2J"]
 SCALARS = st.integers(0, 17) | st.sampled_from([None, True, False, *EDGES, *WORDS]) | st.text()
 VALUES = SCALARS | st.lists(SCALARS, max_size=4) | st.sampled_from([{}, [[]], [{}], {"a": [1]}])
+
+
+def fuzz(inputs, is_accepted):
+    """Try a reader on many inputs. One that refused them all, or none, would prove nothing."""
+    outcomes = collections.Counter()
+
+    @SETTINGS
+    @given(inputs)
+    def attempt(value):
+        outcomes[is_accepted(value)] += 1
+
+    attempt()
+    assert outcomes.keys() == {True, False}, outcomes
 
 
 @st.composite

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
 from hypothesis import strategies as st
 
 import jailbreak_agents
 from fuzzing import VALUES, check_message, damaged, fuzz, spliced
 from jailbreak_agents.training.settings import SelfPlaySettings, TrainSettings, read_config
 from jailbreak_env import Game
+
+pytestmark = pytest.mark.slow
 
 DATA = Path(__file__).parents[1] / "data"
 CONFIG = b"""\
@@ -53,13 +54,11 @@ def plays_or_is_refused(folder, description, weights):
     return True
 
 
-@fuzz
-@given(data=st.data())
-def test_descriptions(folder, checkpoint, data):
+def test_descriptions(folder, checkpoint):
     description, weights = checkpoint
     as_text = damaged([description]).map(json.dumps).map(str.encode)
-    text = data.draw(as_text | spliced(json.dumps(description).encode()))
-    plays_or_is_refused(folder, text, weights)
+    texts = as_text | spliced(json.dumps(description).encode())
+    fuzz(texts, lambda text: plays_or_is_refused(folder, text, weights))
 
 
 @st.composite
@@ -79,17 +78,17 @@ def refitted(draw, weights):
 
 @pytest.mark.filterwarnings("error:.*(in cast|Casting)")
 @pytest.mark.filterwarnings("ignore:.* encountered in (matmul|add)")
-@fuzz
-@given(data=st.data())
-def test_weights(folder, checkpoint, data):
+def test_weights(folder, checkpoint):
     description, weights = checkpoint
-    changed = data.draw(spliced(weights) | refitted(weights))
-    assert plays_or_is_refused(folder, json.dumps(description).encode(), changed) == (
-        changed == weights
-    )
-    # With the checksum put right, the damage reaches the checks behind it.
-    signed = {**description, "weights_sha256": hashlib.sha256(changed).hexdigest()}
-    plays_or_is_refused(folder, json.dumps(signed).encode(), changed)
+
+    def plays_once_signed(changed):
+        plays = plays_or_is_refused(folder, json.dumps(description).encode(), changed)
+        assert plays == (changed == weights)
+        # With the checksum put right, the damage reaches the checks behind it.
+        signed = {**description, "weights_sha256": hashlib.sha256(changed).hexdigest()}
+        return plays_or_is_refused(folder, json.dumps(signed).encode(), changed)
+
+    fuzz(spliced(weights) | refitted(weights), plays_once_signed)
 
 
 def settles_or_is_refused(kind, read):
@@ -97,23 +96,23 @@ def settles_or_is_refused(kind, read):
         settings = kind.of(read())
     except ValueError as error:
         check_message(error)
-        return
+        return False
     assert kind.of(json.loads(json.dumps(settings.as_json(), allow_nan=False))) == settings
     assert settings.spec.game_type(**settings.table(settings.players[0])).legal_actions()
+    return True
 
 
 @pytest.mark.parametrize("kind", [TrainSettings, SelfPlaySettings])
-@fuzz
-@given(data=st.data())
-def test_settings(kind, data):
+def test_settings(kind):
     valid = kind(options={"rounds": 2}).as_json()
     single = st.dictionaries(st.sampled_from(list(valid)), VALUES, max_size=2)
-    values = data.draw(damaged([valid]).filter(lambda values: isinstance(values, dict)) | single)
-    settles_or_is_refused(kind, lambda: values)
+    several = damaged([valid]).filter(lambda values: isinstance(values, dict))
+    fuzz(several | single, lambda values: settles_or_is_refused(kind, lambda: values))
 
 
-@fuzz
-@given(content=spliced(CONFIG))
-def test_configs(folder, content):
-    (folder / "config.toml").write_bytes(content)
-    settles_or_is_refused(TrainSettings, lambda: read_config(folder / "config.toml"))
+def test_configs(folder):
+    def settles(content):
+        (folder / "config.toml").write_bytes(content)
+        return settles_or_is_refused(TrainSettings, lambda: read_config(folder / "config.toml"))
+
+    fuzz(spliced(CONFIG), settles)

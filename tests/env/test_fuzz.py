@@ -1,10 +1,10 @@
 """The readers of positions, moves and records give a correct value or a clear error."""
 
+import functools
 import json
 import random
 
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzzing import VALUES, check_message, damaged, fuzz, spliced
@@ -37,15 +37,18 @@ def samples(request, tmp_path_factory):
     return spec, positions, path.read_bytes().splitlines(), path
 
 
-@fuzz
-@given(data=st.data())
-def test_positions(samples, data):
+@pytest.mark.slow
+def test_positions(samples):
     spec, positions, _, _ = samples
+    fuzz(damaged(positions) | st.sampled_from(positions), functools.partial(plays_soundly, spec))
+
+
+def plays_soundly(spec, position):
     try:
-        game = spec.game_type.from_position(data.draw(damaged(positions)))
+        game = spec.game_type.from_position(position)
     except ValueError as error:
         check_message(error)
-        return
+        return False
     rng = random.Random(0)
     for _ in range(8):
         check_states(spec, game.states)
@@ -55,6 +58,7 @@ def test_positions(samples, data):
         if game.is_over:
             break
         game.step(rng.choice(game.legal_actions()))
+    return True
 
 
 TOKENS = ["play", "shoot", "draw", "deck", "leader", "pass", "L", "L4", "l", *"0345589", "\u0663"]
@@ -66,9 +70,11 @@ MOVES = st.builds(
 )
 
 
-@fuzz
-@given(MOVES | VALUES)
-def test_moves(move):
+def test_moves():
+    fuzz(MOVES | VALUES, is_made)
+
+
+def is_made(move):
     game = game_at([[3, 4, 5, 5, "L"], [1]], tunnel=[3, 4])
     before = game.position()
     try:
@@ -76,28 +82,34 @@ def test_moves(move):
     except IllegalActionError as error:
         check_message(error)
         assert game.position() == before
-        return
+        return False
     check_states(game.spec, game.states)
     if isinstance(move, str) and (name := action_name(action_id(move))) != "pass":
         values = sorted(int(letter) for letter in move if letter.isdigit())
         assert game.view(1).tunnel == (values if "play" in name else sorted([3, 4, *values]))
         assert game.view(1).hand_sizes[0] == 5 - len(values)
+    return True
 
 
-@fuzz
-@given(data=st.data())
-def test_records(samples, data):
+@pytest.mark.slow
+def test_records(samples):
     _, _, lines, path = samples
-    documents = damaged([json.loads(line) for line in lines])
-    path.write_bytes(data.draw(documents.map(json.dumps).map(str.encode) | spliced(lines[2])))
+    documents = damaged([json.loads(line) for line in lines]).map(json.dumps).map(str.encode)
+    contents = documents | spliced(lines[2]) | st.sampled_from(lines)
+    fuzz(contents, functools.partial(holds_games, path))
+
+
+def holds_games(path, content):
+    path.write_bytes(content)
     try:
         found = list(records.read(path))
     except ValueError as error:
         check_message(error)
-        return
+        return False
     for record in found:
         *_, last = record.games()
         check_states(last.spec, last.states)
         assert last.scores == record.scores
     records.write(path, found)
     assert list(records.read(path)) == found
+    return bool(found)
