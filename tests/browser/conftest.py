@@ -2,9 +2,11 @@ import json
 import os
 import re
 import secrets
+import socket
 import subprocess
 import sys
 import threading
+import time
 
 import nbformat
 import pytest
@@ -67,12 +69,21 @@ class Lab:
     def connect(self):
         for line in self.server.stderr:
             self.log.append(line)
-            if address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/lab", line):
+            if address := re.search(r"http://127\.0\.0\.1:([1-9]\d*)/lab", line):
                 threading.Thread(target=self.log.extend, args=[self.server.stderr]).start()
+                self.wait_for_port(int(address[1]))
                 self.page.goto(f"{address[0]}?token={self.token}")
                 self.page.wait_for_selector(".jp-Launcher")
                 return self.command("application:toggle-left-area")
         pytest.fail("".join(self.log))
+
+    def wait_for_port(self, port):
+        """The server logs its address a moment before it listens."""
+        for _ in range(PATIENCE_MS // 100):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.1)
 
     def command(self, name, **arguments):
         script = "([name, given]) => jupyterapp.commands.execute(name, given).then(() => true)"
