@@ -15,9 +15,11 @@ from jailbreak_agents.networks.inputs import NO_HISTORY, pick_moves
 from jailbreak_agents.networks.modules import Network, make_inputs, weights_of
 from jailbreak_agents.nn import MOVE_FEATURES, MoveHead, network_inputs
 from jailbreak_agents.training import ppo
+from jailbreak_agents.training.experience import TrainingGames
 from jailbreak_agents.training.optimizer import Optimizer, orthogonalised
 from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.rollout import Minibatch, Rollout
+from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env import Batch, Game
 from jailbreak_env.engine.player import as_player
 from jailbreak_env.one_am.spec import SPEC
@@ -48,7 +50,7 @@ def test_advantages_follow_each_seats_own_decisions(truncated, expected):
     rewards, ended = np.zeros((6, 1, 2), np.float32), np.zeros((6, 1), bool)
     rewards[1, 0], rewards[3, 0], ended[3] = (1, -1), (10, -10), True
     ends = ended & (not truncated), ended & truncated
-    advantages, complete = ppo.compute_gae(seats, values, rewards, *ends, 0.5)
+    advantages, complete = ppo.compute_gae(seats, values, values, rewards, *ends, 0.5)
     assert {step: advantages[step, 0] for step in np.flatnonzero(complete)} == expected
 
 
@@ -77,6 +79,32 @@ def test_the_loss_and_its_clipping():
     )
     terms["policy_loss"].backward()  # the first is clipped; the second is 0.55 (chosen - p)
     assert logits.grad.tolist() == pytest.approx([0, 0, 0.275, -0.1375, -0.1375], abs=1e-6)
+
+
+def test_a_bad_move_is_clipped_from_below_and_each_value_head_has_its_own_error():
+    # Both moves were taken at 1/2, and now have 1/2 and 1/4. The advantages are 1 and -1.
+    batch = Minibatch(
+        {"move_rows": torch.tensor([0, 0, 1, 1])},
+        moves=torch.tensor([0, 2]),
+        log_probs=torch.tensor([0.5, 0.5]).log(),
+        advantages=torch.tensor([1.0, -1]),
+        returns=torch.zeros(2),
+    )
+    values = torch.tensor([[1.0, 2], [3, 0]])
+    terms = ppo.loss(torch.tensor([1.0, 1, 1, 3]).log(), values, batch, clip_coef=0.2, ent_coef=0)
+    assert terms["policy_loss"].item() == pytest.approx(-(1 - 0.8) / 2)
+    assert terms["value_loss"].item() == (1 + 9) / 2 + (4 + 0) / 2
+
+
+def test_advantages_come_from_the_critic_that_sees_the_hands():
+    class Informed(torch.nn.Module):
+        def forward(self, inputs):
+            return torch.zeros(len(inputs["move_rows"])), torch.tensor([[1.0, 2]] * 4)
+
+    settings = SelfPlaySettings.of({"players": 2, "games": 4, "critic_sees_hands": True})
+    games, rollout = TrainingGames(settings, Design(), None, 0, "cpu"), Rollout(3, 4, 2, "cpu")
+    ppo.collect(Informed(), games, rollout, np.random.default_rng(0))
+    assert rollout.values.tolist() == [[2] * 4] * 3
 
 
 def test_muon_keeps_a_matrixs_directions_and_evens_their_sizes():

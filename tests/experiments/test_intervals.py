@@ -8,6 +8,7 @@ from scipy import stats
 
 from jailbreak_experiments import arena
 from jailbreak_experiments.intervals import (
+    STAKES,
     anytime_share_of,
     evidence_above,
     mean_of,
@@ -50,6 +51,7 @@ def test_coverage_of_shares(values, chances, deals):
     assert np.mean([covers(share_of(sample).interval, truth) for sample in samples]) > 0.935
 
 
+@pytest.mark.slow
 def test_coverage_in_the_arena_itself():
     """Greedy against itself has a fair share and no margin, and a long run gives its points."""
     points = arena("greedy", "greedy", deals=60_000, seed=10**6).results[0]["mean_points"]
@@ -105,6 +107,17 @@ def test_ratings_recover_known_strengths(players):
     assert ratings == pytest.approx([-200, 0, 300], abs=5)
 
 
+def test_a_ratings_interval_is_as_wide_as_the_delta_method_says():
+    # Each of 400 deals is won or lost whole: the log-odds have a standard error of 2 / 20.
+    (_, rating) = rate([Pairing(1, 0, np.arange(400.0) % 2)], 2, anchor=0)
+    assert np.ptp(rating.interval) == pytest.approx(2 * 1.96 * 0.1 * 400 / np.log(10), rel=0.08)
+
+
+def test_a_policy_with_no_wins_has_no_narrow_rating():
+    (_, rating) = rate([Pairing(1, 0, np.zeros(100))], 2, anchor=0)
+    assert rating.interval[0] < rating.mean - 400
+
+
 def test_ratings_stay_finite_when_a_long_run_is_all_one_way(monkeypatch):
     monkeypatch.setattr("jailbreak_experiments.tournament.ratings.RESAMPLES", 40)
     sweep, even = np.ones(1_000_000), np.full(1_000_000, 0.5)
@@ -114,6 +127,7 @@ def test_ratings_stay_finite_when_a_long_run_is_all_one_way(monkeypatch):
     assert 2000 < ratings[2].interval[0] < ratings[2].mean < ratings[3].mean < 10_000
 
 
+@pytest.mark.slow
 def test_coverage_of_ratings(monkeypatch):
     monkeypatch.setattr("jailbreak_experiments.tournament.ratings.RESAMPLES", 120)
     dice, truths, covered = np.random.default_rng(0), [0, -150, 100, 250], []
@@ -146,6 +160,12 @@ def test_with_no_spread_between_deals_the_interval_is_welchs():
     gain = score_of(np.outer(ours, np.ones(9)), np.outer(theirs, np.ones(9)))
     welch = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
     assert (gain.interval, gain.verdict) == (pytest.approx(list(welch)), "better")
+
+
+def test_evidence_needs_a_fortyfold_gain():
+    # Against a mean of 1/2, a win multiplies a gambler's wealth by 1 + its stake.
+    wealth = np.mean((1 + STAKES) ** 9)
+    assert evidence_above(0.5, np.ones(1), np.array([9])) == pytest.approx(np.log(wealth / 40))
 
 
 @pytest.mark.slow
