@@ -48,6 +48,7 @@ def program(page):
     return "\n".join(parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if program(p)], ids=lambda page: page.name)
 def test_a_page_runs(page, tmp_path):
     (tmp_path / "experiments").mkdir()

@@ -12,6 +12,8 @@ from jailbreak_agents.sb3 import JailbreakVecEnv
 from jailbreak_env import IllegalActionError
 from playing import ENV_ID, TABLE_SIZES, pick
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.filterwarnings("ignore:.*The game is forfeited")
 @pytest.mark.parametrize("players", TABLE_SIZES)

@@ -19,6 +19,8 @@ from jailbreak_agents.programs import Program
 from jailbreak_env import Game, IllegalActionError, action_id, action_name, hunt
 from jailbreak_experiments import arena
 
+pytestmark = pytest.mark.slow
+
 RECIPES = Path(__file__).parents[2] / "experiments" / "recipes"
 EXAMPLE = f"exec:perl {shlex.quote(str(RECIPES / 'program.pl'))}"
 TABLE = {"hands": [[3, 4, 4, "L"], [1, 8]], "cell": [2, 2, 6, 7, 7], "deck": [8, 3], "tunnel": [5]}

@@ -10,6 +10,8 @@ from jailbreak_env import Game, action_id, hunt, records
 from jailbreak_experiments import Replay
 from recorded import BLUNDER, POSITION, blunder_record, eager_record, short_record
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def watch(page, tmp_path):

@@ -5,6 +5,8 @@ import pytest
 from browser.screens import LAPTOP, LONG_NAMES, PHONE, is_cut_off, smallest_text
 from jailbreak_experiments import arena
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["<img src=x onerror=alert(1)></table>&amp;", *LONG_NAMES]
 
 

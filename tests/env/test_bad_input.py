@@ -126,6 +126,7 @@ def test_a_step_after_the_end(api):
         table.step(2)
 
 
+@pytest.mark.slow
 def test_checks_hold_under_python_dash_o():
     script = """
 import jailbreak_env as j

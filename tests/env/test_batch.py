@@ -93,6 +93,7 @@ def test_a_clone_plays_on_identically(clone, way):
     np.testing.assert_equal(rollout(clone(batch), step, 60), rollout(batch, step, 60))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_child_process_carries_on_from_a_threaded_parent(method):

@@ -52,6 +52,7 @@ def test_a_position_restores_every_moment_of_every_variant():
             assert twin.view(0).observation.tolist() == game.view(0).observation.tolist()
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_game_in_another_process():
     script = (
         "import json, jailbreak_env\n"

@@ -31,6 +31,7 @@ def shown(view):
     return pickle.dumps(view), *made, view.sample_game(3).position()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", TABLE_SIZES)
 def test_reshuffling_unseen_cards_changes_nothing_that_is_shown(players):
     rng, env, phases = random.Random(0), jailbreak_env.env(players), set()

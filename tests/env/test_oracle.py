@@ -116,6 +116,7 @@ def test_standard_games_match_the_oracle(players):
     assert (reached["play after an escape"] > 0) == (players >= 4)
 
 
+@pytest.mark.slow
 def test_rule_variants_match_the_oracle():
     rng = random.Random(0)
     reached = sum(

@@ -140,6 +140,7 @@ def test_the_gymnasium_env_keeps_to_the_learners_view_after_the_end():
     assert env._repr_html_() == env.game.view(0)._repr_html_()
 
 
+@pytest.mark.slow
 def test_record_video_writes_a_film_of_the_game(tmp_path):
     env = gymnasium.make(ENV_ID, num_players=2, rounds=1, render_mode="rgb_array")
     env = gymnasium.wrappers.RecordVideo(env, str(tmp_path / "videos"), lambda _: True)

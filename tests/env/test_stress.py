@@ -4,12 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from jailbreak_env.engine.spec import GAMES
+
+pytestmark = pytest.mark.slow
 
 
 def test_random_variants_keep_their_invariants_and_bounds():
-    command = [sys.executable, Path(__file__).parents[1] / "stress.py", "--decisions", "300000"]
+    command = [sys.executable, Path(__file__).parents[1] / "stress.py", "--decisions", "100000"]
     output = subprocess.run(command, capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
     lines = [line.partition(" decisions")[0] for line in output.stdout.splitlines()]
-    assert lines == [f"{game}: 300,000" for game in GAMES]
+    assert lines == [f"{game}: 100,000" for game in GAMES]

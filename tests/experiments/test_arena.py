@@ -187,6 +187,7 @@ class Diarist:
         return self.moves[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"game": "hunt"}, {"time_limit": 600}])
 def test_a_policy_with_memory_has_an_object_for_each_seat_of_each_game(settings):
     run = {"players": 3, "deals": 2, "names": ["random", "other"], **settings}

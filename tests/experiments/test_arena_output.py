@@ -61,6 +61,7 @@ def places(value, path=()):
         yield from places(value[0], (*path, 0))
 
 
+@pytest.mark.slow
 def test_a_damaged_result_is_refused_or_shown_whole(tmp_path):
     whole, refused, path = json.loads(SAVED.read_text()), 0, tmp_path / "result.json"
     for *steps, last in list(places(whole))[1:]:

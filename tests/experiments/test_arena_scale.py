@@ -25,6 +25,8 @@ from jailbreak_experiments import PolicyError, arena
 from jailbreak_experiments.tournament import workers
 from released_runs import Moody
 
+pytestmark = pytest.mark.slow
+
 SHORT = {"rounds": 1, "deals": 24}
 
 
@@ -275,7 +277,6 @@ class Net(torch.nn.Module):
 """
 
 
-@pytest.mark.slow
 def test_a_run_with_the_users_own_network(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -13,6 +13,8 @@ from jailbreak_env.openspiel import as_policy, load_game
 from jailbreak_experiments import cli
 from jailbreak_experiments.ground_truth.__main__ import main
 
+pytestmark = pytest.mark.slow
+
 NETWORK = str(Path(__file__).parents[1] / "data" / "checkpoint-v1-selfplay")
 SEVEN_CARDS = {"hand_size": 2, "copies": 3, "leaders": 1}
 TWO_ROUNDS = {"hand_size": 2, "copies": 3, "leaders": 0, "rounds": 2, "opener": "most_points"}
@@ -50,7 +52,6 @@ def run(capsys, *arguments, options=SEVEN_CARDS, main=main):
     return {name: [float(figure) for figure in figures] for name, *figures in rows}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -70,7 +71,6 @@ def test_best_responses_are_openspiels(capsys, name, options):
     assert found == pytest.approx([sum(seats) / 2, *seats], abs=1e-4)
 
 
-@pytest.mark.slow
 def test_tiny_has_the_values_that_openspiels_compiled_solvers_gave(capsys):
     rows = run(capsys, "ground-truth", "random", "greedy", "cfr", options={}, main=cli.main)
     assert rows == {

@@ -7,6 +7,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
 SMALLER = {"STEPS": 16_384, "DEALS": 20}
 EXPECTED = {

@@ -101,6 +101,7 @@ def test_the_end_names_the_winner(sit, hands, lines, outcome):
     assert record.end == "finished"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "players", "digest"),
     [

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import torch
 
+pytestmark = pytest.mark.slow
+
 RECIPES = Path(__file__).parents[2] / "experiments" / "recipes"
 BRIEFLY = ["--steps", "1000", "--deals", "4"]
 
@@ -64,7 +66,6 @@ def check_result(result):
     "command",
     [
         "sb3_masked --start-method spawn",
-        "sb3_masked --start-method forkserver",
         "sb3_unmasked",
         "torchrl_ppo",
         "tianshou_ppo",

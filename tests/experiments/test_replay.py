@@ -172,6 +172,7 @@ def test_a_policys_dice_are_neither_the_callers_nor_the_same_at_each_move(opinio
     assert len(set(draws)) == 7
 
 
+@pytest.mark.slow
 def test_a_review_finds_a_blunder_by_what_its_player_could_see(tmp_path, capsys):
     review, other = (Replay(blunder_record(card), review=True).review for card in (8, 1))
     worst = review.mistakes[0]

@@ -16,6 +16,8 @@ from jailbreak_env import Game, records
 from jailbreak_experiments import arena
 from jailbreak_experiments.studies.moves import MOVES, Masked
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("seats", "leaders", "moves", "endings", "rulings")
 DOCS = Path(__file__).parents[2] / "docs"
 DEALS = 40

@@ -24,6 +24,8 @@ from jailbreak_env import Game
 from jailbreak_experiments import arena
 from jailbreak_experiments.cli import main
 
+pytestmark = pytest.mark.slow
+
 SMALL = [
     "--players",
     "2",

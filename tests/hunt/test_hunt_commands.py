@@ -10,6 +10,8 @@ import jailbreak_agents
 from jailbreak_env import Game, hunt, records
 from jailbreak_experiments.cli import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):

@@ -20,6 +20,7 @@ def all_that_shows(game):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", [2, 3, 10])
 def test_a_sampled_game_looks_the_same_from_every_seat(players):
     changed = 0

@@ -9,6 +9,7 @@ from jailbreak_env import hunt
 from jailbreak_env.records import Record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", range(2, 11))
 def test_the_rules_agree_with_the_oracle_and_keep_all_52_cards(players):
     events = set()
