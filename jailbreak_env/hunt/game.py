@@ -62,6 +62,7 @@ class View(HuntTable, BaseView[Game, Event]):
 
     @property
     def reserve_size(self) -> int:
+        """How many cards the reserve holds."""
         return self.states["reserve_size"].item()
 
     @property
@@ -71,6 +72,7 @@ class View(HuntTable, BaseView[Game, Event]):
 
     @property
     def opener(self) -> int:
+        """The seat that opens this hunt."""
         return self.states["opener"].item()
 
     @property

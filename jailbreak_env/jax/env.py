@@ -40,6 +40,7 @@ class State:
 
     @property
     def env_id(self) -> str:
+        """The game's name, as Pgx's tools expect it."""
         return SPEC.name
 
     def replace(self, **changes: Any) -> State:
@@ -62,6 +63,7 @@ class Env:
 
     @property
     def num_players(self) -> int:
+        """How many seats the table has."""
         return self.options.num_players
 
     @functools.partial(jax.jit, static_argnums=0)

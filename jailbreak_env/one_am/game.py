@@ -41,10 +41,12 @@ class View(BaseView[Game, Event]):
 
     @property
     def hand(self) -> list[Card]:
+        """This seat's cards, in order, with leaders last."""
         return faces(self.states["hands"][0, self._seat])
 
     @property
     def cell(self) -> list[Card]:
+        """The face-up cards that may be drawn."""
         return faces(self.states["cell"][0])
 
     @property
@@ -64,10 +66,12 @@ class View(BaseView[Game, Event]):
 
     @property
     def hand_sizes(self) -> list[int]:
+        """How many cards each seat holds: 0 once it has escaped."""
         return self.states["hand_sizes"][0, : self.num_players].tolist()
 
     @property
     def deck_size(self) -> int:
+        """How many cards are left to draw. Taking the last brings daybreak."""
         return self.states["deck_size"].item()
 
     @property
@@ -77,4 +81,5 @@ class View(BaseView[Game, Event]):
 
     @property
     def phase(self) -> str:
+        """Which decision of the turn is next, such as "turn" or "draw"; or "over"."""
         return "over" if self.is_over else PHASES[self.states["phase"].item()]

@@ -84,6 +84,7 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         return observations, rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> np.ndarray:
+        """Each game's legal actions as bools, which MaskablePPO asks for."""
         self._solo.check_started()
         return self._masks.astype(bool)
 
