@@ -1,4 +1,4 @@
-"""The move features of `champion` and `move_layers`: what each legal action would leave behind.
+"""The move features of `champion-v0` and `move_layers`: what each legal action would leave behind.
 
 They are worked out from the observation alone, and checkpoints depend on them.
 """
@@ -128,12 +128,20 @@ def describe_hand(hand: Any, out: Struct) -> None:
 @inline
 def describe_offer(seen: Struct, action: int, rival: int, known_group: int, out: Struct) -> None:
     shots = shots_at(GROUP_SIZE[action], GROUP_LOW[action], GROUP_HIGH[action])
+    describe_answers(seen, GROUP_SIZE[action], shots, rival, known_group, out)
+
+
+@inline
+def describe_answers(
+    seen: Struct, tunnel: int, shots: int, rival: int, known_group: int, out: Struct
+) -> None:
+    """Fill the OFFER fields for a tunnel of this size, which takes the values in `shots`."""
     for card in range(VALUES):
         if (shots >> card) & 1:
             if seen.known[rival - 1, card] > 0:
                 out.known_shot[0] = 1
             out.unseen_shots[0] += seen.unseen[card]
-    fewest, _ = window(GROUP_SIZE[action])
+    fewest, _ = window(tunnel)
     out.known_answer[0] = known_group >= fewest
     spare = int(seen.hand_sizes[rival] * 8) - fewest
     if spare <= 4:

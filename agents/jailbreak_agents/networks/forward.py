@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_agents.networks.afterstates import REWARD_SCALE, TEMPERATURE
 from jailbreak_agents.networks.blocks import BLOCK, add_products, nonzero_bits
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import (
@@ -65,16 +66,25 @@ def pack(
     if design.move_features and not design.lookahead:
         moves = add(MOVES, design.move_size)
         fits = len(moves) > 2 and moves[-1] == 1 and policy[-1] == moves[1]
-    if not (fits and len(policy) > 1 and len(value) > 1 and value[-1] == 1):
+    valued = len(value) == 1 if design.afterstates else len(value) > 1 and value[-1] == 1
+    if not (fits and valued and len(policy) > 1):
         raise ValueError(f"the network's outputs do not fit {spec.env_id}")
     return np.concatenate(parts), np.array(layers, np.int64)
 
 
 @kernel
 def run_stack(
-    weights: np.ndarray, layers: np.ndarray, stack: Any, x: np.ndarray, context: np.ndarray
+    weights: np.ndarray,
+    layers: np.ndarray,
+    stack: Any,
+    x: np.ndarray,
+    context: np.ndarray,
+    changes: Any,
 ) -> np.ndarray:
-    """Pass rows through a stack's layers. `context`, unless empty, is added to the first."""
+    """Pass rows through a stack's layers. `context`, unless empty, is added to the first.
+
+    With `changes`, a row holds only its difference from the row before, which has more zeros.
+    """
     for layer in range(len(layers)):
         if layers[layer, 0] != stack:
             continue
@@ -85,10 +95,14 @@ def run_stack(
         out, start = np.empty((len(x), width), np.float32), np.uint64(offset)
         for row in range(len(x)):
             # Unsigned indices need no check for a negative value, so these loops vectorise.
-            for j in range(np.uint64(width)):
-                out[row, j] = weights[start + j]
-            for j in range(np.uint64(len(context))):
-                out[row, j] += context[j]
+            if changes and row:
+                for j in range(np.uint64(width)):
+                    out[row, j] = out[row - 1, j]
+            else:
+                for j in range(np.uint64(width)):
+                    out[row, j] = weights[start + j]
+                for j in range(np.uint64(len(context))):
+                    out[row, j] += context[j]
             for done in range(0, inputs, BLOCK):
                 first = min(done, columns - BLOCK)  # the last block may overlap the one before
                 source, seen = row * columns + first, np.uint64(done - first)
@@ -104,7 +118,7 @@ def run_stack(
         elif activation == TANH:
             for j in range(len(flat)):
                 flat[j] = np.tanh(flat[j])
-        x, context = out, context[:0]
+        x, context, changes = out, context[:0], False
     return x
 
 
@@ -118,27 +132,36 @@ def score(
     mirror: bool,
     plain: Wanted,
     ahead: Wanted,
+    after: Wanted,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A logit for each move, and the trunk's output for each decision."""
-    seen, nothing = encode(observations, histories, moves, mirror, plain, ahead), weights[:0]
+    seen = encode(observations, histories, moves, mirror, plain, ahead, after)
     count, events = len(observations), histories.shape[1] * histories.shape[2]
-    x = np.empty((count, observations.shape[1] + seen.hand_features.shape[1] + events), np.float32)
+    observed = seen.observation if after is None else np.empty((count, 0), np.float32)
+    x = np.empty((count, observed.shape[1] + seen.hand_features.shape[1] + events), np.float32)
     column = np.uint64(0)
-    for part in (seen.observation, seen.hand_features, seen.history.reshape(count, events)):
+    for part in (observed, seen.hand_features, seen.history.reshape(count, events)):
         for row in range(count):
             for j in range(np.uint64(part.shape[1])):
                 x[row, column + j] = part[row, j]
         column += np.uint64(part.shape[1])
-    hidden = run_stack(weights, layers, np.int64(TRUNK), x, nothing)
-    contexts = run_stack(weights, layers, np.int64(POLICY), hidden, nothing)
+    nothing, no, changes = weights[:0], np.bool_(False), np.bool_(after is not None)
+    hidden = run_stack(weights, layers, np.int64(TRUNK), x, nothing, no)
+    contexts = run_stack(weights, layers, np.int64(POLICY), hidden, nothing, no)
     logits = np.zeros(len(moves.rows), np.float32)
     for row in range(len(observations)):
         first, last, context = moves.starts[row], moves.starts[row + 1], contexts[row]
-        if plain is not None:
-            described = seen.move_features[first:last]
-            scores = run_stack(weights, layers, np.int64(MOVES), described, context)
+        described = seen.move_features[first:last]
+        if after is not None:
+            for move in range(len(described) - 1, 0, -1):
+                for j in range(np.uint64(described.shape[1])):
+                    described[move, j] -= described[move - 1, j]
+        if plain is not None or after is not None:
+            scores = run_stack(weights, layers, np.int64(MOVES), described, context, changes)
         for move in range(first, last):
-            if plain is not None:
+            if after is not None:
+                logits[move] = scores[move - first, 0] * (REWARD_SCALE / TEMPERATURE)
+            elif plain is not None:
                 logits[move] = scores[move - first, 0]
             elif ahead is not None:
                 for j in range(seen.move_features.shape[1]):
@@ -159,6 +182,7 @@ def choose(
     mirror: bool,
     plain: Wanted,
     ahead: Wanted,
+    after: Wanted,
 ) -> np.ndarray:
     """Each mover's action: sampled, or with no `chances` the likeliest.
 
@@ -177,9 +201,8 @@ def choose(
             moves.actions[move] = nth_legal(state, move)
         vector = np.zeros((1, observation.itemsize // 4), np.float32)
         hooks.observe(state, state.to_move, np.frombuffer(vector, observation.dtype)[0])
-        logits, _ = score(
-            weights, layers, vector, histories[i : i + 1], moves, mirror, plain, ahead
-        )
+        history = histories[i : i + 1]
+        logits, _ = score(weights, layers, vector, history, moves, mirror, plain, ahead, after)
         if len(chances):
             actions[i] = moves.actions[pick_moves(logits, moves.starts, chances[i : i + 1])[0]]
         else:

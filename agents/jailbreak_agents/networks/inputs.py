@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.networks import features, lookahead
+from jailbreak_agents.networks import afterstates, features, lookahead
 from jailbreak_agents.networks.mirror import (
     MIRRORED_ACTIONS,
     MIRRORED_EVENT,
@@ -21,7 +21,9 @@ NO_HISTORY = np.zeros((0, 0, 0), np.float32)
 
 _SEEN, _MOVE = OBSERVATION.dtype, features.MOVE.dtype
 _HAND_AHEAD, _MOVE_AHEAD = lookahead.HAND.dtype, lookahead.MOVE.dtype
-_SIZES = features.MOVE.size, lookahead.MOVE.size, lookahead.HAND.size
+_TABLE_AFTER, _MOVE_AFTER = afterstates.TABLE.dtype, afterstates.MOVE.dtype
+_PLAIN_SIZE, _AHEAD_SIZES = features.MOVE.size, (lookahead.HAND.size, lookahead.MOVE.size)
+_AFTER_SIZES = afterstates.TABLE.size, afterstates.MOVE.size
 
 
 class Moves(NamedTuple):
@@ -37,7 +39,7 @@ class Encoded(NamedTuple):
 
     observation: np.ndarray
     history: np.ndarray
-    hand_features: np.ndarray
+    hand_features: np.ndarray  # or for afterstates, those of the table
     flips: np.ndarray
     move_actions: np.ndarray  # this and the next: one row for each of the `Moves`
     move_features: np.ndarray
@@ -69,14 +71,20 @@ def encode(
     mirror: bool,
     plain: Wanted,
     ahead: Wanted,
+    after: Wanted,
 ) -> Encoded:
-    """`plain` asks for the move features of `features.py`, and `ahead` for `lookahead.py`'s."""
-    count = len(observations)
-    move_size = _SIZES[0] if plain is not None else _SIZES[1] if ahead is not None else 0
+    """The last three ask for the features of `features`, `lookahead` or `afterstates`."""
+    count, hand_size, move_size = len(observations), 0, 0
+    if plain is not None:
+        move_size = _PLAIN_SIZE
+    if ahead is not None:
+        hand_size, move_size = _AHEAD_SIZES
+    if after is not None:
+        hand_size, move_size = _AFTER_SIZES
     out = Encoded(
         observations.copy(),
         histories.copy(),
-        np.zeros((count, 0 if ahead is None else _SIZES[2]), np.float32),
+        np.zeros((count, hand_size), np.float32),
         np.zeros(count, np.bool_),
         moves.actions.copy(),
         np.zeros((len(moves.actions), move_size), np.float32),
@@ -102,6 +110,9 @@ def encode(
         if ahead is not None:
             hand = np.frombuffer(out.hand_features[row], _HAND_AHEAD)[0]
             lookahead.describe(seen[row], actions, hand, np.frombuffer(described, _MOVE_AHEAD))
+        if after is not None:
+            table = np.frombuffer(out.hand_features[row], _TABLE_AFTER)[0]
+            afterstates.describe(seen[row], actions, table, np.frombuffer(described, _MOVE_AFTER))
     return out
 
 

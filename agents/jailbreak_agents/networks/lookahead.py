@@ -17,7 +17,7 @@ from jailbreak_env.kernels.legal import count_bits
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, GROUP_SIZE, GROUPS, PASS, RUN, STOP
 from jailbreak_env.one_am.state import CARDS, DRAW, LEADER, PASS_DRAW, VALUES
 
-_SHAPE = {
+SHAPE = {
     "hand_size": (1, 16),
     "small_hand": (5, 1),  # 0 to 4 cards
     "groups": (6, 1),  # the plays that would shed it: more than 0, 1, ...
@@ -26,13 +26,16 @@ _SHAPE = {
     "reach": (4, 1),  # the largest group less the tunnel: at least -1, 0, 1, 2
     "shape": (6, 8),  # values held once, twice and thrice; the largest set, run and group
 }
-HAND = Layout(**_SHAPE, rival_group=(4, 1), rival_reach=(4, 1))
+DRAWS = {
+    "cell_draw": (6, 5),  # see `describe_cell_draw`
+    "deck_draw": (3, 4),  # the chances of no more groups, of a larger group, and of a leader
+}
+HAND = Layout(**SHAPE, rival_group=(4, 1), rival_reach=(4, 1))
 MOVE = Layout(
     **PLAY,
     **OFFER,
-    **_SHAPE,
-    cell_draw=(6, 5),  # see `describe_cell_draw`
-    deck_draw=(3, 4),  # the chances of no more groups, of a larger group, and of a leader
+    **SHAPE,
+    **DRAWS,
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from jailbreak_agents.networks import lookahead
+from jailbreak_agents.networks import afterstates, lookahead
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import Moves, encode, list_moves
 from jailbreak_agents.networks.mirror import MIRRORED_HANDS
@@ -48,7 +48,7 @@ def make_inputs(
         arrays["history"] = seen.history
     if design.move_features:
         arrays["move_features"] = seen.move_features
-    if design.lookahead:
+    if design.lookahead or design.afterstates:
         arrays["hand_features"] = seen.hand_features
     if hands is not None:
         mirrored = hands[:, MIRRORED_HANDS] if design.mirror else hands
@@ -126,6 +126,34 @@ class Network(nn.Module):
     def hidden_matrices(self) -> list[Tensor]:
         """The weights that Muon trains."""
         return [parameter for parameter in self.trunk.parameters() if parameter.ndim == 2]
+
+
+class AfterstateNetwork(nn.Module):
+    """Values the position that a move leaves. `forward.py` runs the same weights without torch."""
+
+    def __init__(
+        self, spec: GameSpec, design: Design, layers: Sequence[int], move_layers: Sequence[int]
+    ) -> None:
+        super().__init__()
+        self.trunk = _stack([design.trunk_inputs(spec), *layers])
+        self.policy = _stack([layers[-1], move_layers[0]], last_gain=0.5)
+        self.moves = _stack([design.move_size, *move_layers, 1], last_gain=0.01)
+        next(self.moves.parameters()).data /= 2
+        for name in ("rounds_left", "leads"):  # as in `Network`
+            next(self.trunk.parameters()).data[:, afterstates.TABLE.slices[name]] = 0
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """The reward that each move is worth. Without "move_rows", each decision has one move."""
+        names = (name for name in ("hand_features", "history") if name in inputs)
+        seen = torch.cat([inputs[name].flatten(1) for name in names], dim=1)
+        contexts = _run(self.policy, _run(self.trunk, seen).relu_())
+        mixed = self.moves[0](inputs["move_features"])
+        mixed += contexts[inputs["move_rows"]] if "move_rows" in inputs else contexts
+        return _run(self.moves, mixed.relu_(), first=1)[:, 0] * afterstates.REWARD_SCALE
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon trains."""
+        return [each for each in self.parameters() if each.ndim == 2 and len(each) > 1]
 
 
 def legal_entries(logits: Tensor, inputs: Inputs) -> Tensor:

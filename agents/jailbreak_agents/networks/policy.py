@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.networks import forward
+from jailbreak_agents.networks.afterstates import TEMPERATURE
 from jailbreak_agents.networks.design import Design
-from jailbreak_agents.networks.inputs import NO_HISTORY, Moves, list_moves
+from jailbreak_agents.networks.inputs import NO_HISTORY, Moves, best_moves, list_moves
+from jailbreak_agents.prospects import win_rewards
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
@@ -121,27 +123,22 @@ class NetworkPolicy(TrainedPolicy):
     def score(
         self, observations: np.ndarray, masks: np.ndarray, histories: np.ndarray = NO_HISTORY
     ) -> tuple[Moves, np.ndarray, np.ndarray]:
-        """The legal moves, a logit for each, and the trunk's output for each decision."""
+        """The legal moves, a logit for each, and a value for each decision."""
         if histories.shape[1] != self._design.history:
             raise ValueError(f"this network reads the last {self._design.history} events too")
-        moves = list_moves(masks)
-        return moves, *forward.score(
-            self._vector, self._layers, observations, histories, moves, *self._encoding
-        )
-
-    def values(self, hidden: np.ndarray) -> np.ndarray:
-        """The value of each decision, from the trunk's output."""
-        hidden = np.ascontiguousarray(hidden, np.float32)
-        no_context = np.zeros(0, np.float32)
-        return forward.run_stack(self._vector, self._layers, forward.VALUE, hidden, no_context)[
-            :, 0
-        ]
+        moves, packed = list_moves(masks), (self._vector, self._layers)
+        logits, hidden = forward.score(*packed, observations, histories, moves, *self._encoding)
+        if self._design.afterstates:
+            return moves, logits, logits[best_moves(logits, moves.starts)] * np.float32(TEMPERATURE)
+        values = forward.run_stack(*packed, forward.VALUE, hidden, self._vector[:0], False)
+        return moves, logits, values[:, 0]
 
     def _evaluate(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
-        moves, logits, hidden = self.score(
-            views.observation, views.action_mask, self._histories(views)
-        )
-        return moves, logits, self.values(hidden)
+        seen = views.observation, views.action_mask, self._histories(views)
+        moves, logits, values = self.score(*seen)
+        if self._design.afterstates and self.reward == "win":
+            values = win_rewards(views.states, values)
+        return moves, logits, values
 
 
 class HistoryPolicy(NetworkPolicy):

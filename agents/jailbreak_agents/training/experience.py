@@ -8,6 +8,7 @@ import torch
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import NO_HISTORY, Moves
 from jailbreak_agents.networks.modules import Inputs, make_inputs
+from jailbreak_agents.prospects import round_rewards
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.observations import whole_table
@@ -19,7 +20,10 @@ Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]  # rewards[game, seat], term
 
 
 class TrainingGames:
-    """Games restart when they end. Against an `opponent`, only the learner's seat is shown."""
+    """Games restart when they end. Against an `opponent`, only the learner's seat is shown.
+
+    For a network of afterstates, each round is an episode of its own.
+    """
 
     def __init__(
         self,
@@ -31,17 +35,21 @@ class TrainingGames:
     ) -> None:
         self._settings, self._design, self._device = settings, design, device
         self._rows = np.array_split(np.arange(settings.games), len(settings.players))
-        self._parts: list[_EverySeat | _OneSeat] = []
+        self._parts: list[_EverySeat | _OneSeat | _ByRound] = []
         for players, rows in zip(settings.players, self._rows, strict=True):
             options = {"game": settings.game, "reward": settings.reward, "history": design.history}
             options |= settings.table(players)
             shared = len(rows), derive_seed(seed, players), settings.critic_sees_hands, options
-            self._parts.append(_OneSeat(*shared, opponent) if opponent else _EverySeat(*shared))
+            part = _OneSeat(*shared, opponent) if opponent else _EverySeat(*shared)
+            self._parts.append(_ByRound(part, settings, players) if design.afterstates else part)
+
+    def look(self) -> tuple[Any, ...]:
+        """Observations, masks, histories, whole states and seats, in memory that a step reuses."""
+        return tuple(map(_joined, zip(*(part.observe() for part in self._parts), strict=True)))
 
     def observe(self) -> tuple[Inputs, Moves, np.ndarray]:
         """The network's inputs, the legal moves, and the seats that are to choose among them."""
-        columns = zip(*(part.observe() for part in self._parts), strict=True)
-        observations, masks, histories, states, seats = map(_joined, columns)
+        observations, masks, histories, states, seats = self.look()
         hands, spec = None, self._settings.spec
         if self._settings.critic_sees_hands:
             hands = states[:, spec.observation.size :][:, spec.hidden.slices["hands"]]
@@ -71,6 +79,11 @@ class _EverySeat:
         self._step = step = self._batch.step(actions)
         return step.rewards, step.terminated, step.truncated
 
+    @property
+    def totals(self) -> np.ndarray:
+        """Those that the last step left, before any restart, in the order of the rewards."""
+        return self._step.scores
+
 
 class _OneSeat:
     def __init__(
@@ -78,6 +91,7 @@ class _OneSeat:
     ) -> None:
         self._solo, self._full_state = Solo(count, opponents=opponent, **options), full_state
         self._solo.reset(seed)
+        self.totals = np.zeros((count, self._solo.games.num_players), np.int64)
 
     def observe(self) -> tuple[Any, ...]:
         solo = self._solo
@@ -89,9 +103,34 @@ class _OneSeat:
     def step(self, actions: np.ndarray) -> Outcome:
         solo = self._solo
         rewards = solo.step(actions)
-        ended, truncated = solo.ended, solo.truncated
+        ended, truncated, players = solo.ended, solo.truncated, solo.games.num_players
+        seats = (solo.learners[:, None] + np.arange(players)) % players
+        self.totals = np.take_along_axis(solo.games.states["scores"], seats, axis=1)
         solo.restart(np.flatnonzero(ended))
         return rewards[:, None], ended & ~truncated, truncated
+
+
+class _ByRound:
+    def __init__(
+        self, part: _EverySeat | _OneSeat, settings: SelfPlaySettings, players: int
+    ) -> None:
+        self._part, self.observe, self._for_win = part, part.observe, settings.reward == "win"
+        self._rounds = settings.spec.check_options(settings.table(players))["rounds"]
+        self._totals = np.zeros_like(part.totals)
+        self._played = np.zeros(len(part.totals), np.int64)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        paid, over, truncated = self._part.step(actions)
+        rewards, totals = np.zeros_like(paid), self._part.totals
+        ended = (totals != self._totals).any(axis=1)  # every round gives somebody points
+        self._played += ended
+        if ended.any():
+            left = (self._rounds - self._played[ended]) * ~over[ended]
+            earned = round_rewards(self._totals[ended], totals[ended], left, self._for_win)
+            rewards[ended] = earned[:, : paid.shape[1]]
+        self._totals = totals * ~(over | truncated)[:, None]
+        self._played[over | truncated] = 0
+        return rewards, ended, truncated & ~ended
 
 
 def _joined(parts: tuple[Any, ...]) -> Any:

@@ -36,11 +36,12 @@ class Optimizer:
     bfloat16, which is slow on most processors.)
     """
 
-    def __init__(self, network: nn.Module, matrices: Sequence[Tensor]) -> None:
+    def __init__(self, network: nn.Module, matrices: Sequence[Tensor], decay: float = 0) -> None:
+        """A step shrinks the matrices by `decay` times Muon's rate."""
         self._momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
         rest = [each for each in network.parameters() if each not in self._momenta]
         self.adam = torch.optim.Adam([{"params": rest}], eps=1e-6, fused=True)
-        self._muon_rate = 0.0
+        self._muon_rate, self._decay = 0.0, decay
 
     def set_rates(self, adam: float, muon: float) -> None:
         self.adam.param_groups[0]["lr"], self._muon_rate = adam, muon
@@ -52,6 +53,7 @@ class Optimizer:
             if matrix.grad is not None:
                 momentum.lerp_(matrix.grad, 1 - MOMENTUM)
                 direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))  # Nesterov's
+                matrix.mul_(1 - self._decay * self._muon_rate)
                 matrix.sub_(direction, alpha=self._muon_rate)
 
     def state(self) -> Tensors:

@@ -22,18 +22,32 @@ from jailbreak_agents.training.folder import refuse_to_overwrite
 from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.settings import (
     POOL,
+    READ_ONLY_BY,
+    ExploitSettings,
     SelfPlaySettings,
     Settings,
     TrainSettings,
 )
 from jailbreak_env.engine.player import Player, as_player, policy_name
+from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import check_integer
 
 MAY_CHANGE = ("steps", "eval_every", "eval_against", "device", "threads")
 OUR_SHAPE = ("layers", "move_layers", "critic_sees_hands")
-SHAPE = (*OUR_SHAPE, "move_features", "mirror", "history")
-BEFORE_MUON = {"muon_rate": 0.0, "history": 0}  # what a run that does not store these had
+SHAPE = (*OUR_SHAPE, "algorithm", "move_features", "mirror", "history")
+UNSTORED = {"muon_rate": 0.0, "history": 0, "algorithm": "ppo"}  # what runs of 0.1.0 had
+# A response that starts from nothing spends its budget on learning the game, and misses the rest.
+FROM_THE_CHAMPION = {
+    "warm_start": "champion-v1",
+    "reward": "win",
+    "steps": 8_000_000,
+    "eval_every": 2_000_000,
+    "batch_size": 2048,
+    "muon_rate": 0.002,
+    "learning_rate": 2e-4,
+    "temperature": 0.1,
+}
 OBJECT = "object:"  # marks the stored name of a policy that was given as a Python object
 
 
@@ -73,6 +87,7 @@ def make_plan(
         start = ranks.from_keeper(lambda: _resumed(kind, folder, given, network))
     else:
         start = ranks.from_keeper(lambda: _fresh(kind, given, network))
+        _refuse_unread(start.settings, given)
 
     settings, digests = start.settings, dict(start.digests)
 
@@ -153,7 +168,7 @@ def _resumed(kind: type[Settings], folder: Path, given: dict[str, Any], network:
     training, stored = checkpoint.training, checkpoint.settings
     if training.get("trainer") != kind.trainer or not stored:
         raise ValueError(f"the run in {folder} was not made by `jailbreak {kind.trainer}`")
-    stored = BEFORE_MUON | stored if issubclass(kind, SelfPlaySettings) else stored
+    stored = UNSTORED | stored if issubclass(kind, SelfPlaySettings) else stored
     before, after = kind.of(stored), kind.of(stored | given)
     with naming(latest):
         checkpoint.require_network(network)
@@ -182,12 +197,17 @@ def _resumed(kind: type[Settings], folder: Path, given: dict[str, Any], network:
 
 def _fresh(kind: type[Settings], given: dict[str, Any], network: Any) -> Start:
     settings = kind.of(given)
+    if kind is ExploitSettings and _champion_fits(settings, given):
+        given = FROM_THE_CHAMPION | given
+        settings = kind.of(given)
     if not isinstance(settings, SelfPlaySettings):
         return Start(settings, Design())
     trains_own = network is not None and kind is SelfPlaySettings  # else it is an opponent's
     if settings.warm_start:
         return _warm(settings, given, network, trains_own)
     if trains_own:
+        if settings.algorithm == "td":
+            raise ValueError("td trains only the default network: your own needs ppo")
         for name in given.keys() & OUR_SHAPE:
             if given[name] is not False:
                 raise ValueError(f"{name} shapes the default network, and cannot apply to your own")
@@ -198,10 +218,27 @@ def _fresh(kind: type[Settings], given: dict[str, Any], network: Any) -> Start:
         move_features=settings.move_features and offered,
         mirror=settings.mirror and offered,
         lookahead=settings.move_features and offered and not settings.move_layers,
+        afterstates=settings.algorithm == "td",
         module=own.network_name(network) if trains_own else "",
         history=settings.history,
     )
     return Start(settings, design)
+
+
+def _champion_fits(settings: Settings, given: dict[str, Any]) -> bool:
+    """Whether the rules are those that it learned, and no setting asks for another learner."""
+    usual = settings.game == MAIN_GAME and settings.options.keys() <= {"rounds"}
+    return usual and not given.keys() & {"warm_start", *SHAPE, *READ_ONLY_BY["ppo"]}
+
+
+def _refuse_unread(settings: Settings, given: dict[str, Any]) -> None:
+    if isinstance(settings, SelfPlaySettings):
+        for algorithm, names in READ_ONLY_BY.items():
+            if algorithm != settings.algorithm and (unread := sorted(given.keys() & names)):
+                raise ValueError(
+                    f"only {algorithm} reads {', '.join(unread)}, and this run's algorithm is "
+                    f"{settings.algorithm}"
+                )
 
 
 def _warm(settings: SelfPlaySettings, given: dict[str, Any], network: Any, own: bool) -> Start:
@@ -210,7 +247,7 @@ def _warm(settings: SelfPlaySettings, given: dict[str, Any], network: Any, own: 
     source = load_checkpoint(path)
     with naming(path):
         source.policy(network=network).check_game(settings.spec)
-    used = BEFORE_MUON | source.settings
+    used = UNSTORED | source.settings
     if not used.keys() >= set(SHAPE):
         raise ValueError(f"warm_start needs a network from selfplay, not {settings.warm_start}")
     if own and not source.design.module:

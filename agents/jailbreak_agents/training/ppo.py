@@ -45,6 +45,7 @@ def collect(
 def compute_gae(
     seats: np.ndarray,
     values: np.ndarray,
+    bootstraps: np.ndarray,
     rewards: np.ndarray,
     terminated: np.ndarray,
     truncated: np.ndarray,
@@ -55,6 +56,8 @@ def compute_gae(
     A decision is paid all that its seat receives until that seat decides again. Where the rollout
     ends or a game is truncated, each seat's last decision has no successor. Its value is then the
     bootstrap for the decisions before it, and it is flagged False in the second result.
+
+    `bootstraps` are what a decision is worth to those before it. For PPO they are the `values`.
     """
     steps, games, players = rewards.shape
     advantages = np.zeros((steps, games), np.float32)
@@ -66,11 +69,11 @@ def compute_gae(
                 if terminated[step, game] or truncated[step, game]:
                     returns[seat] = np.nan if truncated[step, game] else 0
                 returns[seat] += rewards[step, game, seat]
-            seat, value = seats[step, game], values[step, game]
+            seat = seats[step, game]
             if not np.isnan(returns[seat]):
                 complete[step, game] = True
-                advantages[step, game] = returns[seat] - value
-            returns[seat] = value + gae_lambda * advantages[step, game]
+                advantages[step, game] = returns[seat] - values[step, game]
+            returns[seat] = bootstraps[step, game] + gae_lambda * advantages[step, game]
     return advantages, complete
 
 

@@ -22,7 +22,7 @@ from jailbreak_agents.training.optimizer import DivergedError, check_finite
 from jailbreak_agents.training.plan import Plan, make_plan
 from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.result import Run
-from jailbreak_agents.training.selfplay import SelfPlay
+from jailbreak_agents.training.selfplay import PPO, TD
 from jailbreak_agents.training.settings import Settings, TrainSettings
 from jailbreak_agents.training.stopping import Stopped, stop_requests
 from jailbreak_env.kernels.chance import derive_seed
@@ -65,7 +65,8 @@ def run_training(
 
             training = Training(plan, Masked(plan, ranks), ranks)
         else:
-            training = Training(plan, SelfPlay(plan, ranks), ranks)
+            learner = TD if plan.start.design.afterstates else PPO
+            training = Training(plan, learner(plan, ranks), ranks)
         ranks.from_keeper(lambda: training.open(stack, progress))
         return training.run(stop)
 

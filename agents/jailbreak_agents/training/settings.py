@@ -17,6 +17,17 @@ MOST_CONFIG_BYTES = 1 << 16
 MOST_ROLLOUT = 1 << 22
 MOST_EVENTS = 1 << 25  # of history in a rollout: about 5 GB
 POOL = "self"  # as the opponents of `train`
+TD_DEFAULTS = {
+    "rollout": 64,
+    "layers": (128,),
+    "move_layers": (256, 64, 64),
+    "learning_rate": 1e-3,
+    "gae_lambda": 0.5,
+}
+READ_ONLY_BY = {
+    "ppo": ("entropy", "final_entropy", "clip", "skip_forced"),
+    "td": ("temperature", "final_temperature"),
+}
 
 
 def setting(default: Any, meaning: str, low: float = 0, high: float = 2**62) -> Any:
@@ -114,6 +125,7 @@ class SelfPlaySettings(Settings):
 
     trainer = "selfplay"
 
+    algorithm: str = setting("ppo", "'ppo', or 'td' to learn the value of what each move leaves.")
     players: tuple[int, ...] = setting((2, 3, 4, 5), "Table sizes, which share the games.", 2, 10)
     steps: int = setting(5_000_000, "Decisions to train on, over all processes.", 1)
     games: int = setting(256, "Games played side by side in each process.", 1, 1 << 17)
@@ -128,6 +140,8 @@ class SelfPlaySettings(Settings):
         0.02, "Muon's step size for the hidden layers at the start; with 0, Adam trains all.", 0, 1
     )
     final_entropy: float = setting(0.01, "The entropy weight falls linearly to this.", 0, 100)
+    temperature: float = setting(0.2, "With 'td': exploration at the start, in points.", 1e-3, 100)
+    final_temperature: float = setting(0.05, "The temperature falls linearly to this.", 1e-3, 100)
     move_features: bool = setting(True, "Score each move by what it leaves in hand.")
     move_layers: tuple[int, ...] = setting(
         (), "Do so with layers of these widths, not with a dot product.", 1, 4096
@@ -139,8 +153,19 @@ class SelfPlaySettings(Settings):
     opponents: str = setting("", "Train one seat against this frozen policy, not against itself.")
     warm_start: str = setting("", "Start from this self-play network, and take its design.")
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        return super().of({**TD_DEFAULTS, **values} if values.get("algorithm") == "td" else values)
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_choice("algorithm", self.algorithm, ("ppo", "td"))
+        if self.algorithm == "td" and self.game != MAIN_GAME:
+            raise ValueError(f"{self.spec.title} has no afterstates for td: use ppo")
+        if self.algorithm == "td" and (
+            self.critic_sees_hands or not self.move_features or not self.move_layers
+        ):
+            raise ValueError("td needs move_features and move_layers, and has no critic_sees_hands")
         if self.games < len(self.players):
             raise ValueError("games must be at least the number of table sizes in players")
         if self.games * self.rollout * self.history > MOST_EVENTS:

@@ -26,11 +26,11 @@ def selfplay(
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Train one network in every seat with PPO, and keep its checkpoints in the folder `out`.
+    """Train one network in every seat, and keep its checkpoints in the folder `out`.
 
     `settings` are those of `jailbreak selfplay --help`, such as `players=2`, `steps=10**6`,
-    `options={"rounds": 1}`, `history=16`, `preset` and `config`. `eval_against` takes one policy
-    or a list, and `opponents` one, by name or as objects.
+    `options={"rounds": 1}`, `algorithm="td"`, `preset` and `config`. `eval_against` takes one
+    policy or a list, and `opponents` one, by name or as objects.
 
     `network` is your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
     Its `forward` gets a dict of tensors and returns logits and values, `[n, 176]` and `[n]`.
