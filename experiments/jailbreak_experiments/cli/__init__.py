@@ -1,7 +1,6 @@
 """The `jailbreak` command. Each subcommand is the function `command` of the module of its name."""
 
 import importlib
-import importlib.util
 import io
 import sys
 import traceback
@@ -31,9 +30,8 @@ def build_app() -> typer.Typer:
     epilog = f"After an error, {TRACEBACK} shows where it arose."
     app.callback(epilog=epilog)(_options)
     for name in COMMANDS:
-        module = f"{__name__}.{name.replace('-', '_')}"
-        if importlib.util.find_spec(module):
-            app.command(name, epilog=epilog)(guarded(importlib.import_module(module).command))
+        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+        app.command(name, epilog=epilog)(guarded(module.command))
     return app
 
 
