@@ -8,8 +8,9 @@ from typing import Any
 
 from jailbreak_agents.importing import MODULE_ATTR, find_attribute, loading
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, load_policy
+from jailbreak_agents.one_am.beliefs import Beliefs
 from jailbreak_agents.one_am.heuristic import Heuristic
-from jailbreak_agents.one_am.master import Master
+from jailbreak_agents.one_am.master import Master, MasterV1
 from jailbreak_agents.one_am.search import Search
 from jailbreak_agents.programs.program import PREFIX, Program
 from jailbreak_agents.randomness import random_state_kept
@@ -28,12 +29,20 @@ def shipped(name: str) -> Checkpoint:
     return load_checkpoint(SHIPPED / name)
 
 
+@functools.cache
+def shipped_beliefs() -> Beliefs:
+    """Those that were fitted to the self-play of `champion-v1`."""
+    return Beliefs.read(SHIPPED / "beliefs-v1.safetensors")
+
+
 # Released names are frozen: a better policy gets the next version, and the bare name stays on v0.
 LADDER: dict[str, Callable[[int], Policy]] = {
     "heuristic-v0": Heuristic,
     "search-v0": Search,
     "champion-v0": lambda seed: shipped("champion-v0").policy(seed),
     "master-v0": lambda seed: Master(shipped("champion-v0").policy(), seed),
+    "champion-v1": lambda seed: shipped("champion-v1").policy(seed),
+    "master-v1": lambda seed: MasterV1(shipped("champion-v1").policy(), shipped_beliefs(), seed),
 }
 
 

@@ -13,7 +13,17 @@ from jailbreak_env import Game, IllegalActionError, action_name
 from jailbreak_env.engine.view import make_game
 from jailbreak_experiments import arena
 
-RUNGS = ["random", "greedy", "heuristic", "search", "champion", "master"]
+DATA = Path(__file__).parents[1] / "data"
+RUNGS = [
+    "random",
+    "greedy",
+    "heuristic",
+    "search",
+    "champion",
+    "master",
+    "champion-v1",
+    "master-v1",
+]
 TABLE = {"cell": [2, 2, 6, 7, 7], "deck": [8, 3, 1, 6, 4]}
 
 
@@ -29,16 +39,25 @@ def mid_game(players, moves):
     return game
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("players", "least"), [(2, 0.85), (4, 0.65)])
 def test_heuristic_beats_greedy(players, least):
     assert share("heuristic", "greedy", players, 300) >= least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("players", [2, 3, 4, 5])
 def test_champion_beats_heuristic(players):
     assert share("champion", "heuristic", players, 150) > 1.2 / players
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("players", [2, 3, 4, 5])
+def test_champion_v1_beats_v0(players):
+    assert share("champion-v1", "champion-v0", players, 2000 // players) > 1.05 / players
+
+
+@pytest.mark.slow
 def test_search_beats_heuristic_even_on_a_small_budget():
     search = jailbreak_agents.load("search")
     search.simulations = 300
@@ -62,7 +81,7 @@ def test_takes_an_escape(name):
     assert action_name(jailbreak_agents.load(name, seed=0).act(game.view(0))) == "play 3 4 5"
 
 
-@pytest.mark.parametrize("name", ["search", "master"])
+@pytest.mark.parametrize("name", ["search", "master", "master-v1"])
 def test_search_blocks_a_hand_that_it_can_work_out(name):
     # The 8 was taken from the cell in the open. Only three cards keep it from being played.
     hands = [[1, 1, 1, 4, 4, 6], [8]]
@@ -91,13 +110,14 @@ def test_only_the_movers_view_is_accepted(name):
         policy.act(game)
 
 
-def test_the_champion_treats_a_mirrored_table_alike():
+@pytest.mark.parametrize("name", ["champion", "champion-v1"])
+def test_the_champion_treats_a_mirrored_table_alike(name):
     def probabilities(flip):
         position = {"hands": [[1, 2, 2, 3, 7, "L"], [1, 8, 8]], "tunnel": [3, 4], **TABLE}
         for cards in [*position["hands"], position["tunnel"]]:
             cards[:] = map(flip, cards)
         position |= {key: [flip(card) for card in cards] for key, cards in TABLE.items()}
-        chances, _ = jailbreak_agents.load("champion").assess(Game.from_position(position).view(0))
+        chances, _ = jailbreak_agents.load(name).assess(Game.from_position(position).view(0))
         assert chances.sum() == pytest.approx(1)
         return np.sort(chances)
 
@@ -105,12 +125,13 @@ def test_the_champion_treats_a_mirrored_table_alike():
     assert mirrored == pytest.approx(probabilities(lambda card: card), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_champion_is_small_and_needs_no_torch():
     weights = Path(jailbreak_agents.__file__).parent / "weights"
     assert sum(path.stat().st_size for path in weights.rglob("*.*")) < 3_000_000
     program = (
         "import sys, jailbreak_env, jailbreak_agents;"
-        "jailbreak_agents.load('champion').act(jailbreak_env.Game(seed=0).view(0));"
+        "jailbreak_agents.load('master-v1').act(jailbreak_env.Game(seed=0).view(0));"
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
@@ -127,8 +148,10 @@ def first_round(name):
 
 @pytest.mark.parametrize("name", RUNGS[2:])
 def test_a_released_policy_is_frozen(name):
-    frozen = json.loads((Path(__file__).parents[1] / "data" / "ladder-v0.json").read_text())
-    assert first_round(name) == first_round(f"{name}-v0") == frozen[f"{name}-v0"]
+    release = name if name.endswith("-v1") else f"{name}-v0"
+    frozen = json.loads((DATA / f"ladder-{release[-2:]}.json").read_text())
+    assert first_round(name) == frozen[release]
+    assert jailbreak_agents.load(name).digest == jailbreak_agents.load(release).digest
 
 
 def test_the_masters_worlds_fit_the_view_and_are_nearer_the_real_hands():
@@ -173,6 +196,8 @@ def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
         "7128d878ba2d",
         "03843e061ae2",
         "a80a12bc855e",
+        "97ea729893aa",
+        "83835c07aeea",
     ]
     for name, budget in [("search", "simulations"), ("master", "evaluations"), ("master", "depth")]:
         policy = jailbreak_agents.load(name)

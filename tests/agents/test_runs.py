@@ -20,6 +20,8 @@ from jailbreak_env import PRESETS, Game
 from jailbreak_experiments import arena
 from jailbreak_experiments.cli import main
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parents[1] / "data"
 SMALL = {"players": 2, "games": 8, "rollout": 16, "eval_deals": 2, "progress": False}
 SMALL |= {"options": {"rounds": 1}, "steps": 128}
@@ -133,14 +135,13 @@ class Headed(nn.Module):
         return self.policy(hidden, inputs), self.value(hidden)[:, 0]
 
 
-@pytest.mark.slow
 def test_an_own_network_goes_through_the_arenas_workers():
     match = {"network": Headed, "deals": 4, "rounds": 1, "progress": False}
     one, two = (arena(DATA / "checkpoint-v1-own", "random", workers=n, **match) for n in (1, 2))
     assert one.results[0]["margin"] == two.results[0]["margin"]
 
 
-@pytest.mark.parametrize(("name", "network"), [("lookahead", None), ("own", Headed)])
+@pytest.mark.parametrize(("name", "network"), [("lookahead", None), ("td", None), ("own", Headed)])
 def test_a_stored_checkpoint_of_each_new_design_plays_as_it_did(name, network):
     folder = DATA / f"checkpoint-v1-{name}"
     game, policy, moves = Game(2, seed=0), load(folder, network=network), []

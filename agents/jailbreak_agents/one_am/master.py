@@ -1,4 +1,4 @@
-"""`master`: the likeliest moves of the champion, tried in sampled worlds that it plays on.
+"""The masters: the likeliest moves of a champion, tried in sampled worlds that it plays on.
 
 Each trial plays on for a few decisions, then takes the network's value at the searcher's next
 decision, or the points if the round ends first. Candidates share their worlds, and after each
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.one_am.beliefs import Beliefs
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_agents.one_am.trials import try_moves
 from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
-from jailbreak_env.engine.observations import observe_movers
+from jailbreak_agents.prospects import win_rewards
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.spec import SPEC
@@ -22,7 +23,7 @@ from jailbreak_env.one_am.spec import SPEC
 class Master(OneAmPolicy):
     """Searches with a network, for about `evaluations` of it a decision."""
 
-    reads_history = False
+    _release, reward, reads_history = "master-v0", "margin", False
     evaluations = 16000  # of the network; no stage starts once a decision has spent as many
     candidates = 4
     least_logit = -7.0  # below the best move's; rarer moves are not worth trying
@@ -45,7 +46,7 @@ class Master(OneAmPolicy):
         decisions = self._decisions
         views = self._alone(view)
         self._decisions = decisions
-        action, value = self._search(views.states, views.seeds[0])
+        action, value = self._search(views)
         probabilities = np.zeros(SPEC.num_actions)
         probabilities[action] = 1
         return probabilities, value
@@ -53,15 +54,17 @@ class Master(OneAmPolicy):
     def _settings(self) -> tuple[Any, ...]:
         tried = self.candidates, self.least_logit, self.trust, self.doubt
         work = self.evaluations, self.depth, self.worlds, self.deals
-        return "master-v0", self._network.digest, *tried, *work
+        return self._release, self._network.digest, *tried, *work
 
     def _choose(self, views: Views) -> np.ndarray:
-        states, seeds = views.states, views.seeds
-        return np.array([self._search(states[i : i + 1], seeds[i])[0] for i in range(len(views))])
+        return np.array([self._search(views[i : i + 1])[0] for i in range(len(views))])
 
-    def _search(self, view: np.ndarray, seed: np.uint64) -> tuple[int, float]:
+    def _worlds(self, view: Views, seeds: np.ndarray) -> np.ndarray:
+        return likely_worlds(view.states, seeds, self.deals)
+
+    def _search(self, view: Views) -> tuple[int, float]:
         """The best move, and its mean reward; the network's value if no other was worth trying."""
-        moves, logits, hidden = self._network.score(*observe_movers(SPEC, view))
+        moves, logits, values = self._network.score(view.observation, view.action_mask)
         logits -= logits.max()
         likeliest = np.argsort(-logits, kind="stable")[: self.candidates]
         likeliest = likeliest[logits[likeliest] >= self.least_logit]
@@ -70,9 +73,9 @@ class Master(OneAmPolicy):
 
         results, spent = np.empty((len(actions), 0)), 0
         while len(actions) > 1 and spent < self.evaluations:
-            seeds = derive_seeds(seed, results.shape[1] + np.arange(self.worlds))
-            worlds = likely_worlds(view, seeds, self.deals)
-            rewards, cost = try_moves(self._network, worlds, actions, self.depth)
+            seeds = derive_seeds(view.seeds[0], results.shape[1] + np.arange(self.worlds))
+            worlds, for_win = self._worlds(view, seeds), self.reward == "win"
+            rewards, cost = try_moves(self._network, worlds, actions, self.depth, for_win=for_win)
             results, spent = np.hstack([results, rewards + priors[:, None]]), spent + cost
             order = np.argsort(-results.mean(axis=1), kind="stable")
             behind = results[order[0]] - results[order]
@@ -80,5 +83,29 @@ class Master(OneAmPolicy):
             keep = behind.mean(axis=1) < self.doubt * error
             keep[0] = True
             actions, priors, results = (each[order[keep]] for each in (actions, priors, results))
-        value = results[0].mean() - priors[0] if spent else self._network.values(hidden)[0]
+        value = results[0].mean() - priors[0] if spent else values[0]
         return int(actions[0]), float(value)
+
+
+class MasterV1(Master):
+    """Plays to win the game, in worlds that fit what the others did. Its values come sooner."""
+
+    _release, reward, reads_history = "master-v1", "win", True
+    evaluations = 4000
+    least_logit = -8.0
+    depth = 8
+    worlds = 24
+
+    def __init__(self, network: NetworkPolicy, beliefs: Beliefs, seed: int | None = None) -> None:
+        super().__init__(network, seed)
+        self._beliefs = beliefs
+
+    def _settings(self) -> tuple[Any, ...]:
+        return *super()._settings(), self._beliefs.digest
+
+    def _worlds(self, view: Views, seeds: np.ndarray) -> np.ndarray:
+        return self._beliefs.worlds(view.states, view.log, seeds)
+
+    def _search(self, view: Views) -> tuple[int, float]:
+        action, value = super()._search(view)
+        return action, float(win_rewards(view.states, np.array([value]))[0])

@@ -6,14 +6,14 @@ import numpy as np
 
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.prospects import round_rewards
 from jailbreak_env.engine.observations import observe_movers
-from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import STOP
 from jailbreak_env.one_am.baselines import greedy
 from jailbreak_env.one_am.rules import apply
-from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
-from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW, SEATS
+from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW
 
 
 def try_moves(
@@ -22,37 +22,40 @@ def try_moves(
     actions: Sequence[int] | np.ndarray,
     depth: int | None = None,
     placed: Sequence[int] | None = None,
+    for_win: bool = False,
 ) -> tuple[np.ndarray, int]:
-    """The mover's margin reward, `[actions, worlds]`, and the network evaluations that it took.
+    """The mover's `round_rewards`, `[actions, worlds]`, and the network evaluations that it took.
 
     A trial ends with the round. After `depth` decisions it also ends at the mover's next one, with
     the network's value; with no depth, the turn that brings daybreak is played exactly. `placed`
     holds each action's leaders, as `rules.apply` takes them.
     """
-    seat = int(worlds["to_move"][0])
+    table = worlds[0]
+    seat, before = table["to_move"], table["scores"][: table["num_players"]].astype(np.int64)
     states = np.zeros(len(actions) * len(worlds), worlds.dtype)
     _fill(states, worlds)
     trials, chosen = np.arange(len(states)), np.repeat(actions, len(worlds))
     leaders = np.repeat(placed or [0] * len(actions), len(worlds))
-    rewards, going = np.zeros((len(states), SEATS)), np.ones(len(states), bool)
-    played = cost = 0
-    while count := _advance(states, trials, chosen, leaders, going, rewards):
+    totals, going = np.tile(before, (len(states), 1)), np.ones(len(states), bool)
+    rewards, played, cost = np.full(len(states), np.nan), 0, 0
+    while count := _advance(states, trials, chosen, leaders, going, totals):
         states, trials, played, cost = states[:count], trials[:count], played + 1, cost + count
-        moves, logits, hidden = network.score(*observe_movers(SPEC, states))
+        moves, logits, values = network.score(*observe_movers(SPEC, states))
         chosen, leaders[:] = moves.actions[best_moves(logits, moves.starts)], 0
         if depth is None:
             _finish_last_turns(states, chosen)
         else:
             going = (states["to_move"] != seat) | (played < depth)
-            rewards[trials[~going], seat] = network.values(hidden[~going])
-    return rewards[:, seat].reshape(len(actions), -1), max(cost, len(worlds))
+            rewards[trials[~going]] = values[~going]
+    ended, left = np.isnan(rewards), np.array([table["rounds"] - table["round"]])
+    rewards[ended] = round_rewards(before[None], totals[ended], left, for_win)[:, seat]
+    return rewards.reshape(len(actions), -1), max(cost, len(worlds))
 
 
 @kernel
 def _fill(states: np.ndarray, worlds: np.ndarray) -> None:
     for i in range(len(states)):
         states[i] = worlds[i % len(worlds)]
-        states[i].rounds = states[i].round  # no need to deal a round that will not be played
 
 
 @kernel
@@ -73,16 +76,17 @@ def _advance(
     actions: np.ndarray,
     placed: np.ndarray,
     going: np.ndarray,
-    rewards: np.ndarray,
+    totals: np.ndarray,
 ) -> int:
-    """Move the trials that go on, pay those whose round ends, and pack the rest to the front."""
+    """Move the trials that go on, note the totals where a round ends, and pack the rest."""
     count = 0
     for i in range(len(states)):
         state = states[i]
         if not going[i]:
             continue
         if apply(state, actions[i], placed[i]):
-            loops.pay(state, POINT_VALUE, False, rewards, trials[i])
+            for seat in range(state.num_players):
+                totals[trials[i], seat] = state.scores[seat]
         else:
             states[count], trials[count] = state, trials[i]
             count += 1

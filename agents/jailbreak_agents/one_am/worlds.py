@@ -1,4 +1,4 @@
-"""Sampling the hidden cards as good play leaves them.
+"""The worlds of `master-v0`: hidden cards as good play leaves them, with no look at the history.
 
 Players shed loose cards and keep large groups, so a uniform deal gives them far worse hands than
 they hold. Each world is drawn from several uniform deals, by how likely their hands are.
@@ -14,8 +14,8 @@ from jailbreak_env.one_am.state import CARDS, LEADER
 
 DEALS = 64  # uniform deals that a world is picked from
 
-# Log-odds, fitted by telling the real hands of the champion's self-play from uniform ones. A
-# leader counts against a hand only because it adds one to the largest group.
+# Log-odds of the hands in the champion's self-play, which `experiments/fit_beliefs.py`
+# refits. A leader counts against a hand only because it adds one to the largest group.
 EACH_LEADER, EACH_GROUP, EACH_OF_LARGEST = -0.7, -1.0, 1.35
 
 

@@ -1,0 +1,121 @@
+"""Sampling the hidden cards so that they fit what the other seats did.
+
+The log-odds of a hand over a uniform deal are bilinear: in the `evidence` about its seat, and in
+the hand's own features. `experiments/fit_beliefs.py` fits the weights to self-play.
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from jailbreak_agents.networks.checkpoint import read_tensors
+from jailbreak_agents.networks.policy import digest_of
+from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
+from jailbreak_env.engine.log import EventLog
+from jailbreak_env.kernels.chance import NEXT_GAME, derive
+from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.one_am.events import EVENT
+from jailbreak_env.one_am.hidden import sample
+from jailbreak_env.one_am.state import LARGEST_PACK, SEATS
+
+SWAPS = 12  # that are proposed for each hidden card
+DECK = -1  # as the holder of a card
+
+_HAND, _HAND_SIZE = HAND.dtype, HAND.size
+
+
+@dataclasses.dataclass(frozen=True)
+class Beliefs:
+    by_value: np.ndarray  # [ON_VALUE, LEVELS]
+    by_hand: np.ndarray  # [ON_HAND, the rest of HAND]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**read_tensors(path))
+
+    @property
+    def digest(self) -> str:
+        return digest_of("beliefs", dataclasses.asdict(self))
+
+    def slopes(self, on_values: np.ndarray, on_hands: np.ndarray) -> np.ndarray:
+        """From the evidence about seats, the log-odds that each feature of HAND adds."""
+        by_value = (on_values @ self.by_value).reshape(*on_hands.shape[:-1], -1)
+        return np.concatenate([by_value, on_hands @ self.by_hand], axis=-1)
+
+    def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
+        """A playable state for each seed. `view` and `log` hold one game, as its mover sees it."""
+        *evidence, passed_up = gather(view, log.of(0) if log.is_kept else np.zeros(0, EVENT))
+        return draw_worlds(view, self.slopes(*evidence), passed_up, seeds)
+
+
+@kernel
+def draw_worlds(
+    view: np.ndarray, slopes: np.ndarray, passed_up: np.ndarray, seeds: np.ndarray
+) -> np.ndarray:
+    """Metropolis sampling: from a uniform deal, swap hidden cards among the hands and the deck."""
+    worlds, holders = np.empty(len(seeds), view.dtype), np.empty(LARGEST_PACK, np.int64)
+    features, odds = np.empty(_HAND_SIZE, np.float32), np.zeros(SEATS)
+    record = np.frombuffer(features, _HAND)[0]
+    deck = count = view[0].deck_size
+    holders[:deck] = DECK
+    for seat in range(view[0].num_players - 1, -1, -1):  # `sample` leaves them above the deck so
+        hidden = view[0].hand_sizes[seat] - view[0].hands[seat].sum()
+        holders[count : count + hidden], count = seat, count + hidden
+
+    for i in range(len(seeds)):
+        worlds[i] = view[0]
+        world = worlds[i]
+        sample(world, derive(seeds[i], 0))
+        for seat in range(world.num_players):
+            odds[seat] = log_odds(world, seat, slopes, passed_up, record, features)
+        for step in range(SWAPS * (count - deck)):
+            bits = derive(seeds[i], step + 1)
+            a = deck + np.int64(bits & np.uint64(0xFFFFF)) % (count - deck)
+            b = np.int64(bits >> np.uint64(20) & np.uint64(0xFFFFF)) % count
+            one, other = holders[a], holders[b]
+            if one == other or world.deck[a] == world.deck[b]:
+                continue
+            swap(world, a, b, one, other)
+            first = log_odds(world, one, slopes, passed_up, record, features)
+            gain, second = first - odds[one], 0.0
+            if other != DECK:
+                second = log_odds(world, other, slopes, passed_up, record, features)
+                gain += second - odds[other]
+            if (bits >> np.uint64(40)) * 2.0**-24 >= np.exp(gain):
+                swap(world, a, b, one, other)
+                continue
+            odds[one] = first
+            if other != DECK:
+                odds[other] = second
+        world.seed = derive(seeds[i], NEXT_GAME)
+    return worlds
+
+
+@inline
+def swap(world: Struct, a: int, b: int, one: int, other: int) -> None:
+    """Exchange the cards at two places of `world.deck`, which `one` and `other` hold."""
+    world.deck[a], world.deck[b] = world.deck[b], world.deck[a]
+    world.hands[one, world.deck[a]] += 1
+    world.hands[one, world.deck[b]] -= 1
+    if other != DECK:
+        world.hands[other, world.deck[b]] += 1
+        world.hands[other, world.deck[a]] -= 1
+
+
+@inline
+def log_odds(
+    world: Struct,
+    seat: int,
+    slopes: np.ndarray,
+    passed_up: np.ndarray,
+    record: Struct,
+    features: np.ndarray,
+) -> float:
+    """`record` and `features` are the same scratch memory."""
+    describe_hand(world, seat, passed_up[seat], record)
+    total = 0.0
+    for j in range(len(features)):
+        total += slopes[seat, j] * features[j]
+    return total

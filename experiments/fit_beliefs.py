@@ -1,0 +1,124 @@
+"""Fits the masters' beliefs about hidden hands to the self-play of their champions.
+
+python experiments/fit_beliefs.py [--positions 100000] [--out runs/beliefs.safetensors]
+
+Both fits maximise the likelihood of the real hands. Newton's method moves the weights until hands
+sampled from the model have, on average, the features that the real ones have.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+import jailbreak_agents
+from jailbreak_agents.one_am import evidence, worlds
+from jailbreak_agents.one_am.beliefs import Beliefs, draw_worlds
+from jailbreak_env import Batch
+from jailbreak_env.kernels.chance import derive_seeds
+from jailbreak_env.one_am.state import VALUES
+from jailbreak_env.support.files import write_atomically
+
+SPLIT = VALUES * evidence.LEVELS  # where HAND turns from single values to the whole hand
+BY_VALUE = evidence.ON_VALUE.size, evidence.LEVELS
+BY_HAND = evidence.ON_HAND.size, evidence.HAND.size - SPLIT
+
+
+class Positions:
+    """Decisions of self-play at every table size, with the real hands and the evidence."""
+
+    def __init__(self, policy: str, count: int, seed: int) -> None:
+        player, rng = jailbreak_agents.load(policy), np.random.default_rng(seed)
+        self.views, real, gathered = [], [], []
+        for players in range(2, 6):
+            batch = Batch(max(count // 100, 1), num_players=players, history=1)
+            batch.reset(seed << 32)
+            for _ in range(250):
+                for row in np.flatnonzero(rng.random(batch.num_envs) < 0.1):
+                    game = batch.game(row)
+                    view = game.view(game.to_move)
+                    # A typed table has no history, so a sixth are fitted without theirs.
+                    events = view.log.of(0) if row % 6 else view.log.of(0)[:0]
+                    gathered.append(evidence.gather(view.states, events))
+                    self.views.append(view.states)
+                    real.append(game.states)
+                batch.step(player.act_batch(batch.views()))
+        self.on_values, self.on_hands, self.passed_up = map(np.stack, zip(*gathered, strict=True))
+        self.real = _joined(real)
+
+    def sample(self, beliefs: Beliefs, seed: int) -> np.ndarray:
+        slopes = beliefs.slopes(self.on_values, self.on_hands)
+        seeds = derive_seeds(seed, np.arange(len(self.views)))[:, None]
+        each = zip(self.views, slopes, self.passed_up, seeds, strict=True)
+        return _joined([draw_worlds(*position) for position in each])
+
+    def features(self, states: np.ndarray) -> np.ndarray:
+        """What each weight is multiplied by, summed over the hidden hands."""
+        hands = evidence.describe_hands(states, self.passed_up)
+        levels = hands[..., :SPLIT].reshape(len(hands), -1, evidence.LEVELS)
+        by_value = self.on_values.reshape(len(hands), -1, BY_VALUE[0]).swapaxes(1, 2) @ levels
+        by_hand = self.on_hands.swapaxes(1, 2) @ hands[..., SPLIT:]
+        return np.hstack([part.reshape(len(hands), -1) for part in (by_value, by_hand)])
+
+    def squared_error(self, beliefs: Beliefs) -> float:
+        """Of the counts of cards that the beliefs expect in the hands, for each hidden card."""
+        # Two independent samples give the error of their mean, with no bias from the sampling.
+        one, two = (self.sample(beliefs, seed)["hands"] - self.real["hands"] for seed in (0, 1))
+        return (one * two).sum() / (self.real["hands"] - _joined(self.views)["hands"]).sum()
+
+
+def as_beliefs(weights: np.ndarray) -> Beliefs:
+    by_value, by_hand = np.split(weights.astype(np.float32), [np.prod(BY_VALUE)])
+    return Beliefs(by_value.reshape(BY_VALUE), by_hand.reshape(BY_HAND))
+
+
+def fit(positions: Positions, spread: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
+    """`spread` turns `size` free parameters into all the weights, and must be linear."""
+    basis = np.array([spread(unit) for unit in np.eye(size)]).T
+    real, free = positions.features(positions.real), np.zeros(size)
+    for step, rate in enumerate([1] * 10 + [0.5, 0.3, 0.2]):
+        sampled = positions.sample(as_beliefs(basis @ free), step)
+        gaps = (real - positions.features(sampled)) @ basis
+        # The ridge keeps weights of rare evidence small.
+        curvature = gaps.T @ gaps / 2 + 10 * np.eye(size)
+        free += rate * np.linalg.solve(curvature, gaps.sum(axis=0) - 10 * free)
+    return free
+
+
+def first_model(free: np.ndarray) -> np.ndarray:
+    """`master-v0` weighs leaders, groups and the largest group, by the round's progress alone."""
+    by_hand = np.zeros(BY_HAND)
+    by_hand[evidence.ON_HAND.slices["progress"], :3] = free
+    return np.append(np.zeros(BY_VALUE), by_hand)
+
+
+def _joined(states: list[np.ndarray]) -> np.ndarray:
+    return np.frombuffer(bytearray(b"".join(each.tobytes() for each in states)), states[0].dtype)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--policy", default="champion-v1")
+    parser.add_argument("--positions", type=int, default=100_000)
+    parser.add_argument("--out", type=Path, default=Path("runs/beliefs.safetensors"))
+    args = parser.parse_args()
+
+    first = fit(Positions("champion-v0", args.positions // 4, seed=0), first_model, 3)
+    frozen = worlds.EACH_LEADER, worlds.EACH_GROUP, worlds.EACH_OF_LARGEST
+    print(f"master-v0's constants, refitted: {first.round(2).tolist()}; frozen: {list(frozen)}")
+
+    size = int(np.prod(BY_VALUE) + np.prod(BY_HAND))
+    weights = fit(Positions(args.policy, args.positions, seed=0), np.array, size)
+    write_atomically(args.out, safetensors.numpy.save(vars(as_beliefs(weights))))
+
+    unseen = Positions(args.policy, args.positions // 4, seed=1)
+    models = {"uniform": 0 * weights, "master-v0": first_model(np.array(frozen)), "fitted": weights}
+    for name, each in models.items():
+        error = unseen.squared_error(as_beliefs(each))
+        print(f"{name}: a squared error of {error:.3f} for each hidden card, in other games")
+
+
+if __name__ == "__main__":
+    main()
