@@ -1,6 +1,6 @@
-"""What each move is worth, by `master`'s search with every trial played to the round's end.
+"""What each move is worth, by `master-v1`'s search with every trial played to the round's end.
 
-`master` stops a trial early and trusts the network's value, whose error no standard error would
+A master stops a trial early and trusts the network's value, whose error no standard error would
 show. Here the only error is that of the sampled deals, which all the moves share.
 """
 
@@ -12,17 +12,18 @@ import numpy as np
 
 from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.trials import try_moves
-from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
-from jailbreak_agents.registry import shipped
+from jailbreak_agents.registry import shipped, shipped_beliefs
 from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import View
 from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
+from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import check_integer, check_seed
 
-EVALUATIONS, MOST_EVALUATIONS = 200_000, 100_000_000
+EVALUATIONS, MOST_EVALUATIONS = 100_000, 100_000_000
 FEWEST_DEALS, MOST_DEALS = 16, 20_000
 BATCH = 1024  # trials that are played together
 
@@ -57,8 +58,8 @@ def action_values(
     """Each legal action's worth to the seat to move, and its standard error, best first.
 
     The worth is this round's margin in points: the cards that the others are left with, on
-    average, less the seat's own, if `champion` plays on for everyone. All the actions are tried on
-    the same sampled deals, as many as `evaluations` of the network pay for.
+    average, less the seat's own, if `champion-v1` plays on for everyone. All the actions are tried
+    on the same sampled deals, as many as `evaluations` of the network pay for.
     """
     trials = weigh(view, seed=seed, evaluations=evaluations)
     return {int(action): trials.value(action) for action in trials.ranked}
@@ -83,10 +84,11 @@ def weigh(
     if not moves:
         raise ValueError("there are no moves to weigh")
     actions, placed = zip(*(_read_move(view, move) for move in moves), strict=True)
-    champion = shipped("champion-v0").policy()
+    champion, level = shipped("champion-v1").policy(), _level(view)
 
     def play(first: int, stop: int) -> tuple[np.ndarray, int]:
-        worlds = likely_worlds(view.states, derive_seeds(seed, np.arange(first, stop)), DEALS)
+        seeds = derive_seeds(seed, np.arange(first, stop))
+        worlds = shipped_beliefs().worlds(level, view.log, seeds)
         return try_moves(champion, worlds, actions, placed=placed)
 
     stages = [play(0, FEWEST_DEALS)]
@@ -101,11 +103,17 @@ def weigh(
 
 
 def candidates(view: View) -> list[int]:
-    """The champion's likeliest moves, as many as `master` tries at most."""
+    """The champion's likeliest moves, as many as a master tries at most."""
     _check_view(view)
-    probabilities, _ = shipped("champion-v0").policy().assess(view)
-    legal = sorted(view.legal_actions(), key=lambda action: -probabilities[action])
-    return legal[: Master.candidates]
+    moves, logits, _ = shipped("champion-v1").policy().score(*observe_movers(SPEC, _level(view)))
+    return [int(action) for action in moves.actions[np.argsort(-logits)[: Master.candidates]]]
+
+
+def _level(view: View) -> np.ndarray:
+    """The view's state as the first round of three, in which the champion plays for points."""
+    states = copy_array(view.states)
+    states["scores"], states["round"], states["rounds"] = 0, 1, 3
+    return states
 
 
 def _check_view(view: View) -> None:

@@ -72,16 +72,16 @@ def test_at_a_larger_table_the_margin_is_against_the_mean_of_the_others():
 
 
 def test_a_gamble_is_worth_the_mean_over_the_deals_that_are_possible():
-    # Three unseen cards, of which the other seat holds one. Hands of one card are equally likely.
-    unseen, champion = [4, 6, 8], jailbreak_agents.load("champion")
+    # Three unseen cards, of which the other seat holds one. The beliefs treat 2 to 7 alike.
+    unseen, champion = [2, 4, 6], jailbreak_agents.load("champion-v1")
     table = endgame([1, 4, 4, 4, 7], unseen[:1], unseen[1:], tunnel=[5, 5, 5])
     margins = {action: [] for action in View.from_position(table).legal_actions()}
     for theirs, *deck in itertools.permutations(unseen):
         whole = {"hands": [table["hands"][0], [theirs]], "deck": deck, "tunnel": table["tunnel"]}
         for action, found in margins.items():
-            game = Game.from_position(whole | {"cell": table["cell"]}, rounds=1)
+            game = Game.from_position(whole | {"cell": table["cell"]})
             game.step(action)
-            while not game.is_over:
+            while game.scores == [0, 0]:
                 game.step(champion.act(game.view(game.to_move)))
             found.append(game.scores[1] - game.scores[0])
     assert any(len(set(found)) > 1 for found in margins.values())

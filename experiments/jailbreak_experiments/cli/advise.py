@@ -57,7 +57,7 @@ def command(
     note = (
         f"Points are this round's margin: the others' cards left, on average, less seat "
         f"{view.seat}'s. Each move was tried on the same {trials.deals:,} deals of the unseen "
-        "cards, with champion playing on for every seat."
+        "cards, with champion-v1 playing on for every seat."
     )
     show(str(view), Table(title, HEADINGS, rows, note), verdict(trials))
 

@@ -43,10 +43,11 @@ def command(
 ) -> None:
     """Play against any policies in the terminal.
 
-    In a game that the champion does not play, the game's own baseline takes its place. When
-    a game of 1 A.M. Jailbreak ends, you are offered a review of your decisions.
+    The strongest is master-v1, and the strongest that answers at once is champion-v1. In a game
+    that the champion does not play, the game's own baseline takes its place. When a game of
+    1 A.M. Jailbreak ends, you are offered a review of your decisions.
 
-    Example: jailbreak play champion heuristic --record games.jsonl
+    Example: jailbreak play master-v1 heuristic --hint champion-v1 --record games.jsonl
     """
     from jailbreak_experiments.human.console import Terminal
     from jailbreak_experiments.human.sitting import Sitting

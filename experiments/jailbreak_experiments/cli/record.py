@@ -46,7 +46,7 @@ def command(
 
     The last policy fills the seats that are left, and all move on one seat with each game.
 
-    Example: jailbreak record champion --players 4 --games 1000 --out games.jsonl
+    Example: jailbreak record champion-v1 --players 4 --games 1000 --out games.jsonl
     """
     from jailbreak_experiments.collection import play_records
     from jailbreak_experiments.outputs import check_writable

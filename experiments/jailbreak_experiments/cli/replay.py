@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Turn a recorded game into a page to step through, or a GIF.
 
-    Example: jailbreak replay games.jsonl --policy champion --review
+    Example: jailbreak replay games.jsonl --policy champion-v1 --review
     """
     from jailbreak_experiments.replay.replay import Replay
     from jailbreak_experiments.reports.table import show

@@ -63,9 +63,9 @@ class Sitting:
                 f"of them, not {len(opponents)}"
             )
 
-        strongest = "champion" if game == MAIN_GAME else self.spec.yardstick
-        from_left = (list(opponents) or [strongest]) * (count - 1)
-        sources = [strongest if hint is None else hint, *from_left]
+        default = "champion" if game == MAIN_GAME else self.spec.yardstick
+        from_left = (list(opponents) or [default]) * (count - 1)
+        sources = [default if hint is None else hint, *from_left]
         # One for each seat. The person's gives the hints.
         self._players = [
             load_singly(

@@ -24,8 +24,8 @@ FALSE_ALARM = 0.05  # the most that the chance may be of any mark in a game on a
 LEAST_LOSS = 0.3  # points
 MOST_MOVES = 1000
 # Evaluations of the network for a whole game, and at most for one decision.
-SCREENING, MOST_SCREENING = 900_000, 16_000
-SUSPECTS, RETRIAL = 30, 20_000  # in a game, and the evaluations for each
+SCREENING, MOST_SCREENING = 480_000, 10_000
+SUSPECTS, RETRIAL = 30, 12_000  # in a game, and the evaluations for each
 RETRIAL_DEALS = 100, 1000  # the fewest and the most
 
 Progress = Callable[[str, int], AbstractContextManager[Advance]]
