@@ -196,8 +196,8 @@ def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
         "7128d878ba2d",
         "03843e061ae2",
         "a80a12bc855e",
-        "97ea729893aa",
-        "83835c07aeea",
+        "11ef0c871cd3",
+        "8c582544f52a",
     ]
     for name, budget in [("search", "simulations"), ("master", "evaluations"), ("master", "depth")]:
         policy = jailbreak_agents.load(name)
