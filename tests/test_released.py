@@ -1,4 +1,4 @@
-"""What release 0.1.0 played and pickled, taken from its code."""
+"""What releases 0.1.0 and 0.2.0 played and pickled, taken from their code."""
 
 import json
 import pickle
@@ -14,6 +14,7 @@ import released
 from jailbreak_env import Game
 
 DATA = Path(__file__).parent / "data" / "released"
+SECOND = DATA.with_name("0.2.0")
 
 
 @pytest.mark.parametrize("case", released.CASES)
@@ -46,3 +47,24 @@ def test_a_model_zip_plays_as_it_did_and_leaves_the_callers_dice_alone():
         assert policy.act(game.view(game.to_move)) == move
         game.step(move)
     assert dice() == before
+
+
+@pytest.mark.parametrize("name", released.IDS)
+def test_a_pickled_game_and_view_keep_their_history(name):
+    stored = pickle.loads((SECOND / "games.pickle").read_bytes())[name]
+    game, view = stored["game"], stored["view"]
+    assert game.position() == stored["position"]
+    for each in (view, game.view(1), view.sample_game(0).view(1)):
+        assert (str(each), each.observation.tolist()) == (stored["text"], stored["observation"])
+        assert list(map(str, each.history)) == stored["history"]
+    while not game.is_over:
+        game.step(game.legal_actions()[0])
+    assert game.scores == stored["final_scores"]
+
+
+@pytest.mark.slow
+def test_a_model_trained_through_gymnasium_plays_as_it_did():
+    policy, game = jailbreak_agents.load(SECOND / "model.zip", allow_pickle=True), Game(2, seed=0)
+    for move in json.loads((SECOND / "expected.json").read_text())["model_moves"]:
+        assert policy.act(game.view(game.to_move)) == move
+        game.step(move)
