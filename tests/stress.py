@@ -18,8 +18,7 @@ from invariants import BY_GAME, check_states
 from jailbreak_env import Batch
 from jailbreak_env.adapters.spaces import state_space
 from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.player import as_player
-from jailbreak_env.engine.policy import Baseline
+from jailbreak_env.engine.policy import Baseline, as_player
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_env.kernels import loops
 

@@ -1,9 +1,37 @@
 """Policies for jailbreak-env: the ladder of opponents, and the trainers of networks."""
 
-from jailbreak_agents.advice import action_values
-from jailbreak_agents.networks.checkpoint import save_network
-from jailbreak_agents.registry import load
-from jailbreak_agents.training.result import Run
-from jailbreak_agents.training.trainers import selfplay, train
+import importlib as _importlib
+import typing as _typing
 
-__all__ = ["Run", "action_values", "load", "save_network", "selfplay", "train"]
+if _typing.TYPE_CHECKING:
+    from jailbreak_agents.networks.checkpoint import save_network as save_network
+    from jailbreak_agents.one_am.advice import action_values as action_values
+    from jailbreak_agents.registry import load as load
+    from jailbreak_agents.training.api import Run as Run
+    from jailbreak_agents.training.api import selfplay as selfplay
+    from jailbreak_agents.training.api import train as train
+
+# Imported on first use, so that seating an opponent does not wait for the trainers.
+_HOMES = {
+    "LanguageModel": "language.model",
+    "Mixture": "mixture",
+    "Run": "training.api",
+    "action_values": "one_am.advice",
+    "export": "shipping",
+    "load": "registry",
+    "sample_worlds": "one_am.beliefs",
+    "save_network": "networks.checkpoint",
+    "selfplay": "training.api",
+    "train": "training.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -6,16 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jailbreak_agents.importing import MODULE_ATTR, find_attribute, loading
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, load_policy
 from jailbreak_agents.one_am.beliefs import Beliefs
 from jailbreak_agents.one_am.heuristic import Heuristic
 from jailbreak_agents.one_am.master import Master, MasterV1
 from jailbreak_agents.one_am.search import Search
 from jailbreak_agents.programs.program import PREFIX, Program
-from jailbreak_agents.randomness import random_state_kept
-from jailbreak_env.engine.player import as_policy, takes_seed
-from jailbreak_env.engine.policy import Baseline, Policy
+from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
+from jailbreak_env.engine.policy import Baseline, Policy, as_policy, takes_seed
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_env.support.errors import brief, check_seed, require_extra
 from jailbreak_env.support.files import user_path

@@ -9,7 +9,7 @@ import numpy as np
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.moves import check_actions, read_move, refusal
 from jailbreak_env.engine.observations import legal_actions
-from jailbreak_env.engine.player import Player
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import SEAT, derive_seed

@@ -1,6 +1,13 @@
-"""The policy contract, and the base of the built-in policies."""
+"""The policy contract, the base of the built-in policies, and a policy as the engine seats it."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import dataclasses
+import importlib.metadata
+import inspect
+import math
+import os
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -9,7 +16,7 @@ from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import POLICIES, derive_seed, derive_seeds
-from jailbreak_env.support.errors import IllegalActionError, check_seed
+from jailbreak_env.support.errors import OUR_PACKAGES, IllegalActionError, brief, check_seed
 
 
 @runtime_checkable
@@ -95,3 +102,130 @@ class FunctionPolicy:
 
     def act(self, view: BaseView) -> int | str:
         return self.function(view.observation, view.action_mask)
+
+
+_WAYS_TO_PLAY = ("act", "act_batch", "new_game")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Player:
+    """Nothing but `as_player` looks at which methods a policy has."""
+
+    policy: Any
+    name: str
+    spec: GameSpec
+    source: str | None  # the text that it was loaded from; None for a Python object
+    batched: bool  # asked through `act_batch`
+    remembers: bool  # has `new_game`
+    assesses: bool  # has an `assess` that speaks of its own play
+    assesses_batches: bool  # and an `assess_batch` that no `assess` overrides
+    reads_history: bool
+
+    @property
+    def assess(self) -> Callable[[Any], tuple[Any, float]] | None:
+        return self.policy.assess if self.assesses else None
+
+    @property
+    def baseline(self) -> int:
+        """Its place among the game's compiled baselines, or -1."""
+        compiled = self.batched and type(self.policy) is Baseline
+        return self.spec.baselines.index(self.policy.name) if compiled else -1
+
+    def decide(self, views: Views) -> Sequence[Any]:
+        """One answer for each view, unchecked."""
+        if self.batched:
+            return self.policy.act_batch(views)
+        return [self.policy.act(view) for view in views]
+
+    def new_game(self, seat: int, seed: int) -> Player:
+        """The player for that seat of one game: this one, unless the policy has `new_game`."""
+        if not self.remembers:
+            return self
+        made = self.policy.new_game(seat, seed)
+        if not (callable(made) or hasattr(made, "act") or hasattr(made, "act_batch")):
+            raise ValueError(
+                f"{self.name}.new_game must return the policy for that seat, not {brief(made)}"
+            )
+        seated = as_player(made, self.spec, name=self.name)
+        return dataclasses.replace(seated, remembers=False)
+
+    def reseeded(self, seed: int) -> Player:
+        """A user's class that was named by text and takes `seed`, made again; else this player."""
+        kind = type(self.policy.function if type(self.policy) is FunctionPolicy else self.policy)
+        if self.source is None or kind.__module__.partition(".")[0] in (*OUR_PACKAGES, "builtins"):
+            return self
+        if not takes_seed(kind):
+            return self
+        return as_player(self.source, self.spec, name=self.name, seed=seed)
+
+
+def as_player(
+    source: Any, spec: GameSpec, *, name: str | None = None, seed: int | None = None, **loading: Any
+) -> Player:
+    """The player for a policy, a function, or text that `jailbreak_agents.load` takes.
+
+    `seed` and `loading` are passed on to that function.
+    """
+    if isinstance(source, Player):
+        return source
+    text = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if isinstance(source, str) and source in spec.baselines:
+        policy = Baseline(source, seed)
+    else:
+        policy = as_policy(source if text is None else _installed_loader()(source, seed, **loading))
+    if isinstance(policy, BatchPolicy):
+        policy.check_game(spec)
+    # A method that a subclass overrides beats the inherited one that would have hidden it.
+    act, act_batch, assess = (_depth(policy, each) for each in ("act", "act_batch", "assess"))
+    return Player(
+        policy=policy,
+        name=name or policy_name(source),
+        spec=spec,
+        source=text,
+        batched=act_batch <= act and act_batch < math.inf,
+        remembers=callable(getattr(policy, "new_game", None)),
+        assesses=assess <= min(act, act_batch) and assess < math.inf,
+        assesses_batches=_depth(policy, "assess_batch") <= assess < math.inf,
+        reads_history=vars(type(policy)).get("reads_history", True) is not False,
+    )
+
+
+def as_policy(given: Any) -> Any:
+    """A policy as it is, or a function of observation and mask as one."""
+    if isinstance(given, type):
+        raise ValueError(f"{given.__name__} is a class; pass an instance, {given.__name__}()")
+    if any(callable(getattr(given, method, None)) for method in _WAYS_TO_PLAY):
+        return given
+    if callable(given):
+        return FunctionPolicy(given)
+    raise ValueError(
+        f"{brief(given)} is not a policy: give a name, an object with act(view), "
+        "or a function of observation and mask"
+    )
+
+
+def policy_name(given: Any) -> str:
+    """What to call a policy, or the name or path that it was given by."""
+    if isinstance(given, str | os.PathLike):
+        return str(given)
+    given = given.function if isinstance(given, FunctionPolicy) else given
+    given = getattr(given, "func", given)  # functools.partial
+    return str(getattr(given, "name", getattr(given, "__name__", type(given).__name__)))
+
+
+def takes_seed(kind: type) -> bool:
+    return "seed" in inspect.signature(kind).parameters
+
+
+def _depth(policy: Any, method: str) -> float:
+    """How far up from the object itself a method is defined; infinite if it has none."""
+    if not callable(getattr(policy, method, None)):
+        return math.inf
+    owners = [getattr(policy, "__dict__", {}), *map(vars, type(policy).__mro__)]
+    return next((depth for depth, names in enumerate(owners) if method in names), len(owners))
+
+
+def _installed_loader() -> Callable[..., Any]:
+    for entry in importlib.metadata.entry_points(group="jailbreak_env", name="load_policy"):
+        return entry.load()
+    raise ValueError("only baselines can be seated by name until jailbreak-env is installed")

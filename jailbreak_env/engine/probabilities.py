@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.moves import read_move, refusal
-from jailbreak_env.engine.player import Player
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.support.errors import IllegalActionError, brief

@@ -10,7 +10,7 @@ from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import observe, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import as_player
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels import loops

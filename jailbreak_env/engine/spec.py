@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.pictures.scene import Scene
 from jailbreak_env.support.errors import check_choice

@@ -18,8 +18,8 @@ from jailbreak_env.hunt.state import (
     STRENGTHS,
 )
 from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.hooks import seat_after, steps_to
 from jailbreak_env.kernels.legal import random_action
-from jailbreak_env.kernels.seats import seat_after, steps_to
 
 BASELINES = ("random", "always-hunt", "odds")
 

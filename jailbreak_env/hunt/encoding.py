@@ -21,8 +21,8 @@ from jailbreak_env.hunt.state import (
     rank,
 )
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.layout import Layout
-from jailbreak_env.kernels.seats import seat_after, steps_to
+from jailbreak_env.kernels.hooks import seat_after, steps_to
+from jailbreak_env.kernels.vectors import Layout
 
 STEPS = 8  # of `small_reserve`
 BEATS, TIES, RED_JACK, RED_ACE = range(4)  # the entries of `outlook`

@@ -11,10 +11,9 @@ from jailbreak_env.hunt.rules import apply
 from jailbreak_env.hunt.state import CARDS, NONE, RANKS, SEATS, SUITS, rank
 from jailbreak_env.hunt.text import turned
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS
-from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.legal import count_bits
-from jailbreak_env.kernels.seats import steps_to
+from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.pictures.words import spaced
 
 EVENT = np.dtype(

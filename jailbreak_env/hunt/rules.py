@@ -20,8 +20,8 @@ from jailbreak_env.hunt.state import (
 )
 from jailbreak_env.kernels.chance import derive, shuffle
 from jailbreak_env.kernels.compile import Struct, inline
+from jailbreak_env.kernels.hooks import seat_after
 from jailbreak_env.kernels.legal import allow, forbid_all
-from jailbreak_env.kernels.seats import seat_after
 
 
 @inline

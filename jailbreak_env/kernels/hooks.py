@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from jailbreak_env.kernels.compile import Struct
+from jailbreak_env.kernels.compile import Struct, inline
 
 _implementations: dict[Any, dict[str, Any]] = {}
 
@@ -114,3 +114,16 @@ def sample(state: Struct, seed: Any) -> None:
 @_hook
 def baseline(state: Struct, which: int, dice: Any) -> Any:
     """The action of `GameSpec.baselines[which]`, from 64 random bits and no hidden card."""
+
+
+@inline
+def seat_after(state: Struct, seat: int, steps: int) -> int:
+    """The seat that is `steps` to the left, for at most one lap."""
+    seat += steps
+    return seat - state.num_players if seat >= state.num_players else seat
+
+
+@inline
+def steps_to(state: Struct, seat: int, other: int) -> int:
+    steps = other - seat
+    return steps + (state.num_players & steps >> 63)  # adds a lap if negative, with no branch

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.kernels.compile import Struct, index, inline
-from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS
-from jailbreak_env.kernels.lanes import add_scaled
-from jailbreak_env.kernels.layout import Layout
-from jailbreak_env.kernels.seats import steps_to
+from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
+from jailbreak_env.kernels.vectors import Layout, add_scaled
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, RUN, SHOOT, STOP
 from jailbreak_env.one_am.cards import Card, face, faces
 from jailbreak_env.one_am.encoding import EIGHTH, HALF

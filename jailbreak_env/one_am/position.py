@@ -17,7 +17,6 @@ from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.cards import FACES, face, faces, tunnel_values
 from jailbreak_env.one_am.encoding import MOST_SCORE
-from jailbreak_env.one_am.options import TABLE_SIZES, check_options
 from jailbreak_env.one_am.rules import find_legal, opener
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
@@ -29,8 +28,10 @@ from jailbreak_env.one_am.state import (
     OPTIONAL_DRAW,
     PASS_DRAW,
     PHASES,
+    TABLE_SIZES,
     VALUES,
     blank_state,
+    check_options,
 )
 from jailbreak_env.support.errors import brief
 

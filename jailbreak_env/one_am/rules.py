@@ -8,9 +8,9 @@ from typing import Any
 
 from jailbreak_env.kernels.chance import derive, shuffle
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.lanes import bits_at_least
+from jailbreak_env.kernels.hooks import seat_after
 from jailbreak_env.kernels.legal import allow, forbid_all
-from jailbreak_env.kernels.seats import seat_after
+from jailbreak_env.kernels.vectors import bits_at_least
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,

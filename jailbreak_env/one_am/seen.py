@@ -10,9 +10,8 @@ import numpy as np
 from jailbreak_env.engine.positions import check_keys, read_integer, read_list, read_options
 from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.cards import faces
-from jailbreak_env.one_am.options import TABLE_SIZES, check_options
 from jailbreak_env.one_am.position import REQUIRED, count_cards, rest_of_pack
-from jailbreak_env.one_am.state import LARGEST_PACK, LEADER
+from jailbreak_env.one_am.state import LARGEST_PACK, LEADER, TABLE_SIZES, check_options
 from jailbreak_env.pictures.words import plural
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import typed_number

@@ -11,16 +11,21 @@ from jailbreak_env.one_am import (
     baselines,
     encoding,
     events,
-    hidden,
     moves,
     notation,
     position,
     rules,
 )
 from jailbreak_env.one_am.game import Game, View
-from jailbreak_env.one_am.options import PRESETS, TABLE_SIZES, check_options
 from jailbreak_env.one_am.scene import scene
-from jailbreak_env.one_am.state import POINT_VALUE, STATE, blank_state
+from jailbreak_env.one_am.state import (
+    POINT_VALUE,
+    PRESETS,
+    STATE,
+    TABLE_SIZES,
+    blank_state,
+    check_options,
+)
 from jailbreak_env.one_am.text import text
 
 
@@ -45,8 +50,8 @@ hooks.register(
     observe_event=events.observe_event,
     observe=encoding.observe,
     reveal=encoding.reveal,
-    hide=hidden.hide,
-    sample=hidden.sample,
+    hide=encoding.hide,
+    sample=encoding.sample,
     baseline=baselines.baseline,
 )
 

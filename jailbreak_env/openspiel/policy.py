@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from open_spiel.python import policy as spiel_policy
 
-from jailbreak_env.engine.player import Player, as_player
+from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.probabilities import check_knowable, move_probabilities
 from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.spec import SPEC

@@ -8,17 +8,17 @@ import pytest
 import torch
 
 from jailbreak_agents import load, selfplay
+from jailbreak_agents.features.prospects import round_rewards, win_chances, win_rewards
 from jailbreak_agents.networks import afterstates
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import NO_HISTORY
 from jailbreak_agents.networks.modules import AfterstateNetwork, make_inputs, weights_of
-from jailbreak_agents.prospects import round_rewards, win_chances, win_rewards
 from jailbreak_agents.training import ppo, td
 from jailbreak_agents.training.experience import TrainingGames
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env import Batch, Game, action_id
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import as_player
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments import arena
 from playing import pick

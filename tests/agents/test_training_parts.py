@@ -21,7 +21,7 @@ from jailbreak_agents.training.ranks import Ranks
 from jailbreak_agents.training.rollout import Minibatch, Rollout
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env import Batch, Game
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import as_player
 from jailbreak_env.one_am.spec import SPEC
 
 LOOKAHEAD = Design(move_features=True, lookahead=True)

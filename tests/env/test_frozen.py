@@ -10,7 +10,7 @@ import jailbreak_agents
 from golden import FOLDER, TRANSCRIPTS, transcript
 from jailbreak_env import OBSERVATION_SLICES, Batch, action_name
 from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import as_player
 from playing import game_at, legal_names, moments
 
 

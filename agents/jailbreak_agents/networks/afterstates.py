@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.hands import largest_group, remove
+from jailbreak_agents.features.hands import largest_group, remove
 from jailbreak_agents.networks.features import OFFER, describe_answers, find_rival
 from jailbreak_agents.networks.lookahead import (
     DRAWS,
@@ -21,8 +21,8 @@ from jailbreak_agents.networks.lookahead import (
     draws_for_group,
 )
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.layout import Layout
 from jailbreak_env.kernels.legal import count_bits
+from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,

@@ -15,9 +15,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from jailbreak_agents.importing import MODULE_ATTR
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.policy import HistoryPolicy, NetworkPolicy, Tensors, TrainedPolicy
+from jailbreak_agents.users_code import MODULE_ATTR
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, require_extra
 from jailbreak_env.support.files import read_json, user_path, write_atomically

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.hands import (
+from jailbreak_agents.features.hands import (
     fewest_groups,
     largest_group,
     largest_set,
@@ -15,7 +15,7 @@ from jailbreak_agents.hands import (
     remove,
 )
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,

@@ -11,9 +11,8 @@ import numpy as np
 
 from jailbreak_agents.networks.features import OFFER, PLAY, describe_offer, find_rival, make_move
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.lanes import bits_at_least
-from jailbreak_env.kernels.layout import Layout
 from jailbreak_env.kernels.legal import count_bits
+from jailbreak_env.kernels.vectors import Layout, bits_at_least
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, GROUP_SIZE, GROUPS, PASS, RUN, STOP
 from jailbreak_env.one_am.state import CARDS, DRAW, LEADER, PASS_DRAW, VALUES
 

@@ -6,7 +6,7 @@ A network that sees only hands that lean low has half as much to learn.
 import numpy as np
 
 from jailbreak_env.kernels.compile import Struct, inline
-from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.one_am.actions import DRAW_CELL, GROUPS, PASS, SHOOT
 from jailbreak_env.one_am.encoding import HIDDEN, OBSERVATION
 from jailbreak_env.one_am.events import HISTORY

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from jailbreak_agents.importing import find_attribute
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import Moves, best_moves, pick_moves
 from jailbreak_agents.networks.modules import (
@@ -20,10 +19,10 @@ from jailbreak_agents.networks.modules import (
     set_weights,
 )
 from jailbreak_agents.networks.policy import CHUNK, TrainedPolicy, digest_of
+from jailbreak_agents.users_code import find_attribute
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
-from jailbreak_env.support.blame import describe_exception
-from jailbreak_env.support.errors import brief
+from jailbreak_env.support.errors import brief, describe_exception
 
 
 def network_name(network: Any) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_agents.features.prospects import win_rewards
 from jailbreak_agents.networks import forward
 from jailbreak_agents.networks.afterstates import TEMPERATURE
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import NO_HISTORY, Moves, best_moves, list_moves
-from jailbreak_agents.prospects import win_rewards
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views

@@ -16,8 +16,8 @@ from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
 from jailbreak_env.engine.log import EventLog
 from jailbreak_env.kernels.chance import NEXT_GAME, derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.one_am.encoding import sample
 from jailbreak_env.one_am.events import EVENT
-from jailbreak_env.one_am.hidden import sample
 from jailbreak_env.one_am.state import LARGEST_PACK, SEATS
 
 SWAPS = 12  # that are proposed for each hidden card

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.hands import fewest_groups, largest_group, largest_set
+from jailbreak_agents.features.hands import fewest_groups, largest_group, largest_set
 from jailbreak_env.kernels.compile import Struct, inline, kernel
-from jailbreak_env.kernels.layout import Layout
+from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.hands import fewest_groups, largest_group, remove
+from jailbreak_agents.features.hands import fewest_groups, largest_group, remove
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.compile import Struct, inline, kernel

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_agents.features.prospects import win_rewards
 from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.one_am.beliefs import Beliefs
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_agents.one_am.trials import try_moves
 from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
-from jailbreak_agents.prospects import win_rewards
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.spec import SPEC

@@ -14,7 +14,7 @@ from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
-from jailbreak_env.one_am.hidden import sample
+from jailbreak_env.one_am.encoding import sample
 from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.state import CARDS
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jailbreak_agents.features.prospects import round_rewards
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_agents.prospects import round_rewards
 from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import STOP

@@ -6,10 +6,10 @@ they hold. Each world is drawn from several uniform deals, by how likely their h
 
 import numpy as np
 
-from jailbreak_agents.hands import fewest_groups, largest_group
+from jailbreak_agents.features.hands import fewest_groups, largest_group
 from jailbreak_env.kernels.chance import NEXT_GAME, derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel
-from jailbreak_env.one_am.hidden import sample
+from jailbreak_env.one_am.encoding import sample
 from jailbreak_env.one_am.state import CARDS, LEADER
 
 DEALS = 64  # uniform deals that a world is picked from

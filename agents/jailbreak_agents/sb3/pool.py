@@ -6,8 +6,7 @@ import numpy as np
 
 from jailbreak_agents.sb3.vec_env import JailbreakVecEnv
 from jailbreak_env.engine.play import CALLER
-from jailbreak_env.engine.player import as_player
-from jailbreak_env.engine.policy import Policy
+from jailbreak_env.engine.policy import Policy, as_player
 from jailbreak_env.engine.solo import Solo
 from jailbreak_env.kernels.chance import SEAT, derive_seeds
 

@@ -7,7 +7,7 @@ import numpy as np
 from jailbreak_agents.training.settings import Settings
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.player import Player, as_player
+from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.rewards import shares_of
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 

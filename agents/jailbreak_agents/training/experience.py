@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from jailbreak_agents.features.prospects import round_rewards
 from jailbreak_agents.networks.design import Design
 from jailbreak_agents.networks.inputs import NO_HISTORY, Moves
 from jailbreak_agents.networks.modules import Inputs, make_inputs
-from jailbreak_agents.prospects import round_rewards
 from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.observations import whole_table
-from jailbreak_env.engine.player import Player
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.solo import Solo
 from jailbreak_env.kernels.chance import derive_seed
 

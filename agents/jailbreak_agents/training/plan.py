@@ -28,7 +28,7 @@ from jailbreak_agents.training.settings import (
     Settings,
     TrainSettings,
 )
-from jailbreak_env.engine.player import Player, as_player, policy_name
+from jailbreak_env.engine.policy import Player, as_player, policy_name
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import check_integer

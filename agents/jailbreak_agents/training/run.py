@@ -15,18 +15,18 @@ from threadpoolctl import threadpool_limits
 
 from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of
 from jailbreak_agents.networks.policy import Tensors
-from jailbreak_agents.randomness import random_state_kept
+from jailbreak_agents.training.api import Run
 from jailbreak_agents.training.evaluation import OPPONENTS, evaluate
 from jailbreak_agents.training.folder import Folder, open_folder
 from jailbreak_agents.training.optimizer import DivergedError, check_finite
 from jailbreak_agents.training.plan import Plan, make_plan
 from jailbreak_agents.training.ranks import Ranks
-from jailbreak_agents.training.result import Run
 from jailbreak_agents.training.selfplay import PPO, TD
 from jailbreak_agents.training.settings import Settings, TrainSettings
 from jailbreak_agents.training.stopping import Stopped, stop_requests
+from jailbreak_agents.users_code import random_state_kept
 from jailbreak_env.kernels.chance import derive_seed
-from jailbreak_env.support.blame import describe_exception, place_in_user_code
+from jailbreak_env.support.errors import describe_exception, place_in_user_code
 
 
 class Learner(Protocol):

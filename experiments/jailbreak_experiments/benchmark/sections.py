@@ -127,8 +127,8 @@ def arena(effort: Effort) -> dict[str, Any]:
 def training(effort: Effort) -> dict[str, Any]:
     require_extra("train", "sb3_contrib", "tensorboard", "matplotlib")
     from jailbreak_agents.sb3 import JailbreakVecEnv
+    from jailbreak_agents.training.api import train
     from jailbreak_agents.training.settings import TrainSettings
-    from jailbreak_agents.training.trainers import train
 
     steps, inside = effort.steps or TrainSettings().steps, []
 

@@ -11,11 +11,11 @@ import numpy as np
 import jailbreak_env
 from jailbreak_env.engine.games import Games, consecutive_seeds
 from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import as_player
 from jailbreak_env.kernels.chance import below, derive
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.kernels.lanes import bits_at_least
 from jailbreak_env.kernels.legal import count_all, nth_of_all
+from jailbreak_env.kernels.vectors import bits_at_least
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments.benchmark.timing import Work
 

@@ -11,7 +11,7 @@ from jailbreak_env.support.errors import check_integer
 from jailbreak_experiments.cli.flags import Options, Preset, rule_options
 
 if TYPE_CHECKING:
-    from jailbreak_agents.advice import Trials
+    from jailbreak_agents.one_am.advice import Trials
 
 HEADINGS = ("move", "points", "standard error", "behind the best", "standard error")
 
@@ -42,7 +42,7 @@ def command(
 
     Example: jailbreak advise table.json
     """
-    from jailbreak_agents.advice import EVALUATIONS, weigh
+    from jailbreak_agents.one_am.advice import EVALUATIONS, weigh
     from jailbreak_experiments.reports.table import Table, show
 
     check_integer("--top", top, 1)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_env.engine.player import Player, as_player
+from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.probabilities import check_knowable
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_experiments.cli import flags

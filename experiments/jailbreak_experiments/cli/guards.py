@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jailbreak_env.support.blame import describe_exception, place_in_user_code
+from jailbreak_env.support.errors import describe_exception, place_in_user_code
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.terminal import printable
 

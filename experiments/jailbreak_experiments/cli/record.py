@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jailbreak_env.engine.player import as_player
+from jailbreak_env.engine.policy import as_player
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.records import Record, storage
 from jailbreak_env.support.errors import check_integer, check_seed

@@ -8,10 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_agents.training.result import Run
+from jailbreak_agents.training.api import Run, fit
 from jailbreak_agents.training.settings import Settings
 from jailbreak_agents.training.stopping import Stopped
-from jailbreak_agents.training.trainers import fit
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_experiments.cli.flags import rule_options
 from jailbreak_experiments.terminal import printable

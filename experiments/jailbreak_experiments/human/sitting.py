@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.randomness import random_state_seeded
+from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.game import before_deal
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.moves import move_names
@@ -21,8 +21,7 @@ from jailbreak_env.pictures.scene import Scene
 from jailbreak_env.pictures.words import sentence
 from jailbreak_env.records import Record
 from jailbreak_env.records.storage import append, check_appendable
-from jailbreak_env.support.blame import describe_exception
-from jailbreak_env.support.errors import brief, check_integer, check_seed
+from jailbreak_env.support.errors import brief, check_integer, check_seed, describe_exception
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.replay.opinions import Adviser, dismiss, load_singly
 

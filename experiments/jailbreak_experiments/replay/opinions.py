@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jailbreak_agents.programs import Program
-from jailbreak_agents.randomness import random_state_seeded
+from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.moves import move_names, read_move
-from jailbreak_env.engine.player import Player, as_player
-from jailbreak_env.engine.policy import Policy
+from jailbreak_env.engine.policy import Player, Policy, as_player
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import POLICIES, SEAT, derive_seed, derive_seeds
-from jailbreak_env.support.blame import describe_exception
-from jailbreak_env.support.errors import IllegalActionError
+from jailbreak_env.support.errors import IllegalActionError, describe_exception
 
 LISTED = 5
 

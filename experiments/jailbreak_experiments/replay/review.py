@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-from jailbreak_agents.advice import candidates, weigh
+from jailbreak_agents.one_am.advice import candidates, weigh
 from jailbreak_env.engine.rewards import margins
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels.chance import derive_seed

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jailbreak_env import __version__
-from jailbreak_env.engine.player import as_player
-from jailbreak_env.engine.policy import Policy
+from jailbreak_env.engine.policy import Policy, as_player
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.support.errors import check_choice, check_integer, check_seed

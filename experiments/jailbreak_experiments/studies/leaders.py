@@ -1,8 +1,8 @@
 """What a leader in the opening hand is worth. The shuffle hands them out at random."""
 
 from jailbreak_env.engine.rewards import margins
-from jailbreak_env.one_am.options import TABLE_SIZES
 from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.state import TABLE_SIZES
 from jailbreak_experiments.intervals import slope_of
 from jailbreak_experiments.reports.cells import plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot

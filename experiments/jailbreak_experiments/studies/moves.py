@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.player import as_player
-from jailbreak_env.engine.policy import BatchPolicy, Policy
+from jailbreak_env.engine.policy import BatchPolicy, Policy, as_player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
-from jailbreak_env.one_am.options import TABLE_SIZES
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.one_am.state import OPTIONAL_DRAW, TURN
+from jailbreak_env.one_am.state import OPTIONAL_DRAW, TABLE_SIZES, TURN
 from jailbreak_env.support.copies import copy_array
 from jailbreak_experiments.reports.cells import percent, plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot

@@ -8,7 +8,7 @@ import numpy as np
 
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.player import Player
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.rewards import win_shares
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import LEADER

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.one_am.options import TABLE_SIZES, check_options
+from jailbreak_env.one_am.state import TABLE_SIZES, check_options
 from jailbreak_experiments.intervals import mean_of, share_of
 from jailbreak_experiments.reports.cells import percent, plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot

@@ -1,6 +1,6 @@
 """The advantage of each seat, when all play alike."""
 
-from jailbreak_env.one_am.options import TABLE_SIZES
+from jailbreak_env.one_am.state import TABLE_SIZES
 from jailbreak_experiments.intervals import share_of
 from jailbreak_experiments.reports.cells import percent
 from jailbreak_experiments.reports.plot import Dot, Plot

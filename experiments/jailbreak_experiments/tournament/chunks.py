@@ -8,7 +8,7 @@ import numpy as np
 from jailbreak_agents.programs import Program
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.player import Player, as_player
+from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.rewards import offenders_of
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_experiments.tournament.isolation import isolated

@@ -19,7 +19,7 @@ import numpy as np
 
 from jailbreak_agents.networks.policy import TrainedPolicy
 from jailbreak_env.engine.policy import BatchPolicy
-from jailbreak_env.support.blame import OUR_PACKAGES
+from jailbreak_env.support.errors import OUR_PACKAGES
 from jailbreak_experiments.tournament.isolation import is_generator
 
 _PLAIN = (type(None), bool, int, float, complex, str, type(...), types.GetSetDescriptorType)

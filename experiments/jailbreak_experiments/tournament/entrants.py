@@ -16,11 +16,9 @@ import jailbreak_agents
 from jailbreak_agents.networks.checkpoint import WEIGHTS, find_checkpoint
 from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import LADDER, SHIPPED, names, shipped_or_given
-from jailbreak_env.engine.player import as_player, policy_name
-from jailbreak_env.engine.policy import Baseline, FunctionPolicy, Policy
+from jailbreak_env.engine.policy import Baseline, FunctionPolicy, Policy, as_player, policy_name
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.support.blame import OUR_PACKAGES
-from jailbreak_env.support.errors import brief, check_flag
+from jailbreak_env.support.errors import OUR_PACKAGES, brief, check_flag
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.tournament.digests import digest_of, is_users, users_network
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from jailbreak_agents.randomness import random_state_seeded
+from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.policy import BatchPolicy, Policy
 from jailbreak_env.kernels.chance import derive_seed
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import WrongAnswerError
-from jailbreak_env.engine.player import Player
-from jailbreak_env.support.blame import describe_exception
+from jailbreak_env.engine.policy import Player
+from jailbreak_env.support.errors import describe_exception
 
 LONGEST_FAULT = 300  # characters kept of a fault that only forfeits
 

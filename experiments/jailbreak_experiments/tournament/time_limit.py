@@ -10,7 +10,7 @@ from typing import Any
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from jailbreak_env.engine.player import Player
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 
 AGAIN_SECONDS = 0.05  # between alarms, if the first did not stop the policy

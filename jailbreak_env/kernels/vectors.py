@@ -1,16 +1,38 @@
-"""Two operations on a short row of int8 counts, each done on the whole row at once.
+"""Vectors whose slices have names, and two operations on a whole row of int8 counts at once.
 
-Written as loops they take several times as long: the compiler cannot prove that a state and its
-observation do not overlap, and so will not vectorise them. `width` must be a constant.
+Written as loops those take several times as long: the compiler cannot prove that a state and its
+observation do not overlap, and so will not vectorise them. Their `width` must be a constant.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from jailbreak_env.kernels.compile import instruction
+
+
+class Layout:
+    """A float32 vector with named slices. Kernels write it as a struct of the same names."""
+
+    def __init__(self, **fields: tuple[int | tuple[int, ...], float]) -> None:
+        """Each field is its shape and its upper bound; the lower bound is 0."""
+        self.dtype = np.dtype(
+            [(name, np.float32, np.empty(shape).shape) for name, (shape, _) in fields.items()]
+        )
+        self.size = self.dtype.itemsize // 4
+        self.slices: dict[str, slice] = {}
+        self.high = np.empty(self.size, np.float32)
+        start = 0
+        for name, (shape, high) in fields.items():
+            self.slices[name] = slice(start, start := start + int(np.prod(shape)))
+            self.high[self.slices[name]] = high
+
+    def structs(self, vectors: np.ndarray) -> np.ndarray:
+        """The same memory as contiguous `[n, size]` vectors, as `n` structs."""
+        return np.frombuffer(vectors, self.dtype)
 
 
 @instruction

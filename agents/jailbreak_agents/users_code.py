@@ -1,16 +1,17 @@
-"""Loading the user's own code, named as `module:attr`."""
+"""Loading the user's own code, and keeping the global random generators out of its way."""
 
 import contextlib
 import importlib
+import random
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jailbreak_agents.randomness import random_state_kept
-from jailbreak_env.support.blame import place_in_user_code
-from jailbreak_env.support.errors import brief
+import numpy as np
+
+from jailbreak_env.support.errors import brief, place_in_user_code
 
 MODULE_ATTR = re.compile(r"\w[\w.]*:[\w.]+")
 
@@ -40,3 +41,26 @@ def loading(source: str) -> Iterator[None]:
         raise ValueError(
             f"cannot load {source}: {type(error).__name__}: {error}{place_in_user_code(error)}"
         ) from error
+
+
+@contextlib.contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Put `random`, NumPy and torch back as they were, whatever is drawn or seeded meanwhile."""
+    with contextlib.ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state(legacy=False))
+        if torch := sys.modules.get("torch"):
+            in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+            undo.enter_context(torch.random.fork_rng(in_use))
+        yield
+
+
+@contextlib.contextmanager
+def random_state_seeded(seed: int) -> Iterator[None]:
+    """Lend those generators to a policy, started from a 64-bit seed, and then put them back."""
+    with random_state_kept():
+        random.seed(seed)
+        np.random.seed(seed >> 32)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,1 @@
+"""What networks and searches are told of 1 A.M. Jailbreak beyond its observation."""
