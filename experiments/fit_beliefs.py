@@ -1,20 +1,19 @@
-"""Fits the masters' beliefs about hidden hands to the self-play of their champions.
+"""Fits a master's beliefs about hidden hands to the self-play of its champion.
 
 python experiments/fit_beliefs.py [--positions 100000] [--out runs/beliefs.safetensors]
 
-Both fits maximise the likelihood of the real hands. Newton's method moves the weights until hands
+The fit maximises the likelihood of the real hands. Newton's method moves the weights until hands
 sampled from the model have, on average, the features that the real ones have.
 """
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
 import jailbreak_agents
-from jailbreak_agents.one_am import evidence, worlds
+from jailbreak_agents.one_am import evidence
 from jailbreak_agents.one_am.beliefs import Beliefs, draw_worlds
 from jailbreak_env import Batch
 from jailbreak_env.kernels.chance import derive_seeds
@@ -34,7 +33,7 @@ class Positions:
         self.views, real, gathered = [], [], []
         for players in range(2, 6):
             batch = Batch(max(count // 100, 1), num_players=players, history=1)
-            batch.reset(seed << 32)
+            batch.reset(seed)
             for _ in range(250):
                 for row in np.flatnonzero(rng.random(batch.num_envs) < 0.1):
                     game = batch.game(row)
@@ -74,24 +73,15 @@ def as_beliefs(weights: np.ndarray) -> Beliefs:
     return Beliefs(by_value.reshape(BY_VALUE), by_hand.reshape(BY_HAND))
 
 
-def fit(positions: Positions, spread: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
-    """`spread` turns `size` free parameters into all the weights, and must be linear."""
-    basis = np.array([spread(unit) for unit in np.eye(size)]).T
-    real, free = positions.features(positions.real), np.zeros(size)
+def fit(positions: Positions) -> np.ndarray:
+    real = positions.features(positions.real)
+    weights = np.zeros(real.shape[1])
     for step, rate in enumerate([1] * 10 + [0.5, 0.3, 0.2]):
-        sampled = positions.sample(as_beliefs(basis @ free), step)
-        gaps = (real - positions.features(sampled)) @ basis
+        gaps = real - positions.features(positions.sample(as_beliefs(weights), step))
         # The ridge keeps weights of rare evidence small.
-        curvature = gaps.T @ gaps / 2 + 10 * np.eye(size)
-        free += rate * np.linalg.solve(curvature, gaps.sum(axis=0) - 10 * free)
-    return free
-
-
-def first_model(free: np.ndarray) -> np.ndarray:
-    """`master-v0` weighs leaders, groups and the largest group, by the round's progress alone."""
-    by_hand = np.zeros(BY_HAND)
-    by_hand[evidence.ON_HAND.slices["progress"], :3] = free
-    return np.append(np.zeros(BY_VALUE), by_hand)
+        curvature = gaps.T @ gaps / 2 + 10 * np.eye(len(weights))
+        weights += rate * np.linalg.solve(curvature, gaps.sum(axis=0) - 10 * weights)
+    return weights
 
 
 def _joined(states: list[np.ndarray]) -> np.ndarray:
@@ -105,17 +95,11 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/beliefs.safetensors"))
     args = parser.parse_args()
 
-    first = fit(Positions("champion-v0", args.positions // 4, seed=0), first_model, 3)
-    frozen = worlds.EACH_LEADER, worlds.EACH_GROUP, worlds.EACH_OF_LARGEST
-    print(f"master-v0's constants, refitted: {first.round(2).tolist()}; frozen: {list(frozen)}")
-
-    size = int(np.prod(BY_VALUE) + np.prod(BY_HAND))
-    weights = fit(Positions(args.policy, args.positions, seed=0), np.array, size)
+    weights = fit(Positions(args.policy, args.positions, seed=0))
     write_atomically(args.out, safetensors.numpy.save(vars(as_beliefs(weights))))
 
     unseen = Positions(args.policy, args.positions // 4, seed=1)
-    models = {"uniform": 0 * weights, "master-v0": first_model(np.array(frozen)), "fitted": weights}
-    for name, each in models.items():
+    for name, each in {"uniform": 0 * weights, "fitted": weights}.items():
         error = unseen.squared_error(as_beliefs(each))
         print(f"{name}: a squared error of {error:.3f} for each hidden card, in other games")
 

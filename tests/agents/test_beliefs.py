@@ -9,10 +9,9 @@ import pytest
 
 import jailbreak_agents
 from jailbreak_agents.one_am import evidence
-from jailbreak_agents.one_am.beliefs import draw_worlds
-from jailbreak_agents.registry import shipped_beliefs
+from jailbreak_agents.one_am.beliefs import draw_worlds, shipped_beliefs
 from jailbreak_env import Batch, Game
-from jailbreak_env.engine.log import NO_LOG
+from jailbreak_env.engine.log import EventLog
 from jailbreak_env.engine.view import make_game
 
 
@@ -66,7 +65,7 @@ def test_the_history_brings_worlds_nearer_to_the_real_hands():
         batch.step(champion.act_batch(batch.views()))
     errors, seeds = np.zeros((300, 2)), np.arange(32, dtype=np.uint64)
     for row, view in enumerate(batch.views()):
-        for column, log in enumerate((view.log, NO_LOG)):
+        for column, log in enumerate((view.log, EventLog.empty(view.spec))):
             worlds = shipped_beliefs().worlds(view.states, log, seeds)
             misses = worlds["hands"].mean(axis=0) - batch.game(row).states["hands"]
             errors[row, column] = np.square(misses).sum()

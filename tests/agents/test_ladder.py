@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jailbreak_agents
-from jailbreak_agents.one_am.worlds import likely_worlds
+from jailbreak_agents.one_am.beliefs import pick_worlds
 from jailbreak_env import Game, IllegalActionError, action_name
 from jailbreak_env.engine.view import make_game
 from jailbreak_experiments import arena
@@ -162,13 +162,13 @@ def test_the_masters_worlds_fit_the_view_and_are_nearer_the_real_hands():
         while sum(game.view(0).hand_sizes) > 30 and not game.is_over:
             game.step(champion.act(game.view(game.to_move)))
         view = game.view(game.to_move)
-        worlds = likely_worlds(view.states, seeds, 64)
+        worlds = pick_worlds(view.states, seeds, 64)
         twin = make_game(game.spec, worlds[:1], game.options).view(view.seat)
         assert twin.observation.tolist() == view.observation.tolist()
         # The number of different cards in a hand is none of the fitted features.
         real.append(np.count_nonzero(game.states["hands"]))
         likely.append(np.count_nonzero(worlds["hands"]) / len(seeds))
-        uniform.append(np.count_nonzero(likely_worlds(view.states, seeds, 1)["hands"]) / len(seeds))
+        uniform.append(np.count_nonzero(pick_worlds(view.states, seeds, 1)["hands"]) / len(seeds))
     assert abs(np.mean(likely) - np.mean(real)) < abs(np.mean(uniform) - np.mean(real))
 
 

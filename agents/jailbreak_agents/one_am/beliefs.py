@@ -1,15 +1,13 @@
-"""Sampling the hidden cards so that they fit what the other seats did.
-
-The log-odds of a hand over a uniform deal are bilinear: in the `evidence` about its seat, and in
-the hand's own features. `experiments/fit_beliefs.py` fits the weights to self-play.
-"""
+"""Worlds: whole games that a seat cannot tell from the real one, drawn by how likely they are."""
 
 import dataclasses
+import functools
 from pathlib import Path
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
+from jailbreak_agents.features.hands import fewest_groups, largest_group
 from jailbreak_agents.networks.checkpoint import read_tensors
 from jailbreak_agents.networks.policy import digest_of
 from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
@@ -17,27 +15,44 @@ from jailbreak_env.engine.log import EventLog
 from jailbreak_env.kernels.chance import NEXT_GAME, derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel
 from jailbreak_env.one_am.encoding import sample
-from jailbreak_env.one_am.events import EVENT
-from jailbreak_env.one_am.state import LARGEST_PACK, SEATS
+from jailbreak_env.one_am.state import CARDS, LARGEST_PACK, LEADER, SEATS
 
 SWAPS = 12  # that are proposed for each hidden card
+DEALS = 64  # uniform deals that `ShapeBeliefs` pick a world from
 DECK = -1  # as the holder of a card
 
 _HAND, _HAND_SIZE = HAND.dtype, HAND.size
 
 
-@dataclasses.dataclass(frozen=True)
-class Beliefs:
-    by_value: np.ndarray  # [ON_VALUE, LEVELS]
-    by_hand: np.ndarray  # [ON_HAND, the rest of HAND]
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls(**read_tensors(path))
+class Sampler(Protocol):
+    """Where a search gets its worlds from."""
 
     @property
-    def digest(self) -> str:
-        return digest_of("beliefs", dataclasses.asdict(self))
+    def reads_history(self) -> bool: ...
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """All that decides its worlds, for a digest."""
+
+    def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
+        """A playable state for each seed. `view` and `log` hold one game, as a seat sees it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Beliefs:
+    """Hands that fit what their seats did. `experiments/fit_beliefs.py` fits the weights.
+
+    The log-odds of a hand over a uniform deal are bilinear: in the `evidence` about its seat, and
+    in the hand's own features.
+    """
+
+    by_value: np.ndarray  # [ON_VALUE, LEVELS]
+    by_hand: np.ndarray  # [ON_HAND, the rest of HAND]
+    reads_history = True
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return DEALS, digest_of("beliefs", vars(self))  # released digests have DEALS here too
 
     def slopes(self, on_values: np.ndarray, on_hands: np.ndarray) -> np.ndarray:
         """From the evidence about seats, the log-odds that each feature of HAND adds."""
@@ -45,9 +60,18 @@ class Beliefs:
         return np.concatenate([by_value, on_hands @ self.by_hand], axis=-1)
 
     def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
-        """A playable state for each seed. `view` and `log` hold one game, as its mover sees it."""
-        *evidence, passed_up = gather(view, log.of(0) if log.is_kept else np.zeros(0, EVENT))
+        *evidence, passed_up = gather(view, log.of(0))
         return draw_worlds(view, self.slopes(*evidence), passed_up, seeds)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**read_tensors(path))
+
+
+@functools.cache
+def shipped_beliefs() -> Beliefs:
+    """Those that were fitted to the self-play of `champion-v1`."""
+    return Beliefs.read(Path(__file__).parents[1] / "weights" / "beliefs-v1.safetensors")
 
 
 @kernel
@@ -119,3 +143,52 @@ def log_odds(
     for j in range(len(features)):
         total += slopes[seat, j] * features[j]
     return total
+
+
+# Log-odds of the hands in `champion-v0`'s self-play, frozen with `master-v0`. A leader counts
+# against a hand only because it adds one to the largest group.
+EACH_LEADER, EACH_GROUP, EACH_OF_LARGEST = -0.7, -1.0, 1.35
+
+
+class ShapeBeliefs:
+    """Those of `master-v0`, which reads no history: hidden cards as good play leaves them.
+
+    Players shed loose cards and keep large groups, so a uniform deal gives them far worse hands
+    than they hold. Each world is drawn from several uniform deals, by how likely their hands are.
+    """
+
+    reads_history, settings = False, (DEALS,)
+
+    def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
+        return pick_worlds(view, seeds, DEALS)
+
+
+@kernel
+def pick_worlds(view: np.ndarray, seeds: np.ndarray, deals: int) -> np.ndarray:
+    """A playable state for each seed, picked from `deals` uniform ones."""
+    worlds, scratch = np.empty(len(seeds), view.dtype), np.empty(1, view.dtype)
+    for i in range(len(seeds)):
+        total = 0.0
+        for deal in range(deals):
+            scratch[0] = view[0]
+            sample(scratch[0], derive(seeds[i], 2 * deal))
+            odds = np.exp(log_odds_of_shapes(scratch[0]))
+            total += odds
+            if (derive(seeds[i], 2 * deal + 1) >> np.uint64(11)) * 2.0**-53 * total <= odds:
+                worlds[i] = scratch[0]
+        worlds[i].seed = derive(seeds[i], NEXT_GAME)
+    return worlds
+
+
+@inline
+def log_odds_of_shapes(state: Struct) -> float:
+    """Of the other seats' hands. It grows from zero as the round is played."""
+    played, total = 0, 0.0
+    for card in range(CARDS):
+        played += state.played[card]
+    for seat in range(state.num_players):
+        if seat != state.to_move:
+            hand = state.hands[seat]
+            total += EACH_LEADER * hand[LEADER] + EACH_GROUP * fewest_groups(hand)
+            total += EACH_OF_LARGEST * largest_group(hand)
+    return total * min(played / (state.hand_size * state.num_players), 1.0)

@@ -11,10 +11,9 @@ import numpy as np
 
 from jailbreak_agents.features.prospects import win_rewards
 from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_agents.one_am.beliefs import Beliefs
+from jailbreak_agents.one_am.beliefs import DEALS, Beliefs, pick_worlds
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_agents.one_am.trials import try_moves
-from jailbreak_agents.one_am.worlds import DEALS, likely_worlds
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.spec import SPEC
@@ -60,7 +59,7 @@ class Master(OneAmPolicy):
         return np.array([self._search(views[i : i + 1])[0] for i in range(len(views))])
 
     def _worlds(self, view: Views, seeds: np.ndarray) -> np.ndarray:
-        return likely_worlds(view.states, seeds, self.deals)
+        return pick_worlds(view.states, seeds, self.deals)
 
     def _search(self, view: Views) -> tuple[int, float]:
         """The best move, and its mean reward; the network's value if no other was worth trying."""
@@ -101,7 +100,7 @@ class MasterV1(Master):
         self._beliefs = beliefs
 
     def _settings(self) -> tuple[Any, ...]:
-        return *super()._settings(), self._beliefs.digest
+        return *super()._settings(), self._beliefs.settings[1]
 
     def _worlds(self, view: Views, seeds: np.ndarray) -> np.ndarray:
         return self._beliefs.worlds(view.states, view.log, seeds)

@@ -1,6 +1,7 @@
 """Trying moves in sampled worlds, with a network playing on for every seat."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +17,25 @@ from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW
 
 
-def try_moves(
+class Endings(NamedTuple):
+    """Where the trials stopped. Arrays begin with `[actions, worlds]`."""
+
+    totals: np.ndarray  # each seat's score, which includes this round if the trial saw its end
+    values: np.ndarray  # the network's for the mover, or NaN where the round ended
+    evaluations: int  # of the network, in all
+
+
+def play_trials(
     network: NetworkPolicy,
     worlds: np.ndarray,
     actions: Sequence[int] | np.ndarray,
     depth: int | None = None,
     placed: Sequence[int] | None = None,
-    for_win: bool = False,
-) -> tuple[np.ndarray, int]:
-    """The mover's `round_rewards`, `[actions, worlds]`, and the network evaluations that it took.
+) -> Endings:
+    """Make each move in each world, and play on to the end of the round.
 
-    A trial ends with the round. After `depth` decisions it also ends at the mover's next one, with
-    the network's value; with no depth, the turn that brings daybreak is played exactly. `placed`
-    holds each action's leaders, as `rules.apply` takes them.
+    After `depth` decisions a trial also ends at the mover's next one; with no depth, the turn that
+    brings daybreak is played exactly. `placed` holds each action's leaders, as `apply` takes them.
     """
     table = worlds[0]
     seat, before = table["to_move"], table["scores"][: table["num_players"]].astype(np.int64)
@@ -37,7 +44,7 @@ def try_moves(
     trials, chosen = np.arange(len(states)), np.repeat(actions, len(worlds))
     leaders = np.repeat(placed or [0] * len(actions), len(worlds))
     totals, going = np.tile(before, (len(states), 1)), np.ones(len(states), bool)
-    rewards, played, cost = np.full(len(states), np.nan), 0, 0
+    stopped, played, cost = np.full(len(states), np.nan), 0, 0
     while count := _advance(states, trials, chosen, leaders, going, totals):
         states, trials, played, cost = states[:count], trials[:count], played + 1, cost + count
         moves, logits, values = network.score(*observe_movers(SPEC, states))
@@ -46,10 +53,26 @@ def try_moves(
             _finish_last_turns(states, chosen)
         else:
             going = (states["to_move"] != seat) | (played < depth)
-            rewards[trials[~going]] = values[~going]
-    ended, left = np.isnan(rewards), np.array([table["rounds"] - table["round"]])
-    rewards[ended] = round_rewards(before[None], totals[ended], left, for_win)[:, seat]
-    return rewards.reshape(len(actions), -1), max(cost, len(worlds))
+            stopped[trials[~going]] = values[~going]
+    shape = len(actions), len(worlds)
+    return Endings(totals.reshape(*shape, -1), stopped.reshape(shape), max(cost, len(worlds)))
+
+
+def try_moves(
+    network: NetworkPolicy,
+    worlds: np.ndarray,
+    actions: Sequence[int] | np.ndarray,
+    depth: int | None = None,
+    placed: Sequence[int] | None = None,
+    for_win: bool = False,
+) -> tuple[np.ndarray, int]:
+    """The mover's `round_rewards`, `[actions, worlds]`, and the evaluations that it took."""
+    totals, rewards, evaluations = play_trials(network, worlds, actions, depth, placed)
+    table, ended = worlds[0], np.isnan(rewards)
+    before = table["scores"][None, : table["num_players"]].astype(np.int64)
+    left = np.array([table["rounds"] - table["round"]])
+    rewards[ended] = round_rewards(before, totals[ended], left, for_win)[:, table["to_move"]]
+    return rewards, evaluations
 
 
 @kernel

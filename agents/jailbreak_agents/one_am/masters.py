@@ -1,0 +1,110 @@
+"""The masters: the likeliest moves of a network, tried in sampled worlds that it plays on.
+
+Each trial plays on for a few decisions, then takes the network's value at the searcher's next
+decision, or the points if the round ends first. Candidates share their worlds, and after each
+stage those that are clearly behind are dropped.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jailbreak_agents.features.prospects import win_rewards
+from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.one_am.beliefs import Sampler
+from jailbreak_agents.one_am.policy import OneAmPolicy
+from jailbreak_agents.one_am.trials import try_moves
+from jailbreak_env.engine.view import BaseView, Views
+from jailbreak_env.kernels.chance import derive_seeds
+from jailbreak_env.one_am.spec import SPEC
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Master(OneAmPolicy):
+    """Searches with a network, and plays for the reward that it learned."""
+
+    release: str
+    network: NetworkPolicy
+    sampler: Sampler
+    seed: dataclasses.InitVar[int | None] = None
+    evaluations: int = 4000  # of the network; no stage starts once a decision has spent as many
+    candidates: int = 4
+    least_logit: float = -8.0  # below the best move's; rarer moves are not worth trying
+    trust: float = 0.004  # reward that one unit of the network's logit is worth
+    depth: int = 8  # decisions that a trial plays before a value may end it
+    worlds: int = 24  # in a stage
+    doubt: float = 1.5  # standard errors behind at which a candidate is dropped
+
+    def __post_init__(self, seed: int | None) -> None:
+        super().__init__(seed)
+        self.reward, self.reads_history = self.network.reward, self.sampler.reads_history
+
+    def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
+        """Probability 1 for the move that `act` would make now, and the reward that it expects.
+
+        Asking changes no later move. Between close moves, another seed may choose otherwise.
+        """
+        decisions = self._decisions
+        views = self._alone(view)
+        self._decisions = decisions
+        probabilities, values = self.assess_batch(views)
+        return probabilities[0], float(values[0])
+
+    def assess_batch(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`assess` for many views: `[n, actions]` and `[n]`."""
+        actions, values = self._search_each(views)
+        return np.eye(SPEC.num_actions)[actions], values[np.arange(len(actions)), actions]
+
+    def move_values(self, views: Any) -> np.ndarray:
+        """The reward that the search expects of each move, `[n, actions]`; NaN if not tried."""
+        return self._search_each(views)[1]
+
+    def _settings(self) -> tuple[Any, ...]:
+        tried = self.candidates, self.least_logit, self.trust, self.doubt
+        work = self.evaluations, self.depth, self.worlds
+        return self.release, self.network.digest, *tried, *work, *self.sampler.settings
+
+    def _choose(self, views: Views) -> np.ndarray:
+        return self._search_each(views)[0]
+
+    def _search_each(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
+        self.check_game(views.spec)
+        if self.reads_history:
+            views.log.check_kept()
+        actions = np.empty(len(views), np.int64)
+        values = np.full((len(views), SPEC.num_actions), np.nan)
+        for row in range(len(views)):
+            view = views[row : row + 1]
+            actions[row] = self._search(view, values[row])
+            if self.reward == "win":
+                values[row] = win_rewards(view.states, values[row])
+        return actions, values
+
+    def _search(self, view: Views, values: np.ndarray) -> int:
+        """The best move. Each candidate's `round_rewards` go into `values`."""
+        moves, logits, expected = self.network.score(view.observation, view.action_mask)
+        logits -= logits.max()
+        likeliest = np.argsort(-logits, kind="stable")[: self.candidates]
+        likeliest = likeliest[logits[likeliest] >= self.least_logit]
+        actions, priors = moves.actions[likeliest], self.trust * logits[likeliest]
+        values[actions[0]] = expected[0]  # stands if no other move is worth trying
+
+        results, spent, for_win = np.empty((len(actions), 0)), 0, self.reward == "win"
+        while len(actions) > 1 and spent < self.evaluations:
+            seeds = derive_seeds(view.seeds[0], results.shape[1] + np.arange(self.worlds))
+            worlds = self.sampler.worlds(view.states, view.log, seeds)
+            rewards, cost = try_moves(self.network, worlds, actions, self.depth, for_win=for_win)
+            results, spent = np.hstack([results, rewards + priors[:, None]]), spent + cost
+            means = results.mean(axis=1)
+            order = np.argsort(-means, kind="stable")
+            # Moves that were dropped stay as far behind the leader as their shared worlds showed.
+            leader = actions[order[0]]
+            values += np.nan_to_num(means[order[0]] - priors[order[0]] - values[leader])
+            values[actions] = means - priors
+            behind = results[order[0]] - results[order]
+            error = behind.std(axis=1) / np.sqrt(behind.shape[1])
+            keep = behind.mean(axis=1) < self.doubt * error
+            keep[0] = True
+            actions, priors, results = (each[order[keep]] for each in (actions, priors, results))
+        return int(actions[0])
