@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from jailbreak_experiments.reports import render
 from jailbreak_experiments.reports.plot import COLOURS, round_ticks
-from jailbreak_experiments.reports.templating import render
 
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 440, 44, 416, 36, 256  # pixels; narrow enough for a phone
 LINE_LETTERS = 52
@@ -56,7 +56,7 @@ class Curves:
             curves.append(curve)
             below += 16 * len(label) + 2
         return render(
-            "curves.svg",
+            "reports/templates/curves.svg",
             plot=self,
             box={"width": WIDTH, "height": below, "left": LEFT, "right": RIGHT, "bottom": BOTTOM},
             across=[(x(tick), _in_short(tick)) for tick in across],

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from jailbreak_experiments.reports.templating import render
+from jailbreak_experiments.reports import render
 
 # The Okabe-Ito colours, which colour-blind readers can tell apart. Black follows the theme.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "currentColor")
@@ -72,7 +72,7 @@ class Plot:
             if dot.reference is not None:
                 bands[dot.row]["reference"] = x(dot.reference)
         return render(
-            "plot.svg",
+            "reports/templates/plot.svg",
             title=title,
             axis=wrapped(self.axis, letter=6),
             line=LINE,

@@ -9,9 +9,9 @@ from typing import Any
 from markupsafe import Markup
 
 from jailbreak_env.support.files import write_atomically
+from jailbreak_experiments.reports import render
 from jailbreak_experiments.reports.cells import one_line
 from jailbreak_experiments.reports.table import Table, show
-from jailbreak_experiments.reports.templating import render
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,11 @@ class Page:
         ]
         command = one_line(self.command or "")
         return render(
-            "page.html", title=self.title, lead=self.lead, sections=sections, command=command
+            "reports/templates/page.html",
+            title=self.title,
+            lead=self.lead,
+            sections=sections,
+            command=command,
         )
 
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from rich.console import Console
 from rich.text import Text
 
-from jailbreak_experiments.reports.templating import render
+from jailbreak_experiments.reports import render
 
 UNLIMITED = 10_000  # columns, for output that no terminal will wrap
 
@@ -54,7 +54,7 @@ class Table:
         return "\n\n".join(filter(None, [title, grid, _escape(self.note)]))
 
     def html(self) -> Markup:
-        return render("table.html", table=self)
+        return render("reports/templates/table.html", table=self)
 
 
 def show(*parts: Table | str) -> None:
