@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this when it is first imported
+
 
 @pytest.fixture(scope="session")
 def chromium_path():
