@@ -1,6 +1,5 @@
 """Users' text, made safe for a terminal."""
 
+from jailbreak_env.support.errors import printable
 
-def printable(text: str) -> str:
-    """Escape control characters, which could move the cursor or recolour the screen."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+__all__ = ["printable"]

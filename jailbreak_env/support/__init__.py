@@ -1,1 +1,1 @@
-"""Plumbing that knows no game: errors, checks on arguments, and files."""
+"""Plumbing that knows no game: errors, files, outputs, progress and signals."""

@@ -1,11 +1,12 @@
-"""Errors, the checks on users' arguments that raise them, and where in their code one arose."""
+"""Errors: the checks on users' arguments that raise them, and faults in users' own code."""
 
+import contextlib
 import importlib.util
 import reprlib
 import secrets
 import sysconfig
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,15 @@ class UnknownNameError(ValueError):
 
 class MissingExtraError(ModuleNotFoundError):
     """An optional dependency is not installed."""
+
+
+class UsersCodeError(ValueError):
+    """The user's own code raised, or tried to end the process."""
+
+
+def printable(text: str) -> str:
+    """Escape control characters, which could move a terminal's cursor or recolour it."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def brief(value: Any) -> str:
@@ -101,6 +111,24 @@ def require_extra(extra: str, *modules: str) -> None:
 
 
 OUR_PACKAGES = ("jailbreak_env", "jailbreak_agents", "jailbreak_experiments")
+FAULTS = (Exception, SystemExit)  # all that a user's code may raise, but for Ctrl-C
+
+
+@contextlib.contextmanager
+def users_code(who: str, among_ours: bool = False) -> Iterator[None]:
+    """Run a user's code, and report its fault as "`who` raised KeyError: 3 (bot.py, line 12)".
+
+    With `among_ours` the block runs our code too, whose own errors pass as they are.
+    """
+    try:
+        yield
+    except UsersCodeError:
+        raise
+    except FAULTS as error:
+        theirs = isinstance(error, SystemExit) or place_in_user_code(error)
+        if among_ours and (isinstance(error, ValueError | OSError) or not theirs):
+            raise
+        raise UsersCodeError(f"{who} {describe_exception(error)}") from error
 
 
 def describe_exception(error: BaseException) -> str:

@@ -7,49 +7,104 @@ import os
 import re
 import secrets
 import shutil
-import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from jailbreak_env.support.errors import brief
 
+PathLike = str | os.PathLike[str]
+
 MOST_BYTES = 1 << 20
 MOST_DEPTH = 16
+BUSY_WAITS = (0.01, 0.04, 0.15, 0.4, 1.4)  # seconds, for another process to let go of a file
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
-def user_path(path: str | os.PathLike[str]) -> Path:
+def user_path(path: PathLike) -> Path:
     """A path as its user means it. A shell leaves the `~` in `--json=~/a.json` as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for a file named "~a")
 
 
-@contextlib.contextmanager
-def atomic_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A binary file that replaces `path`, or what that links to, only once it is written whole.
+def real_path(path: PathLike) -> Path:
+    """The absolute path, with links followed: what a write to `path` changes."""
+    return Path(os.path.realpath(user_path(path)))
 
-    Until then it has no name, so a process that is killed while writing leaves nothing behind.
+
+def draft_beside(path: Path) -> Path:
+    """A hidden name that no other writer has.
+
+    `tempfile` is of no use here. On Windows it wraps its files in objects that libraries reject,
+    and retries for hours in a folder that cannot be written.
     """
-    path = Path(os.path.realpath(user_path(path)))
+    return path.with_name(f".{secrets.token_hex(8)}.partial")
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename, over any file. Windows refuses while a viewer or a virus scanner has either open."""
+    for seconds in BUSY_WAITS:
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(seconds)
+    source.replace(target)
+
+
+@contextlib.contextmanager
+def atomic_file(path: PathLike, place: Callable[[Path, Path], None] = move) -> Iterator[IO[bytes]]:
+    """A binary file that `place` moves to `path`, or what that links to, once it is whole."""
+    path = real_path(path)
     if path.exists() and not path.is_file():
         raise OSError(f"cannot write {path}: it is a folder or a device, not a file")
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    with tempfile.TemporaryFile(dir=path.parent) as draft:
+    draft = draft_beside(path)
+    try:
+        with draft.open("x+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        place(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+@contextlib.contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """An empty folder to fill, which then becomes `path`. It never replaces one that has files."""
+    path = real_path(path)
+    draft = draft_beside(path)
+    draft.mkdir(parents=True)
+    try:
         yield draft
-        draft.seek(0)
+        with contextlib.suppress(FileNotFoundError):
+            path.rmdir()  # Windows renames over no folder, not even an empty one
+        move(draft, path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def locked(path: Path, busy: str | None = None) -> Iterator[None]:
+    """Keep out other processes that lock `path`. Wait for one, or refuse with the words `busy`."""
+    import filelock  # brings asyncio, which is slow to import
+
+    lock = path.with_name(f".{path.name[-50:]}.lock")
+    try:
+        held = filelock.FileLock(lock).acquire(blocking=busy is None, poll_interval=0.002)
+    except filelock.Timeout:
+        raise ValueError(busy) from None
+    with held:
         try:
-            with partial.open("xb") as file:
-                shutil.copyfileobj(draft, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            yield
         finally:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                lock.unlink()  # one who waits sees that it is gone, and makes another
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
+def write_atomically(path: PathLike, content: str | bytes) -> None:
     with atomic_file(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
@@ -59,7 +114,7 @@ def encoding_of(head: bytes) -> str:
     return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
-def read_text(path: str | os.PathLike[str], most_bytes: int = MOST_BYTES) -> str:
+def read_text(path: PathLike, most_bytes: int = MOST_BYTES) -> str:
     with user_path(path).open("rb") as file:
         content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
@@ -84,7 +139,7 @@ def parse_json(text: str) -> Any:
         raise ValueError(f"not valid JSON: {error}, near {near!r}") from None
 
 
-def read_json(path: str | os.PathLike[str], most_bytes: int = MOST_BYTES) -> Any:
+def read_json(path: PathLike, most_bytes: int = MOST_BYTES) -> Any:
     text = read_text(path, most_bytes)
     try:
         return parse_json(text)

@@ -1,4 +1,4 @@
-"""What every command shares: errors, tracebacks, paths, and files that are written whole."""
+"""What every command shares: errors, tracebacks, signals and paths."""
 
 import signal
 import sys
@@ -6,7 +6,6 @@ import sys
 import pytest
 
 import jailbreak_env
-from jailbreak_env.support.files import atomic_file
 from jailbreak_experiments.cli import main
 
 BOTS = """\
@@ -71,13 +70,6 @@ def test_an_output_may_start_at_home_and_be_a_link(command, tmp_path):
     assert command("arena greedy random --deals 1 --json=~/link.json")[0] == 0
     assert (tmp_path / "home" / "link.json").is_symlink() and not (tmp_path / "~").exists()
     assert "jailbreak-arena" in (tmp_path / "real.json").read_text()
-
-
-def test_a_file_has_no_name_until_it_is_whole(tmp_path):
-    with atomic_file(tmp_path / "out") as file:
-        file.write(b"half")
-        assert not list(tmp_path.iterdir())
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"half"]
 
 
 def test_the_version(command):

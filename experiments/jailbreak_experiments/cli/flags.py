@@ -8,21 +8,36 @@ from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_env.support.errors import brief, check_choice
 from jailbreak_env.support.files import typed_number
 
-Game = Annotated[str, typer.Option("--game", help=f"The game: {' or '.join(GAMES)}.")]
-Options = Annotated[
+
+def flag(metavar: str, text: str, *names: str) -> Any:
+    """A flag that takes a value. Without `names` it is called as its parameter is."""
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+Policies = Annotated[
     list[str] | None,
-    typer.Option("--option", "-o", metavar="NAME=VALUE", help="A rule option; may be repeated."),
+    typer.Argument(
+        metavar="POLICY...",
+        help="Built-in names, runs, checkpoints, .onnx files, module:attr, exec:COMMAND or "
+        "llm:MODEL.",
+        show_default=False,
+    ),
+]
+Game = Annotated[str, flag("NAME", f"The game: {' or '.join(GAMES)}.", "--game")]
+Options = Annotated[
+    list[str] | None, flag("NAME=VALUE", "A rule option; may be repeated.", "--option", "-o")
+]
+Networks = Annotated[
+    list[str] | None,
+    flag("MODULE:ATTR", "The class of a run with its own network; may be repeated.", "--network"),
 ]
 Network = Annotated[
-    str | None,
-    typer.Option(
-        "--network", metavar="MODULE:ATTR", help="The class of a run that has its own network."
-    ),
+    str | None, flag("MODULE:ATTR", "The class of a run that has its own network.", "--network")
 ]
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code.")
 ]
-Preset = Annotated[str | None, typer.Option("--preset", help="A named set of rule options.")]
+Preset = Annotated[str | None, flag("NAME", "A named set of rule options.", "--preset")]
 
 
 def rule_options(game: str, preset: str | None, options: list[str] | None) -> dict[str, Any]:
