@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import jailbreak_agents
+from jailbreak_agents.registry import resolve
 from jailbreak_env import Game
 
 DATA = Path(__file__).parents[1] / "data"
@@ -150,3 +151,74 @@ def test_a_path_may_begin_with_a_tilde_and_network_is_ignored_if_not_needed(
     policy = jailbreak_agents.load("~/checkpoint", network="absent:Net")
     assert policy.digest == jailbreak_agents.load(checkpoint).digest
     assert jailbreak_agents.load("greedy", network="absent:Net").name == "greedy"
+
+
+def test_a_run_is_resolved_to_its_latest_checkpoint_and_its_facts(checkpoint, tmp_path):
+    edit(checkpoint, steps=64, seed=7, settings={"steps": 128, "opponents": "heuristic"})
+    early = shutil.copytree(checkpoint, tmp_path / "run/checkpoints/64")
+    dead = resolve(tmp_path / "run")
+    assert (dead.checkpoint, dead.is_latest_of_run) == (early, True)
+    assert (dead.training.steps, dead.training.planned_steps, dead.training.seed) == (64, 128, 7)
+    assert not dead.training.finished
+    assert dead.training.opponents == ("heuristic",)
+
+    edit(shutil.copytree(checkpoint, tmp_path / "run/checkpoints/128"), steps=128)
+    assert resolve(tmp_path / "run").training.finished
+    assert resolve(dead).checkpoint == early
+    assert not resolve(early).is_latest_of_run
+    assert not resolve(early / "weights.safetensors").is_latest_of_run
+
+
+@pytest.mark.parametrize("name", ["champion", "champion-v1", "master-v0", "master-v1"])
+def test_shipped_networks_know_the_rules_that_they_never_learned(name):
+    entrant = resolve(name)
+    assert entrant.unlearned(Game(3, rounds=5, opener="most_points").options) is None
+    reason = entrant.unlearned(Game(2, highest_value=3, copies=12).options)
+    assert reason.endswith("copies=5, highest_value=8, never with copies=12, highest_value=3.")
+    assert resolve("heuristic").unlearned(Game(2, hand_size=3).options) is None
+
+
+def test_a_run_knows_the_table_sizes_that_it_never_learned(checkpoint):
+    edit(checkpoint, options=[Game(2).options])
+    assert "only with 2 players, never with 4" in resolve(checkpoint).unlearned(Game(4).options)
+    edit(checkpoint, options="any note", steps="many")
+    assert resolve(checkpoint).unlearned(Game(4).options) is None
+
+
+def test_a_built_in_name_does_not_hide_a_run(checkpoint, monkeypatch):
+    monkeypatch.chdir(checkpoint.parent)
+    Path("champion").mkdir()
+    shipped = jailbreak_agents.load("champion").digest
+    shutil.copytree(checkpoint, "champion/checkpoints/1")
+    for name in ("champion", "champion@sampled"):
+        with pytest.raises(ValueError, match=r"\./champion for the run, or builtin:champion"):
+            jailbreak_agents.load(name)
+    assert jailbreak_agents.load("builtin:champion").digest == shipped
+    assert jailbreak_agents.load("./champion").digest == jailbreak_agents.load(checkpoint).digest
+
+
+def test_a_network_can_be_named_to_sample_its_moves(checkpoint):
+    view = Game(2, seed=0).view(0)
+    likeliest, sampled = (
+        jailbreak_agents.load(f"{checkpoint}{end}", 0) for end in ("", "@sampled")
+    )
+    assert len({likeliest.act(view) for _ in range(30)}) == 1
+    assert len({sampled.act(view) for _ in range(30)}) > 1
+    assert likeliest.digest != sampled.digest
+    with pytest.raises(ValueError, match="@sampled is for networks, and heuristic is none"):
+        jailbreak_agents.load("heuristic@sampled")
+
+
+def test_a_digest_is_given_only_where_it_covers_the_policy():
+    class Tweaked(type(jailbreak_agents.load("heuristic"))):
+        pass
+
+    def act(observation, mask):
+        return mask.argmax()
+
+    assert [resolve(each).digest for each in (act, Tweaked(), f"exec:{sys.executable}")] == [
+        None
+    ] * 3
+    act.digest = "version 1"
+    assert resolve(act).digest == "version 1"
+    assert len({resolve(name).digest for name in ("greedy", "random", "heuristic")} - {None}) == 3
