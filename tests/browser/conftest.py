@@ -2,6 +2,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,28 +13,71 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-QUIET = [
+# No updates, no telemetry, and no host name that resolves: the tests need only 127.0.0.1.
+QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+QUIET_FIREFOX = {
+    "app.normandy.enabled": False,
+    "app.update.enabled": False,
+    "browser.region.network.url": "",
+    "datareporting.healthreport.uploadEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.systemAddon.update.enabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "toolkit.telemetry.unified": False,
+}
 PATIENCE_MS = 180_000  # a notebook's first cell may have to compile the kernels
 expect.set_options(timeout=PATIENCE_MS)
 
 
+def installed(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or pytest.skip(f"{names[0]} is not on the PATH; on Debian: apt install {names[0]}")
+
+
 @pytest.fixture(scope="package")
-def browser(chromium_path):
+def playwright():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path, args=QUIET)
+        yield playwright
+
+
+@pytest.fixture(scope="package")
+def chromium(playwright):
+    path = installed("chromium", "chromium-browser", "google-chrome")
+    with playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def firefox(playwright):
+    """The channel drives a stock Firefox, through WebDriver BiDi."""
+    with playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=installed("firefox-esr", "firefox"),
+        firefox_user_prefs=QUIET_FIREFOX,
+    ) as browser:
+        yield browser
 
 
 @pytest.fixture
-def page(browser):
-    """A page that fails its test if it raises, complains or asks for anything but itself."""
+def page(request):
+    """A page that fails its test if it raises, complains or asks for anything but itself.
+
+    It is Chromium's, unless the test is marked `@in_both_browsers`.
+    """
+    browser = request.getfixturevalue(getattr(request, "param", "chromium"))
     page, faults = browser.new_page(viewport={"width": 1100, "height": 900}), []
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
     yield page
@@ -107,8 +151,8 @@ class Lab:
 
 
 @pytest.fixture(scope="package")
-def lab(browser, tmp_path_factory):
-    page = browser.new_page(viewport={"width": 1100, "height": 1000})
+def lab(chromium, tmp_path_factory):
+    page = chromium.new_page(viewport={"width": 1100, "height": 1000})
     page.set_default_timeout(PATIENCE_MS)
     lab = Lab(page, tmp_path_factory.mktemp("lab"))
     try:

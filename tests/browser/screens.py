@@ -1,6 +1,12 @@
 """What a reader can see of a page."""
 
+import pytest
+
+# Firefox is slow to open a page, and cannot be told a colour scheme or a time.
+in_both_browsers = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
+
 PHONE, LAPTOP = {"width": 390, "height": 844}, {"width": 1366, "height": 650}
+SMALL_PHONE, SIDEWAYS = {"width": 320, "height": 568}, {"width": 844, "height": 390}
 LONG_NAMES = [f"runs/a-long-experiment-with-history/seed-{n}/checkpoints/000100000" for n in (1, 2)]
 
 
