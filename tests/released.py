@@ -51,14 +51,14 @@ def single(game, opponents):
 
 def vector(game, opponents):
     envs, rng = gymnasium.make_vec(IDS[game], 5, opponents=opponents), np.random.default_rng(0)
-    _, infos = envs.reset(seed=5)
+    _, infos = envs.reset(seed=[5, 6, 7, 8, 9])
     for _ in range(120):
         *arrays, infos = envs.step(pick(infos["action_mask"], rng))
         yield *arrays, infos["seat"], infos["score"]
 
 
 def batch(game):
-    games, rng = jailbreak_env.Batch(5, seed=5, game=game), np.random.default_rng(0)
+    games, rng = jailbreak_env.Batch(5, seed=[5, 6, 7, 8, 9], game=game), np.random.default_rng(0)
     step = games.reset()
     for _ in range(400):
         step = games.step(pick(step.action_mask, rng))

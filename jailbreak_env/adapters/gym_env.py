@@ -45,8 +45,9 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         **options: Any,
     ) -> None:
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
+        first_seed = check_seed(None)
         try:
-            self._solo = solo = Solo(1, on_illegal=on_illegal, **options)
+            self._solo = solo = Solo(1, [first_seed], on_illegal=on_illegal, **options)
         except UnknownNameError as error:
             message = f"unexpected keyword argument {error.name!r}: {error}"
             raise UnexpectedKeywordError(message) from None
@@ -57,7 +58,7 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         # Copied from the state when they change, since reading it takes a tenth of a step.
         self._seat = self._score = 0
         self._is_over = self._forfeited = False
-        super().reset(seed=solo.first_seed)  # so that `np_random_seed` repeats an unseeded start
+        super().reset(seed=first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     @property
     def game(self) -> Any:
@@ -82,7 +83,7 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
             start = game_at(solo.spec, start, games.options, seed, int(solo.next_seeds[0]))
         self.close()
         if start is None:
-            solo.reset(seed)
+            solo.reset(None if seed is None else [seed])
         else:
             solo.start_from(start, seed)
         super().reset(seed=seed)

@@ -9,10 +9,10 @@ from gymnasium.vector.utils import batch_space
 
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.spaces import Discrete, learner_space
-from jailbreak_env.engine.games import consecutive_seeds
 from jailbreak_env.engine.solo import Solo, observation_at
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
+    as_integer,
     brief,
     check_choice,
     check_integer,
@@ -47,14 +47,15 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
         self._step_limit = np.inf
         if max_episode_steps not in (None, -1):  # the two ways in which `make` takes "no limit"
             self._step_limit = check_integer("max_episode_steps", max_episode_steps, 1)
-        self._solo = solo = Solo(num_envs, on_illegal=on_illegal, **options)
+        first_seed = check_seed(None)
+        self._solo = solo = Solo(num_envs, first_seed, on_illegal=on_illegal, **options)
         self.num_envs = len(solo.games)
         self.single_observation_space = learner_space(solo.spec, solo.history)
         self.single_action_space = Discrete(solo.spec.num_actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._steps = np.zeros(self.num_envs, np.int64)
-        super().reset(seed=solo.first_seed)  # so that `np_random_seed` repeats an unseeded start
+        super().reset(seed=first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     def action_masks(self) -> np.ndarray:
         """A bool for each game and action: whether it is legal now."""
@@ -64,24 +65,15 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Game `i` is dealt from `seed + i`, or from `seed[i]` if it is a list.
+        """`seed` is one integer, which is hashed with each row, or a list of each row's own.
 
         A game with no seed is the next in its row's sequence. `options["reset_mask"]` resets only
         the games that it flags.
         """
         chosen = self._reset_mask(options)
-        if isinstance(seed, list | tuple):
-            if len(seed) != self.num_envs:
-                raise ValueError(f"seed must list {self.num_envs} seeds, not {brief(seed)}")
-            seeds = np.array([0 if each is None else check_seed(each) for each in seed], np.uint64)
-            seeded = chosen & [each is not None for each in seed]
-        else:
-            seed = None if seed is None else check_seed(seed)
-            seeds, seeded = consecutive_seeds(seed or 0, self.num_envs), chosen & (seed is not None)
-            super().reset(seed=seed)
-        if seeded.any():
-            self._solo.seed(np.flatnonzero(seeded), seeds[seeded])
-        self._restart(chosen)
+        self._solo.reset(seed, np.flatnonzero(chosen))
+        self._steps[chosen] = 0
+        super().reset(seed=as_integer(seed))
         return self._report(chosen)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -95,7 +87,8 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
         ended, final = terminated | truncated, {}
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             final, waiting = self._final_infos(ended), ended
-        self._restart(waiting)
+        self._steps[waiting] = 0
+        solo.restart(np.flatnonzero(waiting))
         observations, infos = self._report(everywhere)
         return observations, rewards, terminated, truncated, {**infos, **final}
 
@@ -120,10 +113,6 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
         if not mask.all():
             self._solo.check_started()
         return mask
-
-    def _restart(self, chosen: np.ndarray) -> None:
-        self._steps[chosen] = 0
-        self._solo.restart(np.flatnonzero(chosen))
 
     def _report(self, chosen: np.ndarray) -> tuple[Any, dict[str, Any]]:
         """All observations, and the infos of the chosen games in Gymnasium's form."""

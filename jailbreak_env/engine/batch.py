@@ -5,20 +5,20 @@ import functools
 import itertools
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.games import Games, consecutive_seeds
-from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.games import Games, row_seeds
+from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, check_window, joined
 from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import movers, observe_seats, whole_table
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.engine.view import Views
+from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import NEXT_GAME, derive_seeds
 from jailbreak_env.support.copies import OwnsMemory
@@ -28,7 +28,6 @@ from jailbreak_env.support.errors import (
     brief,
     check_flag,
     check_integer,
-    check_seed,
 )
 
 GAMES_PER_THREAD = 8192  # with fewer, waking a thread costs more than the thread saves
@@ -66,16 +65,16 @@ _outputs = operator.attrgetter(*(field.name for field in dataclasses.fields(Step
 class Batch(OwnsMemory):
     """Games that advance together, one decision each a step, and restart when they end.
 
-    Game `i` is first dealt from `seed + i`. `history=k` keeps each game's history, and adds its
-    last k events to every step. `threads` is the most to use, and never changes the results. With
-    `reuse_buffers`, each step overwrites the arrays of the one before.
+    `seed` is one integer, or a list of each row's own. `history=k` keeps each game's history, and
+    adds its last k events to every step. `threads` is the most to use, and never changes the
+    results. With `reuse_buffers`, each step overwrites the arrays of the one before.
     """
 
     def __init__(
         self,
         num_envs: int,
         *,
-        seed: int | None = None,
+        seed: int | Sequence[int] | None = None,
         reward: str = "margin",
         on_illegal: str = "raise",
         full_state: bool = False,
@@ -89,14 +88,15 @@ class Batch(OwnsMemory):
         self._history = check_window(history)
         payoff = Payoff(spec, reward, on_illegal)
         self._games = Games(spec, num_envs, options, payoff, keep_log=self._history > 0)
-        self._seeds = consecutive_seeds(check_seed(seed), self.num_envs)
+        self._seeds = row_seeds(seed, self.num_envs)
         self._full_state = check_flag("full_state", full_state)
         self._reuse_buffers = check_flag("reuse_buffers", reuse_buffers)
         threads = min(check_integer("threads", threads, 1, 1024), os.cpu_count() or 1)
         threads = max(min(threads, self.num_envs // GAMES_PER_THREAD), 1)
         edges = [self.num_envs * part // threads for part in range(threads + 1)]
         self._parts = [slice(low, high) for low, high in itertools.pairwise(edges)]
-        self._origins: list[BaseGame] = []
+        self._origins: np.ndarray | None = None  # the states that rows return to, if not dealt
+        self._origins_log = NO_LOG
         self._kept: tuple[np.ndarray, ...] = ()  # the arrays that are reused
         self._started = False
 
@@ -107,13 +107,28 @@ class Batch(OwnsMemory):
         The games must be unfinished and have the same options. `arguments` are the batch's own,
         such as `reward` and `history`. Its `seed`, by default 0, only decides `views().seeds`.
         """
-        origins = _check_origins(games, with_history=bool(check_window(arguments.get("history"))))
-        given = {"game": origins[0].spec.name, **origins[0].options}
+        origins, history = _check_origins(games), check_window(arguments.get("history"))
+        states = joined([game.states for game in origins])
+        log = EventLog.joined([game.log for game in origins]) if history else NO_LOG
+        return cls._from_states(origins[0], states, log, **arguments)
+
+    @classmethod
+    def _from_states(
+        cls, like: BaseGame | BaseView, states: np.ndarray, log: EventLog, /, **arguments: Any
+    ) -> Self:
+        """`from_games` for playable states with the options of `like`, which are not checked.
+
+        `log` has a row for each state, or one for all. If it is kept, so is the games' history.
+        """
+        given = {"game": like.spec.name, **like.options}
         for name, value in given.items():
             if arguments.get(name, value) != value:
                 raise ValueError(f"{name} comes from the games, in which it is {value!r}")
-        batch = cls(len(origins), **{"seed": 0, **arguments, **given})
-        batch._origins = origins
+        batch = cls(len(states), **{"seed": 0, **arguments, **given})
+        batch._origins, batch._origins_log = states, log
+        if log.is_kept or batch._history:
+            log.check_kept()
+            batch._games.log = EventLog.empty(like.spec, len(states))
         return batch
 
     @property
@@ -145,18 +160,17 @@ class Batch(OwnsMemory):
             )
         return self._games.views(np.array(chosen))
 
-    def reset(self, seed: int | None = None) -> Step:
+    def reset(self, seed: int | Sequence[int] | None = None) -> Step:
         """Start new games: from `seed` if given, else the next in each row's sequence."""
         games = self._games
-        if seed is not None:
-            self._seeds = consecutive_seeds(check_seed(seed), self.num_envs)
-        elif self._started and not self._origins:
+        if self._started and self._origins is None:
             self._seeds = derive_seeds(games.states["seed"], NEXT_GAME)
+        self._seeds = row_seeds(seed, self.num_envs, self._seeds)
         step, self._started = self._buffers(), True
         for array in _outputs(step):
             array.fill(0)
         self._restart(step, games.rows)
-        step.scores[:] = games.states["scores"][:, : self.num_players] if self._origins else 0
+        step.scores[:] = games.states["scores"][:, : self.num_players]
         return self._finish(step)
 
     def step(self, actions: Any) -> Step:
@@ -176,8 +190,8 @@ class Batch(OwnsMemory):
             raise games.refusal(row, actions[row])
         for job in jobs:
             job.result()
-        if self._origins and len(ended := np.flatnonzero(step.terminated | step.truncated)):
-            self._restart(step, ended)
+        if self._origins is not None and (ended := step.terminated | step.truncated).any():
+            self._restart(step, np.flatnonzero(ended))
         return self._finish(step)
 
     def _advance(self, step: Step, actions: np.ndarray, part: slice) -> int:
@@ -197,11 +211,13 @@ class Batch(OwnsMemory):
 
     def _restart(self, step: Step, rows: np.ndarray) -> None:
         games, seeds = self._games, self._seeds[rows]
-        if self._origins:
-            games.load(rows, [self._origins[row] for row in rows.tolist()], seeds)
-            self._seeds[rows] = derive_seeds(seeds, NEXT_GAME)
-        else:
+        if self._origins is None:
             games.start(rows, seeds)
+        else:
+            log = self._origins_log
+            log = log.take(rows) if log.is_kept and len(log.lengths) > 1 else log
+            games.put(rows, as_bytes(self._origins)[rows], log, seeds)
+            self._seeds[rows] = derive_seeds(seeds, NEXT_GAME)
         step.to_move[rows] = seats = movers(games.states)[rows]
         seen = observe_seats(self._spec, games.states, rows, seats)
         step.observation[rows], step.action_mask[rows] = seen
@@ -239,7 +255,7 @@ class Batch(OwnsMemory):
             raise ResetNeededError("call reset() before using the batch")
 
 
-def _check_origins(games: Any, with_history: bool) -> list[BaseGame]:
+def _check_origins(games: Any) -> list[BaseGame]:
     listed = list(games) if isinstance(games, Iterable) else []
     if not listed:
         raise ValueError(f"from_games takes a list of one Game or more, not {brief(games)}")
@@ -253,9 +269,7 @@ def _check_origins(games: Any, with_history: bool) -> list[BaseGame]:
             raise ValueError(f"game {index} is of {game.spec.title}, and game 0 is not")
         for name, value in listed[0].options.items() - game.options.items():
             raise ValueError(f"game {index} has {name}={game.options[name]}, and game 0 {value}")
-        if with_history:
-            game.log.check_kept()
-    return [game.copy() for game in listed]
+    return listed
 
 
 @functools.cache

@@ -6,23 +6,41 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.log import NO_LOG, EventLog
+from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, joined
 from jailbreak_env.engine.moves import check_actions, refusal
 from jailbreak_env.engine.observations import movers
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views, make_game
 from jailbreak_env.kernels import loops, seeing
-from jailbreak_env.kernels.chance import POLICIES, derive_seeds
+from jailbreak_env.kernels.chance import POLICIES, derive_seed, derive_seeds
 from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
-from jailbreak_env.support.errors import IllegalActionError, check_integer
+from jailbreak_env.support.errors import IllegalActionError, brief, check_integer, check_seed
 
 MOST_GAMES = 10_000_000
+ROWS = -4  # the stream of a seed that gives each row of a batch its own
 NO_DETAILS = np.zeros(0, np.int64)
 
 
 def consecutive_seeds(first: int, count: int) -> np.ndarray:
     return np.uint64(first) + np.arange(count, dtype=np.uint64)
+
+
+def row_seeds(seed: Any, count: int, otherwise: np.ndarray | None = None) -> np.ndarray:
+    """The seed of each row's first game, from one seed for all or from a list of one for each.
+
+    One seed is hashed with the row, so that seeds 0 and 1 share no game. Where the seed or an entry
+    is None, the row takes its entry of `otherwise`, or else a fresh seed.
+    """
+    if seed is None and otherwise is not None:
+        return otherwise
+    if not isinstance(seed, list | tuple | range) and not getattr(seed, "ndim", 0):
+        return derive_seeds(derive_seed(check_seed(seed), ROWS), np.arange(count))
+    if len(seed) != count:
+        raise ValueError(f"seed must be one integer, or list {count} seeds, not {brief(seed)}")
+    if otherwise is not None:
+        seed = [old if new is None else new for new, old in zip(seed, otherwise, strict=True)]
+    return np.array([check_seed(each) for each in seed], np.uint64)
 
 
 class Games(OwnsMemory):
@@ -61,10 +79,13 @@ class Games(OwnsMemory):
 
     def load(self, rows: np.ndarray, games: Sequence[BaseGame], seeds: np.ndarray) -> None:
         """Go on from copies of games with these options. `seeds` are for the policies' dice."""
-        for row, game in zip(rows.tolist(), games, strict=True):
-            self.states[row] = game.states[0]
-            if self.log.is_kept:
-                self.log.put(row, game.log.of(0))
+        log = EventLog.joined([game.log for game in games]) if self.log.is_kept else NO_LOG
+        self.put(rows, joined([game.states for game in games]), log, seeds)
+
+    def put(self, rows: np.ndarray, states: np.ndarray, log: EventLog, seeds: np.ndarray) -> None:
+        """`load`, from an array of states. `log` has a row for each, or one that they all share."""
+        as_bytes(self.states)[rows] = as_bytes(states)
+        self.log.put(rows, log)
         self._begin(rows, seeds)
 
     def _begin(self, rows: np.ndarray, seeds: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,16 @@ def check_window(history: Any) -> int:
     return 0 if history is None else check_integer("history", history, 0, LONGEST_WINDOW)
 
 
+def as_bytes(structs: np.ndarray) -> np.ndarray:
+    """The same memory without its fields, which NumPy would copy one by one."""
+    return structs.view(f"V{structs.itemsize}")
+
+
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Flat arrays of structs, copied end to end."""
+    return np.frombuffer(bytearray().join(array.tobytes() for array in arrays), arrays[0].dtype)
+
+
 class EventLog(OwnsMemory):
     """Game `i` has the events `events[i, :lengths[i]]`. Both arrays are None if no log is kept."""
 
@@ -29,6 +40,17 @@ class EventLog(OwnsMemory):
     @classmethod
     def empty(cls, spec: GameSpec, games: int = 1) -> EventLog:
         return cls(zeroed((games, 0), spec.event), np.zeros(games, np.int64))
+
+    @classmethod
+    def joined(cls, logs: Sequence[EventLog]) -> EventLog:
+        """The logs of single games, as one. It is kept only if they all are."""
+        if not all(log.is_kept for log in logs):
+            return NO_LOG
+        lengths = np.concatenate([log.lengths for log in logs])
+        events = zeroed((len(logs), lengths.max()), logs[0].events.dtype)
+        filled = np.arange(lengths.max()) < lengths[:, None]
+        as_bytes(events)[filled] = as_bytes(joined([log.of(0) for log in logs]))
+        return cls(events, lengths)
 
     @property
     def is_kept(self) -> bool:
@@ -48,15 +70,22 @@ class EventLog(OwnsMemory):
         return EventLog(copy_array(self.of(row)[None]), self.lengths[row : row + 1].copy())
 
     def take(self, rows: np.ndarray | slice) -> EventLog:
-        return EventLog(self.events[rows], self.lengths[rows]) if self.is_kept else self
+        if not self.is_kept:
+            return self
+        return EventLog(as_bytes(self.events)[rows].view(self.events.dtype), self.lengths[rows])
 
     def clear(self, rows: np.ndarray) -> None:
         if self.is_kept:
             self.lengths[rows] = 0
 
-    def put(self, row: int, events: np.ndarray) -> None:
-        self.reserve(len(events))
-        self.events[row, : len(events)], self.lengths[row] = events, len(events)
+    def put(self, rows: np.ndarray, source: EventLog) -> None:
+        """Overwrite these games' events with a row of `source` each, or all with its only row."""
+        if self.is_kept:
+            source.check_kept()
+            room = source.events.shape[1]
+            self.reserve(room)
+            as_bytes(self.events)[rows, :room] = as_bytes(source.events)
+            self.lengths[rows] = source.lengths
 
     def make_room(self) -> None:
         """For one more event in every game."""
@@ -67,9 +96,8 @@ class EventLog(OwnsMemory):
         games, room = self.events.shape
         if length > room:
             # Doubling keeps the copying in proportion to the moves made.
-            wider = np.zeros((games, max(length, 2 * room, FIRST_ROOM)), self.events.dtype)
-            as_bytes = self.events.view(np.uint8)
-            wider.view(np.uint8)[:, : as_bytes.shape[1]] = as_bytes
+            wider = zeroed((games, max(length, 2 * room, FIRST_ROOM)), self.events.dtype)
+            as_bytes(wider)[:, :room] = as_bytes(self.events)
             self.events = wider
 
     def seen_by(self, states: np.ndarray, rows: np.ndarray, seats: np.ndarray) -> EventLog:

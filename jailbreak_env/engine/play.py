@@ -1,18 +1,19 @@
 """The one loop in which policies play."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
+from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.moves import check_actions, read_move, refusal
 from jailbreak_env.engine.observations import legal_actions
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels import loops
-from jailbreak_env.kernels.chance import SEAT, derive_seed
+from jailbreak_env.kernels.chance import SEAT, derive_seed, derive_seeds
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import IllegalActionError, brief
 
@@ -188,6 +189,37 @@ class Seats(OwnsMemory):
         if isinstance(error, WrongAnswerError):
             raise IllegalActionError(f"policy {self.players[index].name} {error}") from None
         raise error
+
+
+def deal(
+    players: Sequence[Player],
+    options: Mapping[str, Any],
+    seeds: Any,
+    seating: Any,
+    *,
+    rotations: Any = None,
+    starts: Sequence[BaseGame] | None = None,
+    referee: Callable[[Games], Referee] | None = None,
+    keep_log: bool = False,
+) -> Seats:
+    """Deal a game from each seed and seat the players, ready for `play` or `steps`.
+
+    Games with one seed share their cards, and their dice too unless `rotations` differ. With
+    `starts`, the games go on from those, and the seeds give only the dice. The log is kept if a
+    player reads it, or with `keep_log`.
+    """
+    seeds = np.asarray(seeds, np.uint64)
+    keep_log = keep_log or any(player.reads_history or player.remembers for player in players)
+    games = Games(players[0].spec, len(seeds), options, keep_log=keep_log)
+    if starts is None:
+        games.start(games.rows, seeds)
+    else:
+        games.load(games.rows, starts, seeds)
+    if rotations is not None:
+        games.policy_seeds[:] = derive_seeds(games.policy_seeds, rotations)
+    seats = Seats(games, players, referee(games) if referee else None)
+    seats.fill(games.rows, seating)
+    return seats
 
 
 def _listed(answers: Any, count: int) -> list[Any]:

@@ -7,11 +7,13 @@ import importlib.metadata
 import inspect
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from jailbreak_env.engine.log import EventLog, joined
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
@@ -41,11 +43,27 @@ def check_turn(view: Any) -> None:
         raise IllegalActionError(f"seat {view.seat} has no move to make")
 
 
+def as_views(given: Any, seeds: Callable[[int], np.ndarray] | None = None) -> Views:
+    """Views, from Views, one view or a list of views. `seeds(count)` gives those that they lack."""
+    if isinstance(given, Views):
+        return given
+    listed = list(given) if isinstance(given, list | tuple | Iterator) else [given]
+    if not listed:
+        raise ValueError("the list of views is empty")
+    for view in listed:
+        check_turn(view)
+        if view.spec is not listed[0].spec or view.options != listed[0].options:
+            raise ValueError("views that are asked about together must have one game and options")
+    states, log = joined([v.states for v in listed]), EventLog.joined([v.log for v in listed])
+    drawn = np.zeros(len(listed), np.uint64) if seeds is None else seeds(len(listed))
+    return Views(listed[0].spec, states, listed[0].options, drawn, log)
+
+
 class BatchPolicy:
     """A policy written as `act_batch`. Its `act` draws on a stream of its own.
 
-    A class that sets `reads_history = False` gets views without one, which saves copying it.
-    Subclasses do not inherit that.
+    A class or object that sets `reads_history = False` gets views without one, which saves copying
+    it. Subclasses do not inherit that.
     """
 
     def __init__(self, seed: int | None = None) -> None:
@@ -63,9 +81,17 @@ class BatchPolicy:
 
     def _alone(self, view: BaseView) -> Views:
         check_turn(view)
-        self._decisions += 1
-        seeds = derive_seeds(derive_seed(self._seed, POLICIES), self._decisions)
-        return Views.repeating(view, seeds)
+        return Views.repeating(view, self._next_seeds(1))
+
+    def _checked(self, given: Any) -> Views:
+        """What `act_batch` or `assess_batch` was given, as views of a game that it plays."""
+        views = given if type(given) is Views else as_views(given, self._next_seeds)
+        self.check_game(views.spec)
+        return views
+
+    def _next_seeds(self, count: int) -> np.ndarray:
+        first, self._decisions = self._decisions + 1, self._decisions + count
+        return derive_seeds(derive_seed(self._seed, POLICIES), np.arange(first, first + count))
 
 
 class Baseline(BatchPolicy):
@@ -85,7 +111,7 @@ class Baseline(BatchPolicy):
             )
 
     def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views.spec)
+        views = self._checked(views)
         actions = np.empty(len(views), np.int64)
         which = views.spec.baselines.index(self.name)
         loops.baseline_actions(views.states, which, views.seeds, actions)
@@ -169,10 +195,13 @@ def as_player(
     if isinstance(source, Player):
         return source
     text = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    if isinstance(source, str) and source in spec.baselines:
+    # The loader refuses a name that is also a run's folder, and knows Stable-Baselines3's models.
+    if isinstance(source, str) and source in spec.baselines and not Path(source).is_dir():
         policy = Baseline(source, seed)
+    elif text is not None or (_is_model(source) and not _can_play(source)):
+        policy = as_policy(_installed_loader()(source, seed, **loading))
     else:
-        policy = as_policy(source if text is None else _installed_loader()(source, seed, **loading))
+        policy = as_policy(source)
     if isinstance(policy, BatchPolicy):
         policy.check_game(spec)
     # A method that a subclass overrides beats the inherited one that would have hidden it.
@@ -186,7 +215,8 @@ def as_player(
         remembers=callable(getattr(policy, "new_game", None)),
         assesses=assess <= min(act, act_batch) and assess < math.inf,
         assesses_batches=_depth(policy, "assess_batch") <= assess < math.inf,
-        reads_history=vars(type(policy)).get("reads_history", True) is not False,
+        reads_history=_depth_of_name(policy, "reads_history") > 1
+        or policy.reads_history is not False,
     )
 
 
@@ -194,7 +224,7 @@ def as_policy(given: Any) -> Any:
     """A policy as it is, or a function of observation and mask as one."""
     if isinstance(given, type):
         raise ValueError(f"{given.__name__} is a class; pass an instance, {given.__name__}()")
-    if any(callable(getattr(given, method, None)) for method in _WAYS_TO_PLAY):
+    if _can_play(given):
         return given
     if callable(given):
         return FunctionPolicy(given)
@@ -202,6 +232,14 @@ def as_policy(given: Any) -> Any:
         f"{brief(given)} is not a policy: give a name, an object with act(view), "
         "or a function of observation and mask"
     )
+
+
+def _is_model(given: Any) -> bool:
+    return hasattr(given, "predict") and hasattr(given, "policy")
+
+
+def _can_play(given: Any) -> bool:
+    return any(callable(getattr(given, method, None)) for method in _WAYS_TO_PLAY)
 
 
 def policy_name(given: Any) -> str:
@@ -221,8 +259,12 @@ def _depth(policy: Any, method: str) -> float:
     """How far up from the object itself a method is defined; infinite if it has none."""
     if not callable(getattr(policy, method, None)):
         return math.inf
+    return _depth_of_name(policy, method)
+
+
+def _depth_of_name(policy: Any, name: str) -> int:
     owners = [getattr(policy, "__dict__", {}), *map(vars, type(policy).__mro__)]
-    return next((depth for depth, names in enumerate(owners) if method in names), len(owners))
+    return next((depth for depth, names in enumerate(owners) if name in names), len(owners))
 
 
 def _installed_loader() -> Callable[..., Any]:

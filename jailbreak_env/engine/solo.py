@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.games import Games, consecutive_seeds
+from jailbreak_env.engine.games import Games, row_seeds
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import observe, observe_seats
@@ -16,7 +16,7 @@ from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, SEAT, derive_seed, derive_seeds
 from jailbreak_env.support.copies import OwnsMemory
-from jailbreak_env.support.errors import ResetNeededError, check_integer, check_seed
+from jailbreak_env.support.errors import ResetNeededError, check_integer
 
 MOST_REDEALS = 1000
 
@@ -25,12 +25,14 @@ class Solo(OwnsMemory):
     """Games that are always either over or waiting for their learner.
 
     `opponents` is one policy, or one for each other seat, from the learner's left. `seat` is the
-    learner's, or None to draw it for each game.
+    learner's, or None to draw it for each game. `first_seed` serves until a reset gives another.
     """
 
     def __init__(
         self,
         num_envs: int,
+        first_seed: Any = None,
+        /,
         *,
         opponents: Any = None,
         seat: int | None = None,
@@ -48,8 +50,7 @@ class Solo(OwnsMemory):
         self.learners = np.zeros(num_envs, np.int64)  # each game's learner's seat
         self.started = False
         self._owed = False  # rewards may be waiting from before a learner's first turn
-        self.first_seed = check_seed(None)  # what the games come from if nobody gives a seed
-        self.next_seeds = consecutive_seeds(self.first_seed, num_envs)  # of each row's next game
+        self.next_seeds = row_seeds(first_seed, num_envs)  # of each row's next game
 
         opponents = spec.yardstick if opponents is None else opponents
         sources, from_left = [opponents], [0] * (players - 1)
@@ -61,7 +62,7 @@ class Solo(OwnsMemory):
                     f"other seats, not {len(sources)}"
                 )
         self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(players)])
-        seeds = _opponent_seeds(self.first_seed, len(sources))
+        seeds = _opponent_seeds(int(self.next_seeds[0]), len(sources))
         seated = [as_player(each, spec, seed=s) for each, s in zip(sources, seeds, strict=True)]
         self.seats = Seats(self.games, seated)
 
@@ -72,11 +73,16 @@ class Solo(OwnsMemory):
         self.seats.set_players([player.reseeded(seed) for player, seed in given])
         self.next_seeds[rows] = seeds
 
-    def reset(self, seed: int | None) -> None:
-        """Game `i` is dealt from `seed + i`; without a seed, each row goes on to its next game."""
-        if seed is not None:
-            self.seed(self.games.rows, consecutive_seeds(check_seed(seed), len(self.games)))
-        self.restart(self.games.rows)
+    def reset(self, seed: Any, rows: np.ndarray | None = None) -> None:
+        """Deal these rows, or all, from a seed that `row_seeds` takes; None goes on in sequence."""
+        rows = self.games.rows if rows is None else rows
+        seeds = row_seeds(seed, len(self.games), self.next_seeds)
+        seeded = rows if seed is not None else rows[:0]
+        if isinstance(seed, list | tuple):
+            seeded = rows[np.array([each is not None for each in seed])[rows]]
+        if len(seeded):
+            self.seed(seeded, seeds[seeded])
+        self.restart(rows)
 
     def restart(self, rows: np.ndarray) -> None:
         """Deal these rows their next games."""
@@ -97,7 +103,7 @@ class Solo(OwnsMemory):
         """Continue the one row from a game. A learner with no fixed seat is the one to move."""
         rows, sequence = self.games.rows, self.next_seeds.copy()
         if seed is not None:
-            self.seed(rows, consecutive_seeds(seed, 1))
+            self.seed(rows, row_seeds([seed], 1))
         seeds, self.next_seeds = self.next_seeds, sequence  # which a refusal must leave as it was
         self.games.load(rows, [game], seeds)
         self._sit_down(rows, seeds, game.to_move)

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
-from jailbreak_env.engine.log import NO_LOG, EventLog
+from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes
 from jailbreak_env.engine.observations import (
     FIRST,
     legal_actions,
@@ -204,8 +204,8 @@ class Views(OwnsMemory):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice) or np.ndim(index):
             rows = np.arange(len(self))[index]
-            log = self.log.take(rows)
-            return Views(self.spec, self.states[rows], self._options, self.seeds[rows], log)
+            states = as_bytes(self.states)[rows].view(self.states.dtype)
+            return Views(self.spec, states, self._options, self.seeds[rows], self.log.take(rows))
         row = range(len(self))[index]
         states = copy_array(self.states[row : row + 1])
         seat = states["to_move"].item()

@@ -32,7 +32,7 @@ def positions(batch):
 @pytest.mark.parametrize("players", TABLE_SIZES)
 def test_it_agrees_with_the_aec_environment(players, reward):
     options = {"num_players": players, "reward": reward, "hand_size": 6, "rounds": 2}
-    batch = Batch(2, seed=40, full_state=True, **options)
+    batch = Batch(2, seed=[40, 41], full_state=True, **options)
     envs = [jailbreak_env.env(**options) for _ in range(2)]
     for index, env in enumerate(envs):
         env.reset(seed=40 + index)

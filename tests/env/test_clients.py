@@ -26,7 +26,7 @@ def both_vectors(mode=AutoresetMode.NEXT_STEP, **arguments):
 def test_step_limits_partial_resets_and_seed_lists_equal_gymnasiums(mode):
     ours, theirs = both_vectors(mode, max_episode_steps=9, history=2)
     rng, truncations = np.random.default_rng(0), 0
-    for seed in (1, [5, None, 7]):
+    for seed in ([1, 2, 3], [5, None, 7]):
         np.testing.assert_equal(ours.reset(seed=seed), theirs.reset(seed=seed))
     for number in range(60):
         actions = pick(ours.action_masks(), rng)
@@ -44,7 +44,7 @@ def test_step_limits_partial_resets_and_seed_lists_equal_gymnasiums(mode):
 def test_a_vector_prints_in_human_mode(capsys):
     printed = []
     for vector in both_vectors(render_mode="human"):
-        vector.step(vector.reset(seed=0)[1]["action_mask"].argmax(axis=1))
+        vector.step(vector.reset(seed=[0, 1, 2])[1]["action_mask"].argmax(axis=1))
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1] and printed[0].count("Tunnel") == 6
 

@@ -155,9 +155,13 @@ def test_hunts_events_tell_the_cards_turned_and_the_pot():
 def test_every_environment_gives_the_views_array_within_its_space(name):
     rng, env_id = np.random.default_rng(0), GAMES[name][1]
     aec, single = jailbreak_env.env(game=name, history=5), gymnasium.make(env_id, history=5)
-    vector, batch = gymnasium.make_vec(env_id, 2, history=5), Batch(2, game=name, history=5, seed=0)
+    vector, batch = gymnasium.make_vec(env_id, 2, history=5), Batch(2, game=name, history=5)
     aec.reset(seed=0)
-    step, (_, info), (_, infos) = batch.reset(), single.reset(seed=0), vector.reset(seed=0)
+    step, (_, info), (_, infos) = (
+        batch.reset([0, 1]),
+        single.reset(seed=0),
+        vector.reset(seed=[0, 1]),
+    )
     for _ in range(250):
         agent, seat = aec.agent_selection, aec.game.to_move
         seen = aec.observe(agent)

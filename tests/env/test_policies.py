@@ -129,7 +129,7 @@ def test_a_batchs_views_give_a_policy_the_dice_that_it_has_as_an_opponent(game, 
     finish(env, 4)
     expected = finish(env)
 
-    batch, policy, games = Batch(1, seed=4, game=game), jailbreak_agents.load(name), [[]]
+    batch, policy, games = Batch(1, seed=[4], game=game), jailbreak_agents.load(name), [[]]
     step = batch.reset()
     while len(games) < 3:
         actions = policy.act_batch(batch.views()) if step.to_move[0] else step.action_mask.argmax(1)

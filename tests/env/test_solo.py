@@ -128,7 +128,7 @@ def test_the_native_vector_is_gymnasiums_own_over_single_environments(mode, opti
     assert native.metadata["autoreset_mode"] is mode
     assert native.observation_space == stock.observation_space
     assert native.action_space == stock.action_space
-    starts = [env.reset(seed=7) for env in (native, stock)]
+    starts = [env.reset(seed=[7, 8, 9, 10]) for env in (native, stock)]
     np.testing.assert_equal(*starts)
     found, expected = (rollout(env, starts[0][1], 150) for env in (native, stock))
     assert sum(step[2].sum() for step in found) >= 8
@@ -156,7 +156,7 @@ def test_gymnasiums_vector_wrappers_work():
 
 def test_a_list_seeds_each_game():
     env = gymnasium.make_vec(ENV_ID, 2)
-    assert env.reset(seed=[6, 5])[0].tolist() == env.reset(seed=5)[0][::-1].tolist()
+    assert env.reset(seed=[6, 5])[0].tolist() == env.reset(seed=[5, 6])[0][::-1].tolist()
     with pytest.raises(ValueError, match="2 seeds"):
         env.reset(seed=[1])
 
