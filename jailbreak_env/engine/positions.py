@@ -1,6 +1,7 @@
 """The checks that every game makes on a position that a user gives."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,8 @@ def open_position(position: Any) -> Any:
     return read_json(position) if named or isinstance(position, os.PathLike) else position
 
 
-def check_keys(position: Any, required: Sequence[str], optional: Sequence[str]) -> None:
+def read_keys(position: Any, required: Sequence[str], optional: Sequence[str]) -> dict[str, Any]:
+    """The position, less the optional keys that are null."""
     if not isinstance(position, Mapping):
         keys = f"{', '.join(required[:-1])} and {required[-1]}"
         raise ValueError(f"a position is a mapping with {keys}, not {brief(position)}")
@@ -26,16 +28,17 @@ def check_keys(position: Any, required: Sequence[str], optional: Sequence[str]) 
     for key in required:
         if key not in position:
             raise ValueError(f"the position has no {key!r}")
+    return {key: value for key, value in position.items() if value is not None or key in required}
 
 
 def read_options(
-    position: Mapping[str, Any],
+    hands: Any,
     given: Mapping[str, Any],
     table_sizes: range,
     check_options: Callable[[Mapping[str, Any]], dict[str, Any]],
 ) -> dict[str, Any]:
     """All the rule options, with the table's size taken from the position's hands."""
-    players = len(read_list("hands", position["hands"]))
+    players = len(read_list("hands", hands))
     if players not in table_sizes:
         raise ValueError(
             f"hands must list {table_sizes[0]} to {table_sizes[-1]} hands, not {players}"
@@ -53,11 +56,18 @@ def read_seed(position: Mapping[str, Any]) -> int:
 def read_phase(position: Mapping[str, Any], phases: Sequence[str]) -> str:
     """One of `phases`; the first if the position names none."""
     phase = position.get("phase", phases[0])
-    return check_choice("phase", phase.strip().lower() if isinstance(phase, str) else phase, phases)
+    if isinstance(phase, str):
+        phase = re.sub(r"[\s-]+", "_", phase.strip().lower())
+    return check_choice("phase", phase, phases)
 
 
 def read_integer(name: str, value: Any, low: int, high: int) -> int:
     return check_integer(name, typed_number(value), low, high)
+
+
+def split_words(value: Any) -> Any:
+    """The entries of text such as "0 4" or "QH, 10D"; any other value as it is."""
+    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
 
 
 def read_list(name: str, value: Any, seats: int | None = None) -> list[Any]:

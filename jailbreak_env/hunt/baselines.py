@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.hunt.actions import HUNT, PASS
-from jailbreak_env.hunt.hidden import find_odds
+from jailbreak_env.hunt.encoding import find_odds
 from jailbreak_env.hunt.rules import best_in_pot
 from jailbreak_env.hunt.state import (
     CARDS,
+    HUNT,
     IS_RED_ACE,
     IS_RED_JACK,
     NONE,
+    PASS,
     POINTS,
     QUOTA,
     STRENGTH,

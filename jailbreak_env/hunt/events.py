@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.hunt.actions import NAMES, PASS
-from jailbreak_env.hunt.cards import FACES, faces
+from jailbreak_env.hunt.display import turned
+from jailbreak_env.hunt.notation import FACES, faces
 from jailbreak_env.hunt.rules import apply
-from jailbreak_env.hunt.state import CARDS, NONE, RANKS, SEATS, SUITS, rank
-from jailbreak_env.hunt.text import turned
+from jailbreak_env.hunt.state import CARDS, NAMES, NONE, PASS, RANKS, SEATS, SUITS, rank
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.legal import count_bits

@@ -4,9 +4,9 @@ import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.view import BaseView, Table
-from jailbreak_env.hunt.cards import FACES, faces, faces_by_seat, prisons
 from jailbreak_env.hunt.encoding import OBSERVATION
 from jailbreak_env.hunt.events import Event
+from jailbreak_env.hunt.notation import FACES, faces, faces_by_seat, prisons
 from jailbreak_env.hunt.state import NONE
 
 

@@ -1,24 +1,15 @@
-"""Deals as records hold them, and moves as people type them at the table.
+"""Cards and moves as people write them. A card is a rank and a suit, such as "QH" or "10D"."""
 
-A red jack's deal is the reserve straight after its shuffle. The same move may go on to turn
-tie-breaks and deal from that reserve, so a recorded deal is applied by making the move again.
-"""
-
-from collections.abc import Mapping
+import re
 from typing import Any
 
-import numpy as np
+from jailbreak_env.engine.positions import read_list, split_words
+from jailbreak_env.hunt.state import HUNT, NAMES, NONE, PASS
+from jailbreak_env.support.errors import brief, check_integer
 
-from jailbreak_env.engine.positions import check_keys
-from jailbreak_env.hunt.actions import HUNT
-from jailbreak_env.hunt.cards import FACES, faces_by_seat, parse_pile, reserve_faces
-from jailbreak_env.hunt.events import note
-from jailbreak_env.hunt.position import read_position
-from jailbreak_env.hunt.rules import finish_move, forget_last_move, turn_up
-from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.support.copies import copy_array
-from jailbreak_env.support.errors import check_names
-
+FACES = tuple(f"{rank}{suit}" for rank in (*range(2, 11), *"JQKA") for suit in "CDHS")
+_CARDS = {name: card for card, name in enumerate(FACES)}
+_SPELLINGS = str.maketrans({"T": "10", "♣": "C", "♦": "D", "♥": "H", "♠": "S", "\ufe0f": ""})
 MOVE_HELP = """\
 Take convicts: each is 1 point, plus 3 for a diamond, 2 for a red ace and 4 for
 a deuce. The most points win. Nobody has seen your card. The highest card turned
@@ -27,57 +18,71 @@ fills your prison to 12, or halves it if it is above 12.
   hunt, h  turn your card up        pass, p  keep it for a later hunt"""
 
 
+def faces(cards: Any) -> list[str]:
+    return [FACES[card] for card in cards]
+
+
+def faces_by_seat(state: Any, field: str) -> list[str | None]:
+    cards = state[field][: state["num_players"]]
+    return [None if card == NONE else FACES[card] for card in cards]
+
+
+def prisons(state: Any) -> list[list[str]]:
+    """Each seat's convicts, with the top one last."""
+    sizes = state["convicts"][: state["num_players"]]
+    return [faces(state["prisons"][seat, :size]) for seat, size in enumerate(sizes)]
+
+
+def reserve_faces(state: Any) -> list[str]:
+    """Top first."""
+    return faces(state["reserve"][: state["reserve_size"]][::-1])
+
+
+def read_card(where: str, name: Any) -> int:
+    text = name.strip().upper().translate(_SPELLINGS) if isinstance(name, str) else None
+    if text not in _CARDS:
+        raise ValueError(
+            f"{brief(name)} in {where} is not a card: write a rank (2 to 10, J, Q, K or A) "
+            "and a suit (C, D, H or S), such as 'QH'"
+        )
+    return _CARDS[text]
+
+
+def split_cards(cards: Any) -> Any:
+    """The cards of text such as "QH 10D", "qh, 10d" or "Q♥10♦"; any other value as it is."""
+    if isinstance(cards, str):
+        cards = re.sub("(?i)[CDHS♣♦♥♠]\ufe0f?(?=[0-9TJQKA])", r"\g<0> ", cards)
+    return split_words(cards)
+
+
+def read_pile(where: str, pile: Any) -> list[int]:
+    """Cards in the order given, from text, or from a list whose entries may hold several."""
+    names = []
+    for entry in [pile] if isinstance(pile, str) else read_list(where, pile):
+        names += split_cards(entry) if isinstance(entry, str) else [entry]
+    return [read_card(where, name) for name in read_list(where, names)]
+
+
+def action_name(action: int) -> str:
+    """The name of an action id: "pass" for 0 and "hunt" for 1."""
+    return NAMES[check_integer("action", action, PASS, HUNT)]
+
+
+def action_id(name: str) -> int:
+    """The id of a move's name. Case and surrounding spaces make no difference."""
+    if not isinstance(name, str) or name.strip().lower() not in NAMES:
+        raise ValueError(f"{brief(name)} is not a move: the moves are 'pass' and 'hunt'")
+    return NAMES.index(name.strip().lower())
+
+
 def read_typed(state: Any, typed: str) -> str:
     return {"h": "hunt", "p": "pass"}.get(typed.strip().lower(), typed)
 
 
-def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
-    if before is None:
-        return {"hands": faces_by_seat(after[0], "hands"), "reserve": reserve_faces(after[0])}
-    return {"reserve": reserve_faces(_just_shuffled(before)[0])}
+def parse_move(state: Any, name: str) -> tuple[int, int]:
+    return action_id(name), 0
 
 
-def read_deal(
-    before: np.ndarray | None,
-    after: np.ndarray,
-    event: np.ndarray,
-    deal: Mapping[str, Any],
-    options: Mapping[str, Any],
-) -> np.ndarray:
-    if before is None:
-        check_keys(deal, ("hands", "reserve"), ())
-        states, _ = read_position({**deal, "seed": after["seed"].item()}, options)
-        if states["out_size"].item():
-            raise ValueError(f"it leaves out {FACES[states['out'][0, 0]]}")
-        return states
-
-    check_names("key", deal, ["reserve"])
-    states, cards = _just_shuffled(before), parse_pile("reserve", deal.get("reserve"))
-    reserve = states["reserve"][0, : states["reserve_size"].item()]
-    for card in set(reserve.tolist()) ^ set(cards):
-        fault = "cannot hold" if card in cards else "must hold"
-        raise ValueError(f"after this red jack the reserve {fault} {FACES[card]}")
-    if len(cards) != len(reserve):
-        raise ValueError("the reserve lists a card twice")
-    reserve[:] = cards[::-1]
-    _finish_move(states, event)
-    return states
-
-
-def _just_shuffled(before: np.ndarray) -> np.ndarray:
-    states = copy_array(before)
-    states["last_action"], states["last_seat"] = HUNT, states["to_move"]
-    _turn_up(states)
-    return states
-
-
-@kernel
-def _turn_up(states: np.ndarray) -> None:
-    forget_last_move(states[0])
-    turn_up(states[0], states[0].to_move)
-
-
-@kernel
-def _finish_move(states: np.ndarray, event: np.ndarray) -> None:
-    finish_move(states[0])
-    note(states[0], event[0])
+def why_illegal(state: Any, action: int) -> str:
+    """Both moves are open on every turn, so only the end of the game can forbid one."""
+    return "the game is over"

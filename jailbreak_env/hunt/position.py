@@ -7,27 +7,40 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.positions import (
-    check_keys,
     read_integer,
+    read_keys,
     read_list,
     read_options,
     read_phase,
     read_seed,
+    split_words,
 )
-from jailbreak_env.hunt.cards import (
+from jailbreak_env.hunt.events import note
+from jailbreak_env.hunt.notation import (
     FACES,
     faces,
     faces_by_seat,
-    parse_card,
-    parse_pile,
     prisons,
+    read_card,
+    read_pile,
     reserve_faces,
+    split_cards,
 )
-from jailbreak_env.hunt.options import MOST_HUNTS, TABLE_SIZES, check_options
-from jailbreak_env.hunt.rules import find_legal
-from jailbreak_env.hunt.state import CARDS, IS_RED_JACK, NONE, POINTS, blank_state
+from jailbreak_env.hunt.rules import find_legal, finish_move, forget_last_move, turn_up
+from jailbreak_env.hunt.state import (
+    CARDS,
+    HUNT,
+    IS_RED_JACK,
+    MOST_HUNTS,
+    NONE,
+    POINTS,
+    TABLE_SIZES,
+    blank_state,
+    check_options,
+)
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.support.errors import brief
+from jailbreak_env.support.copies import copy_array
+from jailbreak_env.support.errors import brief, check_names
 
 REQUIRED = ("hands", "reserve")
 OPTIONAL = (
@@ -58,8 +71,8 @@ def write_position(state: Any) -> dict[str, Any]:
 
 
 def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
-    check_keys(position, REQUIRED, OPTIONAL)
-    options = read_options(position, given, TABLE_SIZES, check_options)
+    position = read_keys(position, REQUIRED, OPTIONAL)
+    options = read_options(split_cards(position["hands"]), given, TABLE_SIZES, check_options)
     states = blank_state(options)
     _read_progress(states[0], position)
     _read_cards(states[0], position)
@@ -99,12 +112,10 @@ def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     players = int(state["num_players"])
     hands = _one_each("hands", position["hands"], players)
     pot = _one_each("pot", position.get("pot", [None] * players), players)
-    reserve, out = (
-        parse_pile("reserve", position["reserve"]),
-        parse_pile("out", position.get("out", [])),
-    )
+    reserve = read_pile("reserve", position["reserve"])
+    out = read_pile("out", position.get("out", []))
     given = read_list("prisons", position.get("prisons", [[]] * players), players)
-    piles = [parse_pile(f"prisons[{seat}]", pile) for seat, pile in enumerate(given)]
+    piles = [read_pile(f"prisons[{seat}]", pile) for seat, pile in enumerate(given)]
 
     listed = Counter(card for cards in (hands, pot, reserve, out, *piles) for card in cards)
     for card, count in listed.items():
@@ -126,7 +137,7 @@ def _read_freed(state: Any, position: Mapping[str, Any]) -> None:
     if not isinstance(freed, Mapping):
         raise ValueError(f"freed_at must map cards to shuffles, not {brief(freed)}")
     for name, number in freed.items():
-        card = parse_card("freed_at", name)
+        card = read_card("freed_at", name)
         if state["unseen_since"][card] == 0:
             raise ValueError(f"freed_at lists {FACES[card]}, which is face up")
         where = f"freed_at[{FACES[card]!r}]"
@@ -139,7 +150,7 @@ def _read_dealing(state: Any, position: Mapping[str, Any]) -> None:
     hands, out = state["hands"][: state["num_players"]], state["out"][: state["out_size"]]
     for key, cards in (("dealt_at", hands), ("out_at", out)):
         default = [0 if card == NONE else latest for card in cards]
-        numbers = read_list(key, position.get(key, default))
+        numbers = read_list(key, split_words(position.get(key, default)))
         if len(numbers) != len(cards):
             raise ValueError(f"{key} must have {len(cards)} entries, not {len(numbers)}")
         for place, (card, number) in enumerate(zip(cards, numbers, strict=True)):
@@ -176,5 +187,61 @@ def _check_finished(state: Any) -> None:
 
 
 def _one_each(name: str, value: Any, seats: int) -> list[int]:
-    cards = read_list(name, value, seats)
-    return [NONE if card is None else parse_card(name, card) for card in cards]
+    cards = read_list(name, split_cards(value), seats)
+    return [NONE if card is None else read_card(name, card) for card in cards]
+
+
+# A record's deals. A red jack's is the reserve straight after its shuffle. The same move may go on
+# to turn tie-breaks and deal from that reserve, so the deal is applied by making the move again.
+
+
+def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
+    if before is None:
+        return {"hands": faces_by_seat(after[0], "hands"), "reserve": reserve_faces(after[0])}
+    return {"reserve": reserve_faces(_just_shuffled(before)[0])}
+
+
+def read_deal(
+    before: np.ndarray | None,
+    after: np.ndarray,
+    event: np.ndarray,
+    deal: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> np.ndarray:
+    if before is None:
+        read_keys(deal, ("hands", "reserve"), ())
+        states, _ = read_position({**deal, "seed": after["seed"].item()}, options)
+        if states["out_size"].item():
+            raise ValueError(f"it leaves out {FACES[states['out'][0, 0]]}")
+        return states
+
+    check_names("key", deal, ["reserve"])
+    states, cards = _just_shuffled(before), read_pile("reserve", deal.get("reserve"))
+    reserve = states["reserve"][0, : states["reserve_size"].item()]
+    for card in set(reserve.tolist()) ^ set(cards):
+        fault = "cannot hold" if card in cards else "must hold"
+        raise ValueError(f"after this red jack the reserve {fault} {FACES[card]}")
+    if len(cards) != len(reserve):
+        raise ValueError("the reserve lists a card twice")
+    reserve[:] = cards[::-1]
+    _finish_move(states, event)
+    return states
+
+
+def _just_shuffled(before: np.ndarray) -> np.ndarray:
+    states = copy_array(before)
+    states["last_action"], states["last_seat"] = HUNT, states["to_move"]
+    _turn_up(states)
+    return states
+
+
+@kernel
+def _turn_up(states: np.ndarray) -> None:
+    forget_last_move(states[0])
+    turn_up(states[0], states[0].to_move)
+
+
+@kernel
+def _finish_move(states: np.ndarray, event: np.ndarray) -> None:
+    finish_move(states[0])
+    note(states[0], event[0])

@@ -6,12 +6,13 @@ settles the pot and deals new cards, so every decision is the same choice betwee
 
 from typing import Any
 
-from jailbreak_env.hunt.actions import HUNT, PASS
 from jailbreak_env.hunt.state import (
     CARDS,
+    HUNT,
     IS_RED_ACE,
     IS_RED_JACK,
     NONE,
+    PASS,
     POINTS,
     QUOTA,
     SEATS,

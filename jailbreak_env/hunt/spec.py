@@ -5,22 +5,17 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.hunt import (
-    actions,
-    baselines,
-    encoding,
-    events,
-    hidden,
-    moves,
-    notation,
-    position,
-    rules,
-)
+from jailbreak_env.hunt import baselines, display, encoding, events, notation, position, rules
 from jailbreak_env.hunt.game import Game, View
-from jailbreak_env.hunt.options import TABLE_SIZES, check_options
-from jailbreak_env.hunt.scene import scene
-from jailbreak_env.hunt.state import ALL_POINTS, POINT_VALUE, STATE, blank_state
-from jailbreak_env.hunt.text import text
+from jailbreak_env.hunt.state import (
+    ALL_POINTS,
+    NAMES,
+    POINT_VALUE,
+    STATE,
+    TABLE_SIZES,
+    blank_state,
+    check_options,
+)
 from jailbreak_env.kernels import hooks
 
 
@@ -45,8 +40,8 @@ hooks.register(
     observe_event=events.observe_event,
     observe=encoding.observe,
     reveal=encoding.reveal,
-    hide=hidden.hide,
-    sample=hidden.sample,
+    hide=encoding.hide,
+    sample=encoding.sample,
     baseline=baselines.baseline,
 )
 
@@ -56,7 +51,7 @@ SPEC = GameSpec(
     env_id="jailbreak_env/Hunt-v0",
     game_type=Game,
     view_type=View,
-    action_names=actions.NAMES,
+    action_names=NAMES,
     observation=encoding.OBSERVATION,
     hidden=encoding.HIDDEN,
     event=events.EVENT,
@@ -72,14 +67,14 @@ SPEC = GameSpec(
     blank_state=blank_state,
     read_position=position.read_position,
     write_position=position.write_position,
-    parse_move=moves.parse_move,
-    why_illegal=moves.why_illegal,
-    text=text,
+    parse_move=notation.parse_move,
+    why_illegal=notation.why_illegal,
+    text=display.text,
     most_to_lose=most_to_lose,
     tallies=tallies,
-    scene=scene,
-    write_deal=notation.write_deal,
-    read_deal=notation.read_deal,
+    scene=display.scene,
+    write_deal=position.write_deal,
+    read_deal=position.read_deal,
     move_help=notation.MOVE_HELP,
     read_typed=notation.read_typed,
 )

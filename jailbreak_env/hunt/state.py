@@ -1,4 +1,4 @@
-"""A game as plain data: one record, its options and seed included.
+"""A game as plain data: one struct, its options and seed included.
 
 A card is `4 * rank + suit`, with ranks from 0 (a deuce) to 12 (an ace). A pile is an array and a
 size, with its top card last.
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.hunt.actions import NAMES
 from jailbreak_env.kernels.compile import inline
 from jailbreak_env.kernels.hooks import common_fields
+from jailbreak_env.support.errors import check_integer, check_names
 
 SEATS = 10
 RANKS, SUITS, CARDS = 13, 4, 52
@@ -21,6 +21,10 @@ NONE = -1  # no card, or no seat
 FACE_DOWN = CARDS  # in a view, a card that is there but unseen
 POINT_VALUE = 1 / 12  # the margin reward for a point of one's own
 QUOTA = 12  # the number of convicts that a red ace measures a prison against
+
+# The two actions: keep the face-down card, or turn it up.
+NAMES = ("pass", "hunt")
+PASS, HUNT = range(len(NAMES))
 
 STATE = np.dtype(
     [
@@ -41,7 +45,7 @@ STATE = np.dtype(
         ("reserve", np.int8, (CARDS,)),
         ("out_size", np.int8),
         ("out", np.int8, (CARDS,)),  # out of play
-        # What everyone knows about them, as numbers of shuffles: see hidden.py
+        # What everyone knows about them, as numbers of shuffles: see encoding.py
         ("unseen_since", np.int16, (CARDS,)),  # 0 for a face-up card
         ("dealt_at", np.int16, (SEATS,)),  # 0 for no card
         ("out_at", np.int16, (CARDS,)),
@@ -80,3 +84,20 @@ ALL_POINTS = int(POINTS.sum())
 @inline
 def rank(card: int) -> int:
     return card // SUITS
+
+
+TABLE_SIZES = range(2, SEATS + 1)
+MOST_HUNTS = 10_000  # two red jacks a hunt must not overflow the 16-bit count of shuffles
+
+_RANGES = {  # default, lowest, highest
+    "num_players": (4, 2, SEATS),
+    "max_hunts": (MOST_HUNTS, 1, MOST_HUNTS),
+}
+
+
+def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    check_names("option", given, _RANGES)
+    return {
+        name: check_integer(name, given.get(name, default), low, high)
+        for name, (default, low, high) in _RANGES.items()
+    }

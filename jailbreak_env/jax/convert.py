@@ -8,8 +8,8 @@ import jax
 from jailbreak_env.jax.piles import Pile
 from jailbreak_env.jax.table import TUNNELS, Deals, Options, Table
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.one_am.cards import tunnel_values
 from jailbreak_env.one_am.game import Game
+from jailbreak_env.one_am.notation import tunnel_values
 from jailbreak_env.one_am.rules import deal_round, opener
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import OPENERS, TURN, VALUES

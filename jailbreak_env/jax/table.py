@@ -6,8 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jailbreak_env.jax.piles import Pile
-from jailbreak_env.one_am.actions import DRAW_DECK, GROUPS, PASS, RUNS_OF_LENGTH, runs_within_reach
-from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.actions import (
+    DRAW_DECK,
+    GROUPS,
+    PASS,
+    RUNS_OF_LENGTH,
+    runs_within_reach,
+    values_laid,
+)
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import CARDS, LEADER, NUM_ACTIONS, VALUES
 from jax import Array

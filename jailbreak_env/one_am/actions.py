@@ -6,18 +6,14 @@
 157-164  shoot ahead with a value
 """
 
-import re
-from typing import Any
-
 import numpy as np
 
 from jailbreak_env.kernels.compile import inline
 from jailbreak_env.one_am.state import LARGEST_SET, NUM_ACTIONS, VALUES
-from jailbreak_env.support.errors import brief, check_integer
+from jailbreak_env.support.errors import check_integer
 
 RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP = 128, 156, 157, 165, 166, 175
 RUNS = PASS - RUN
-LONGEST_NAME = 200
 
 _VALUES = range(1, VALUES + 1)
 GROUPS = [(value,) * size for size in range(1, LARGEST_SET + 1) for value in _VALUES] + [
@@ -34,7 +30,6 @@ NAMES = (
     "draw leader",
     "stop",
 )
-_IDS = {name: action for action, name in enumerate(NAMES)}
 
 # For each play: its number of cards, and its lowest and highest card.
 GROUP_SIZE = np.array([len(group) for group in GROUPS], np.int8)
@@ -78,38 +73,12 @@ def action_name(action: int) -> str:
     return NAMES[check_integer("action", action, 0, NUM_ACTIONS - 1)]
 
 
+def values_laid(action: int) -> tuple[int, ...]:
+    """The values that a play or a shot declares."""
+    return GROUPS[action] if action < PASS else (action - SHOOT + 1,)
+
+
 def action_id(name: str) -> int:
-    """The id of a move's name. Case, spacing, order and placed leaders make no difference."""
-    return parse_name(name)[0]
+    from jailbreak_env.one_am.notation import action_id
 
-
-def parse_name(name: Any) -> tuple[int, list[int]]:
-    """A move's action, and the values for which the name places a leader."""
-    if not isinstance(name, str) or len(name) > LONGEST_NAME:
-        raise ValueError(f"a move is text of at most {LONGEST_NAME} characters, not {brief(name)}")
-    text = re.sub(r"[\s,]", "", name.lower())
-    # Without its spaces, "play L 4" would pass for the single card of "play L4".
-    if text.startswith(("play", "shoot")) and re.search(r"l(?![1-8a-z])", name.lower()):
-        raise ValueError(
-            f"{brief(name)} is not a move: join each leader to the value that it stands for, "
-            "as in 'play 3 L4 5'"
-        )
-    if cards := re.fullmatch(r"(play|shoot)((?:l?[1-8])+)", text):
-        values = sorted(re.findall(r"[1-8]", cards[2]))
-        placed = [int(value) for value in re.findall(r"l([1-8])", cards[2])]
-        action = _IDS.get(" ".join([cards[1], *values]))
-        if action is not None:
-            return action, placed
-        if cards[1] == "shoot":
-            raise ValueError(f"{brief(name)} is not a move: a shot is one card")
-        raise ValueError(
-            f"{brief(name)} is not a group: play up to {LARGEST_SET} cards of one value, "
-            "or a run of consecutive values"
-        )
-    text = {"drawl": "drawleader"}.get(text, text).replace("draw", "draw ", 1)
-    if text in _IDS:
-        return _IDS[text], []
-    raise ValueError(
-        f"{brief(name)} is not a move: moves look like 'play 3 4 5', 'play 3 L4 5', 'shoot 6', "
-        "'pass', 'draw deck', 'draw 4', 'draw leader' or 'stop', with values from 1 to 8"
-    )
+    return action_id(name)

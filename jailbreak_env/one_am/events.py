@@ -8,13 +8,12 @@ import numpy as np
 from jailbreak_env.kernels.compile import Struct, index, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.vectors import Layout, add_scaled
-from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, RUN, SHOOT, STOP
-from jailbreak_env.one_am.cards import Card, face, faces
+from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, RUN, SHOOT, STOP, values_laid
+from jailbreak_env.one_am.display import deed
 from jailbreak_env.one_am.encoding import EIGHTH, HALF
-from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.notation import Card, face, faces
 from jailbreak_env.one_am.rules import finish_move, make_move
 from jailbreak_env.one_am.state import CARDS, NUM_ACTIONS, SEATS, VALUES
-from jailbreak_env.one_am.text import deed
 from jailbreak_env.pictures.words import spaced
 
 NONE = -1  # no card, or one that was not seen

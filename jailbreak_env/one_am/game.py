@@ -7,9 +7,9 @@ from typing import Any
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.view import BaseView
-from jailbreak_env.one_am.cards import Card, faces, tunnel_values
 from jailbreak_env.one_am.events import Event
-from jailbreak_env.one_am.seen import fill_in
+from jailbreak_env.one_am.notation import Card, faces, tunnel_values
+from jailbreak_env.one_am.position import fill_in
 from jailbreak_env.one_am.state import PHASES
 
 

@@ -1,20 +1,32 @@
-"""Moves and deals as records hold them, and moves as people type them at the table."""
+"""Cards, groups and moves as people write them: the one place that reads them, and spells them.
+
+A written card is "3", "L" for a leader, or "L4" for a leader that stands for a 4. Cards may be run
+together, as in "348L". `parse_move` takes a move's name; `read_typed` makes one from shorthand.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from jailbreak_env.engine.observations import legal_actions
+from jailbreak_env.engine.positions import read_integer, read_list
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    DRAW_DECK,
+    GROUPS,
+    NAMES,
+    PASS,
+    STOP,
+    values_laid,
+)
+from jailbreak_env.one_am.rules import shots_at, window
+from jailbreak_env.one_am.state import AFTER_SHOT, LARGEST_SET, LEADER, VALUES
+from jailbreak_env.support.errors import as_integer, brief
 
-from jailbreak_env.one_am.actions import DRAW_DECK, GROUPS, LONGEST_NAME, NAMES, PASS
-from jailbreak_env.one_am.cards import with_leaders
-from jailbreak_env.one_am.moves import values_laid
-from jailbreak_env.one_am.position import read_position, write_cards, write_position
-from jailbreak_env.one_am.state import AFTER_SHOT, VALUES
-from jailbreak_env.support.errors import brief, check_names
-
-DEAL_KEYS = ("hands", "cell", "deck")
+Card = int | str
+FACES: tuple[Card, ...] = (*range(1, LEADER + 1), "L")
+LONGEST_NAME = 200
 MOVE_HELP = """\
 Shed your cards: each one left after a round is a point, and fewest points win.
 Play a set or a run, as many cards as the tunnel holds, one fewer or one more
@@ -24,11 +36,45 @@ or two cards; after a pass, two.
   shoot 6, s6     first add to the tunnel    pass    clear the tunnel
   4, L, deck      draw from cell or deck     stop    decline the second draw"""
 
-_WORDS = {
-    **dict.fromkeys(("p", "pass"), "pass"),
-    **dict.fromkeys(("d", "deck", "draw", "take deck"), "draw deck"),
-    **dict.fromkeys(("n", "no", "done", "stop"), "stop"),
+_IDS = {name.upper().replace("LEADER", "L").replace(" ", ""): i for i, name in enumerate(NAMES)}
+_CARDS = "[1-8L][1-8L ]*"
+_FILLER = re.compile(r"\b(AN?|AND|THE|WITH|AHEAD|FROM|CELL)\b")
+_SHORTHAND = {
+    **dict.fromkeys(("P", "PASS"), "pass"),
+    **dict.fromkeys(("D", "DECK", "DRAW", "DRAW DECK", "TAKE DECK"), "draw deck"),
+    **dict.fromkeys(("N", "NO", "DONE", "STOP"), "stop"),
 }
+
+# Writing
+
+
+def face(card: int) -> Card:
+    return "L" if card == LEADER else int(card) + 1
+
+
+def faces(counts: Any) -> list[Card]:
+    """Sorted cards, from a count of each."""
+    cards: list[Card] = []
+    for each, count in zip(FACES, counts.tolist(), strict=False):
+        cards += [each] * count
+    return cards
+
+
+def with_leaders(values: Sequence[int], leaders: Sequence[Card]) -> list[str]:
+    """Declared values, marked as in "L4" for each of `leaders`. In a set, leaders come last."""
+    return [
+        f"L{value}" if values[index:].count(value) <= leaders.count(value) else str(value)
+        for index, value in enumerate(values)
+    ]
+
+
+def tunnel_values(state: Any) -> list[int]:
+    low, high = int(state["tunnel_low"]) + 1, int(state["tunnel_high"]) + 1
+    return [low] * int(state["tunnel_size"]) if low == high else list(range(low, high + 1))
+
+
+def tunnel_cards(state: Any) -> list[str]:
+    return with_leaders(tunnel_values(state), faces(state["tunnel_leaders"]))
 
 
 def name_move(action: int, placed: int) -> str:
@@ -48,77 +94,191 @@ def spell_move(state: Any, action: int) -> str:
     return name_move(action, sum(count << 8 * card for card, count in missing.items()))
 
 
-def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
-    return write_cards(after[0])
+# Reading cards
 
 
-def read_deal(
-    before: np.ndarray | None,
-    after: np.ndarray,
-    event: np.ndarray,
-    deal: Mapping[str, Any],
-    options: Mapping[str, Any],
-) -> np.ndarray:
-    check_names("key", deal, DEAL_KEYS)
-    rest = {key: value for key, value in write_position(after[0]).items() if key not in DEAL_KEYS}
-    states, _ = read_position({**rest, **deal}, options)
-    _check_sizes(after[0], states[0])
-    for field in ("last_action", "last_seat", "points", "shuffles"):  # which positions leave out
-        states[field] = after[field]
-    return states
+def _tidy(text: str) -> str:
+    """In capitals, with L for "leader", and one space for whatever sets cards apart."""
+    return " ".join(re.sub(r"[,;+\-()\[\]]", " ", text.upper()).replace("LEADER", "L").split())
 
 
-def _check_sizes(shuffled: Any, dealt: Any) -> None:
-    """Piles of the right sizes hold the whole pack, since no position exceeds it."""
-    for seat in range(shuffled["num_players"]):
-        if (size := dealt["hand_sizes"][seat]) != shuffled["hand_size"]:
-            raise ValueError(f"hands[{seat}] has {size} cards, not {shuffled['hand_size']}")
-    if dealt["deck_size"] != shuffled["deck_size"]:
-        raise ValueError(f"the deck has {dealt['deck_size']} cards, not {shuffled['deck_size']}")
+def _cards_as_text(name: str, pile: Any) -> str:
+    """Tidy text, from text or from a list of cards and groups. A number is one card."""
+    words = []
+    for entry in [pile] if isinstance(pile, str) else read_list(name, pile):
+        for card in read_list(name, entry) if isinstance(entry, list | tuple) else [entry]:
+            text = _tidy(card) if isinstance(card, str) else None
+            if text is None or not re.fullmatch(f"({_CARDS})?", text):
+                text = str(read_integer(f'a card in {name}, if not "L",', card, 1, VALUES))
+            words += text.split()
+    return " ".join(words)
+
+
+def read_pile(name: str, pile: Any, *, laid: bool = False) -> list[int]:
+    """Cards in the order given. Among cards that were `laid`, the word "L4" is one leader."""
+    text = _cards_as_text(name, pile)
+    letters = list((re.sub(r"\bL[1-8]\b", "L", text) if laid else text).replace(" ", ""))
+    return [LEADER if letter == "L" else int(letter) - 1 for letter in read_list(name, letters)]
+
+
+def read_tunnel(tunnel: Any) -> tuple[list[int], list[int]]:
+    """The declared values, and those of them that leaders stand for."""
+    number = as_integer(tunnel)  # 5 or 56, which cannot be a count here
+    text = _cards_as_text("tunnel", tunnel if number is None or number < 0 else brief(number))
+    ways = _groups(text, "the tunnel ") if text else [[]]
+    if len(ways) > 1:
+        raise ValueError(
+            "a group has declared values: say what each leader in the tunnel stands for, "
+            f"as in {_examples(ways)}"
+        )
+    return _values(ways[0]), _placed(ways[0])
+
+
+def _groups(text: str, where: str = "") -> list[list[str]]:
+    """Each group that the cards can make, with a value for every leader, in the order written."""
+    cards = re.findall("L?[1-8]|L", text)
+    if len(cards) > LARGEST_SET:
+        raise ValueError(
+            f"{where}{brief(text)} is not a group: the largest has {LARGEST_SET} cards"
+        )
+    # 3L5 is no group as 3 and L5, but is as 3, L and 5.
+    for reading in (cards, re.findall(r"\bL[1-8]\b|[1-8L]", text)):
+        named = Counter(_values([card for card in reading if card != "L"]))
+        ways = []
+        for group in GROUPS:
+            if len(group) == len(reading) and named <= Counter(group):
+                gaps = (Counter(group) - named).elements()
+                ways.append([f"L{next(gaps)}" if card == "L" else card for card in reading])
+        if ways:
+            return ways
+    raise ValueError(f"{where}{brief(text)} is neither a set nor a run, so it is not a group")
+
+
+def _values(cards: Sequence[str]) -> list[int]:
+    return sorted(int(card[-1]) for card in cards)
+
+
+def _placed(cards: Sequence[str]) -> list[int]:
+    return _values([card for card in cards if card[0] == "L"])
+
+
+def _examples(ways: Sequence[Sequence[str]]) -> str:
+    return " or ".join(" ".join(with_leaders(_values(way), _placed(way))) for way in ways[:3])
+
+
+# Reading moves
 
 
 def read_typed(state: Any, typed: str) -> str:
     """A move's name. Bare cards are played, or drawn if the turn has come to drawing."""
-    text = " ".join(re.sub(r"[,+-]", " ", typed.lower()).replace("leader", "l").split())
-    if text in _WORDS:
-        return _WORDS[text]
-    found = re.fullmatch(r"(play|shoot|draw|take|p|s|d|t|) ?([0-9l][0-9l ]*)", text)
+    text = " ".join(_FILLER.sub(" ", _tidy(typed)).split())
+    if text in _SHORTHAND:
+        return _SHORTHAND[text]
+    found = re.fullmatch(f"(PLAY|SHOOT|DRAW|TAKE|P|S|D|T|) ?({_CARDS})", text)
     if not found or len(text) > LONGEST_NAME:
         return typed
     verb, cards = found[1][:1], found[2]
-    if verb in ("d", "t") or (not verb and state["phase"] > AFTER_SHOT):
-        if len(cards.replace(" ", "")) > 1:
+    if verb in ("D", "T") or (not verb and state["phase"] > AFTER_SHOT):
+        if len(cards) > 1:
             raise ValueError("it is time to draw, one card at a time")
         return f"draw {cards}"
-    if verb == "s":
-        if cards == "l":
+    if verb == "S":
+        if cards == "L":
             raise ValueError("say what the leader stands for, as in 'shoot L6'")
         return f"shoot {cards}"
-    return "play " + " ".join(_declare(cards))
-
-
-def _declare(cards: str) -> list[str]:
-    """The cards of a play, with a value for each bare leader if only one makes a group."""
-    tokens = re.findall(r"l?[0-9]|l", cards)
-    if "l" not in tokens:
-        if "l" not in cards or tuple(sorted(int(token[-1]) for token in tokens)) in GROUPS:
-            return tokens
-        tokens = re.findall(r"[0-9l]", cards)  # 3L5 is no group as 3 and L5, but is as 3, L and 5
-    named = [token for token in tokens if token != "l"]
-    values = Counter(int(token[-1]) for token in named)
-    groups = [group for group in GROUPS if len(group) == len(tokens) and values <= Counter(group)]
-    in_order = [
-        group
-        for group in groups
-        if all(token[-1] in ("l", str(value)) for token, value in zip(tokens, group, strict=True))
-    ]
-    ways = [
-        [*named, *(f"l{value}" for value in (Counter(group) - values).elements())]
-        for group in in_order or groups
-    ]
-    if not ways:
-        raise ValueError(f"{brief(cards.upper())} is neither a set nor a run")
+    ways = _groups(cards)
+    ways = [way for way in ways if [int(card[-1]) for card in way] == _values(way)] or ways
     if len(ways) > 1:
-        spelt = (" ".join(sorted(way, key=lambda token: token[-1])).upper() for way in ways[:3])
-        raise ValueError(f"say what the leader stands for, as in {' or '.join(spelt)}")
-    return ways[0]
+        raise ValueError(f"say what the leader stands for, as in {_examples(ways)}")
+    return " ".join(["play", *ways[0]])
+
+
+def action_id(name: str) -> int:
+    """The id of a move's name. Case, spacing, order and placed leaders make no difference."""
+    return _parse_name(name)[0]
+
+
+def _parse_name(name: Any) -> tuple[int, list[int]]:
+    """A move's action, and the values for which the name places a leader."""
+    if not isinstance(name, str) or len(name) > LONGEST_NAME:
+        raise ValueError(f"a move is text of at most {LONGEST_NAME} characters, not {brief(name)}")
+    text = _tidy(name)
+    if (action := _IDS.get(text.replace(" ", ""))) is not None:
+        return action, []
+    found = re.fullmatch(f"(PLAY|SHOOT) ?({_CARDS})", text)
+    if not found:
+        raise ValueError(
+            f"{brief(name)} is not a move: moves look like 'play 3 4 5', 'play 3 L4 5', 'shoot 6', "
+            "'pass', 'draw deck', 'draw 4', 'draw leader' or 'stop', with values from 1 to 8"
+        )
+    cards = re.findall("L?[1-8]|L", found[2])
+    if "L" in cards:
+        raise ValueError(
+            f"{brief(name)} is not a move: join each leader to the value that it stands for, "
+            "as in 'play 3 L4 5'"
+        )
+    if (action := _IDS.get(found[1] + "".join(map(str, _values(cards))))) is not None:
+        return action, _placed(cards)
+    if found[1] == "SHOOT":
+        raise ValueError(f"{brief(name)} is not a move: a shot is one card")
+    raise ValueError(
+        f"{brief(name)} is not a group: play up to {LARGEST_SET} cards of one value, "
+        "or a run of consecutive values"
+    )
+
+
+def parse_move(state: Any, name: str) -> tuple[int, int]:
+    """A name that places a leader is exact: its other cards must be numbered ones in the hand."""
+    action, placed = _parse_name(name)
+    if not placed or action not in legal_actions(state):
+        return action, 0
+    hand = state["hands"][state["to_move"]]
+    if len(placed) > hand[LEADER]:
+        raise ValueError(
+            f"{brief(name)} is illegal: it places {len(placed)} leader(s), "
+            f"and the hand has {hand[LEADER]}"
+        )
+    for value, count in (Counter(values_laid(action)) - Counter(placed)).items():
+        if count > hand[value - 1]:
+            raise ValueError(
+                f"{brief(name)} is illegal: it needs {count} numbered {value}(s), "
+                f"and the hand has {hand[value - 1]}"
+            )
+    return action, sum(1 << 8 * (value - 1) for value in placed)
+
+
+def why_illegal(state: Any, action: int) -> str:
+    drawing = state["phase"] > AFTER_SHOT
+    if action >= DRAW_DECK:
+        return _why_no_draw(action) if drawing else "drawing comes after a play or a pass"
+    if drawing:
+        return "the turn has moved on to drawing"
+    if action == PASS:
+        return "passing is not allowed on an empty tunnel"
+
+    values, size = values_laid(action), int(state["tunnel_size"])
+    if max(values) > state["highest_value"]:
+        return f"the highest value in this game is {state['highest_value']}"
+    if action < PASS:
+        fewest, most = window.py_func(size)  # type: ignore[attr-defined]
+        if not fewest <= len(values) <= most:
+            tunnel = f"a tunnel of {size}" if size else "an empty tunnel"
+            return f"{tunnel} takes {fewest} to {most} cards, not {len(values)}"
+    elif state["phase"] == AFTER_SHOT:
+        return "only one shot is allowed in a turn"
+    elif size == 0:
+        return "there is no group in the tunnel to shoot at"
+    else:
+        low, high = int(state["tunnel_low"]), int(state["tunnel_high"])
+        if not shots_at.py_func(size, low, high) >> (values[0] - 1) & 1:  # type: ignore[attr-defined]
+            return f"a {values[0]} does not extend the group in the tunnel"
+    return "the hand does not hold those cards, even with its leaders"
+
+
+def _why_no_draw(action: int) -> str:
+    if action == STOP:
+        return "a draw is still owed"
+    if action == DRAW_DECK:
+        return "the deck is empty"
+    card = action - DRAW_CELL
+    return f"the cell holds no {'leader' if card == LEADER else face(card)}"

@@ -1,4 +1,8 @@
-"""Positions: the table as JSON-ready data, checked against the rules when it is read."""
+"""Positions: the table as JSON-ready data, checked against the rules when it is read.
+
+A whole position lists every hand. A record's deal is its cards alone. A seat's table lists one
+hand, and counts the cards that are out of sight.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.positions import (
-    check_keys,
     read_integer,
+    read_keys,
     read_list,
     read_options,
     read_phase,
     read_seed,
+    split_words,
 )
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.one_am.actions import GROUPS
-from jailbreak_env.one_am.cards import FACES, face, faces, tunnel_values
 from jailbreak_env.one_am.encoding import MOST_SCORE
+from jailbreak_env.one_am.notation import FACES, face, faces, read_pile, read_tunnel, tunnel_values
 from jailbreak_env.one_am.rules import find_legal, opener
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
@@ -33,10 +37,13 @@ from jailbreak_env.one_am.state import (
     blank_state,
     check_options,
 )
-from jailbreak_env.support.errors import brief
+from jailbreak_env.pictures.words import plural
+from jailbreak_env.support.errors import brief, check_names
+from jailbreak_env.support.files import typed_number
 
 REQUIRED = ("hands", "cell", "deck")
-OPTIONAL = ("tunnel", "to_move", "round", "scores", "phase", "tunnel_leaders", "known", "seed")
+PROGRESS = ("to_move", "round", "scores", "phase")
+OPTIONAL = ("tunnel", "tunnel_leaders", "known", *PROGRESS)
 OVER = "over"
 
 
@@ -64,8 +71,8 @@ def write_position(state: Any) -> dict[str, Any]:
 
 
 def read_position(position: Any, given: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
-    check_keys(position, REQUIRED, OPTIONAL)
-    options = read_options(position, given, TABLE_SIZES, check_options)
+    position = read_keys(position, REQUIRED, (*OPTIONAL, "seed"))
+    options = read_options(position["hands"], given, TABLE_SIZES, check_options)
     states = blank_state(options)
     _read_progress(states[0], position)
     to_move = position.get("to_move", _opener(states))
@@ -109,16 +116,15 @@ def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
 
     # Leave room for the rounds to come, so that a total never outgrows the observation's bounds.
     most = MOST_SCORE - LARGEST_PACK * (int(state["rounds"]) - number + (phase != OVER))
-    for seat, score in enumerate(
-        read_list("scores", position.get("scores", [0] * players), players)
-    ):
+    scores = split_words(position.get("scores", [0] * players))
+    for seat, score in enumerate(read_list("scores", scores, players)):
         state["scores"][seat] = read_integer(f"scores[{seat}]", score, 0, most)
 
 
 def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     players = int(state["num_players"])
     hands = np.array([count_cards(f"hands[{i}]", hand) for i, hand in enumerate(position["hands"])])
-    cell, deck = count_cards("cell", position["cell"]), _cards("deck", position["deck"])
+    cell, deck = count_cards("cell", position["cell"]), read_pile("deck", position["deck"])
     played = rest_of_pack(state, hands.sum(axis=0) + cell + count_cards("deck", position["deck"]))
     if max(len(deck), hands.sum(axis=1).max()) >= LARGEST_PACK:
         raise ValueError("one pile holds the whole pack")
@@ -130,38 +136,47 @@ def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     state["cell"], state["cell_gaps"] = cell, state["cell_size"] - cell.sum()
     state["deck"][: len(deck)], state["deck_size"] = deck[::-1], len(deck)
     state["played"] = played
-    for seat, cards in enumerate(
-        read_list("known", position.get("known", [[]] * players), players)
-    ):
-        known = count_cards(f"known[{seat}]", cards)
+    for seat, known in enumerate(_read_known(position, players)):
         if (known > hands[seat]).any():
             raise ValueError(f"known[{seat}] lists a card that is not in hands[{seat}]")
         state["known"][seat] = known
 
 
-def _read_tunnel(state: Any, position: Mapping[str, Any]) -> None:
-    cards = sorted(_cards("tunnel", position.get("tunnel", [])))
-    if any(card >= state["highest_value"] for card in cards):
+def _read_known(position: Mapping[str, Any], players: int) -> list[np.ndarray]:
+    piles = read_list("known", position.get("known", [[]] * players), players)
+    return [count_cards(f"known[{seat}]", cards) for seat, cards in enumerate(piles)]
+
+
+def _tunnel_counts(position: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
+    """A count of each declared value and, if the position says, of the leaders for it."""
+    values, placed = read_tunnel(position.get("tunnel", []))
+    declared, leaders = count_cards("tunnel", values), count_cards("tunnel", placed)
+    if "tunnel_leaders" not in position:
+        return declared, leaders if placed else None
+    stated = count_cards("tunnel_leaders", position["tunnel_leaders"])
+    if placed and (stated != leaders).any():
         raise ValueError(
-            f"the tunnel lists declared values from 1 to {state['highest_value']}; "
-            "give the values that leaders stand for again in tunnel_leaders"
+            f"tunnel_leaders is {faces(stated)}, but the tunnel has leaders for {placed}"
         )
-    if cards and tuple(card + 1 for card in cards) not in GROUPS:
-        raise ValueError(f"the tunnel {brief(position['tunnel'])} is neither a set nor a run")
-    declared = count_cards("tunnel", position.get("tunnel", []))
-    # Unless the position says otherwise, leaders stand only where numbered cards cannot.
-    leaders = np.maximum(declared - state["played"], 0)
-    if "tunnel_leaders" in position:
-        needed, leaders = leaders, count_cards("tunnel_leaders", position["tunnel_leaders"])
-        if (leaders > declared).any():
-            raise ValueError("tunnel_leaders lists a value that is not in the tunnel")
-        if (leaders < needed).any():
-            raise ValueError("the tunnel needs more numbered cards than the pack has left")
+    if (stated > declared).any():
+        raise ValueError("tunnel_leaders lists a value that is not in the tunnel")
+    return declared, stated
+
+
+def _read_tunnel(state: Any, position: Mapping[str, Any]) -> None:
+    declared, leaders = _tunnel_counts(position)
+    if declared[state["highest_value"] :].any():
+        raise ValueError(f"the tunnel lists declared values from 1 to {state['highest_value']}")
+    needed = np.maximum(declared - state["played"], 0)
+    if leaders is None:  # then they stand only where numbered cards cannot
+        leaders = needed
+    if (leaders < needed).any():
+        raise ValueError("the tunnel needs more numbered cards than the pack has left")
     if leaders.sum() > state["played"][LEADER]:
         raise ValueError("the tunnel needs more cards than the pack has left, even with leaders")
-    state["tunnel_leaders"], state["tunnel_size"] = leaders[:VALUES], len(cards)
-    if cards:
-        state["tunnel_low"], state["tunnel_high"] = cards[0], cards[-1]
+    state["tunnel_leaders"], state["tunnel_size"] = leaders[:VALUES], declared.sum()
+    if declared.any():
+        state["tunnel_low"], state["tunnel_high"] = np.flatnonzero(declared)[[0, -1]]
 
 
 def _check_playable(state: Any) -> None:
@@ -198,14 +213,128 @@ def rest_of_pack(options: Any, listed: np.ndarray) -> np.ndarray:
     return pack - listed
 
 
-def _cards(name: str, value: Any) -> list[int]:
-    return [
-        LEADER
-        if isinstance(card, str) and card.strip().upper() == "L"
-        else read_integer(f'a card in {name}, if not "L",', card, 1, VALUES) - 1
-        for card in read_list(name, value)
+def count_cards(name: str, pile: Any, *, laid: bool = False) -> np.ndarray:
+    return np.bincount(np.array(read_pile(name, pile, laid=laid), int), minlength=CARDS)
+
+
+# A record's deals
+
+
+def write_deal(before: np.ndarray | None, after: np.ndarray) -> dict[str, Any]:
+    return write_cards(after[0])
+
+
+def read_deal(
+    before: np.ndarray | None,
+    after: np.ndarray,
+    event: np.ndarray,
+    deal: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> np.ndarray:
+    check_names("key", deal, REQUIRED)
+    rest = {key: value for key, value in write_position(after[0]).items() if key not in REQUIRED}
+    states, _ = read_position({**rest, **deal}, options)
+    _check_sizes(after[0], states[0])
+    for field in ("last_action", "last_seat", "points", "shuffles"):  # which positions leave out
+        states[field] = after[field]
+    return states
+
+
+def _check_sizes(shuffled: Any, dealt: Any) -> None:
+    """Piles of the right sizes hold the whole pack, since no position exceeds it."""
+    for seat in range(shuffled["num_players"]):
+        if (size := dealt["hand_sizes"][seat]) != shuffled["hand_size"]:
+            raise ValueError(f"hands[{seat}] has {size} cards, not {shuffled['hand_size']}")
+    if dealt["deck_size"] != shuffled["deck_size"]:
+        raise ValueError(f"the deck has {dealt['deck_size']} cards, not {shuffled['deck_size']}")
+
+
+# A table as one seat sees it
+
+
+def fill_in(seen: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
+    """A whole position that looks like `seen` to the seat whose hand it lists, and that seat.
+
+    The unseen cards are dealt in order: the seat's view erases them again.
+    """
+    seen = read_keys(seen, REQUIRED, (*OPTIONAL, "played"))
+    options = read_options(seen["hands"], given, TABLE_SIZES, check_options)
+    seat, hands, sizes = _read_seen_hands(seen)
+    cell, deck = count_cards("cell", seen["cell"]), seen["deck"]
+    if not _is_count(deck):
+        raise ValueError(f"the deck is face down: give its number of cards, not {brief(deck)}")
+    deck = read_integer("deck", deck, 0, LARGEST_PACK)
+    laid, leaders = _tunnel_counts(seen)
+    if leaders is not None:
+        laid -= leaders
+        laid[LEADER] = leaders.sum()
+    played = count_cards("played", seen.pop("played"), laid=True) if "played" in seen else laid
+
+    unseen = faces(rest_of_pack(options, np.sum(hands, axis=0) + cell + played))
+    piles = {"hands": sum(sizes), "cell": cell.sum(), "deck": deck, "played": played.sum()}
+    _check_counts(piles, laid.sum(), options)
+    lacking = np.maximum(laid - played, 0)
+    if lacking.sum() > (played[LEADER] if leaders is None else 0):  # a leader may stand in unsaid
+        raise ValueError(f"played must include the tunnel's cards, but lacks {faces(lacking)}")
+    whole = [
+        [*faces(hand), *(unseen.pop() for _ in range(size - hand.sum()))]
+        for hand, size in zip(hands, sizes, strict=True)
     ]
+    return {"to_move": seat, **seen, "hands": whole, "deck": unseen}, seat
 
 
-def count_cards(name: str, value: Any) -> np.ndarray:
-    return np.bincount(np.array(_cards(name, value), int), minlength=CARDS)
+def _read_seen_hands(seen: Mapping[str, Any]) -> tuple[int, list[np.ndarray], list[int]]:
+    """The seat whose hand is listed, the cards that it can place in each hand, and their sizes."""
+    entries = read_list("hands", seen["hands"])
+    piles = {
+        seat: count_cards(f"hands[{seat}]", entry)
+        for seat, entry in enumerate(entries)
+        if not _is_count(entry)
+    }
+    listed = [seat for seat, cards in piles.items() if cards.any()]  # [] may be another's hand
+    texts = [seat for seat, entry in enumerate(entries) if isinstance(entry, str)]
+    listed = listed or (texts if len(texts) == 1 else list(piles))  # "3" among numbers is a hand
+    if len(listed) != 1:
+        raise ValueError(
+            f"hands must list the cards of one seat, not of {len(listed)}, and give a count for "
+            'each other, as in [[3, 4, "L"], 6]. Cards that you saw others take go in known'
+        )
+    hands, sizes = _read_known(seen, len(entries)), []
+    for seat, entry in enumerate(entries):
+        name = f"hands[{seat}]"
+        if seat in listed:
+            hands[seat] = count_cards(name, entry)
+            sizes.append(int(hands[seat].sum()))
+            continue
+        count = 0 if seat in piles else entry
+        sizes.append(read_integer(f"{name}, if not a list of cards,", count, 0, LARGEST_PACK))
+        if hands[seat].sum() > sizes[seat]:
+            known = plural(hands[seat].sum(), "card")
+            raise ValueError(f"known[{seat}] lists {known}, but {name} has only {sizes[seat]}")
+    return listed[0], hands, sizes
+
+
+def _is_count(value: Any) -> bool:
+    """A lone number is a count, even as text, unless no pile is so large: "348" is three cards."""
+    if isinstance(value, str):
+        return isinstance(typed_number(value), int) and int(value) <= LARGEST_PACK
+    return not isinstance(value, list | tuple | np.ndarray)
+
+
+def _check_counts(piles: Mapping[str, int], tunnel: int, options: Mapping[str, Any]) -> None:
+    total, pack = sum(piles.values()), rest_of_pack(options, np.zeros(CARDS, int)).sum()
+    if total != pack:
+        parts = ", ".join(f"{name} {count}" for name, count in piles.items())
+        hint = "Check the counts, and that played has every card laid in this round"
+        if total + tunnel == pack:
+            hint = "Does played include the tunnel's cards?"
+        raise ValueError(
+            f"the table has {total} cards ({parts}), but the pack has {pack}: "
+            f"{abs(total - pack)} too {'many' if total > pack else 'few'}. {hint}"
+        )
+    undealt = pack - options["num_players"] * options["hand_size"] - options["cell_size"]
+    if piles["deck"] > undealt:
+        raise ValueError(
+            f"the deck has {piles['deck']} cards, but a deal with hand_size {options['hand_size']} "
+            f"leaves only {undealt}. Cards that were laid go in played"
+        )

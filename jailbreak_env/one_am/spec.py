@@ -9,15 +9,14 @@ from jailbreak_env.kernels import hooks
 from jailbreak_env.one_am import (
     actions,
     baselines,
+    display,
     encoding,
     events,
-    moves,
     notation,
     position,
     rules,
 )
 from jailbreak_env.one_am.game import Game, View
-from jailbreak_env.one_am.scene import scene
 from jailbreak_env.one_am.state import (
     POINT_VALUE,
     PRESETS,
@@ -26,7 +25,6 @@ from jailbreak_env.one_am.state import (
     blank_state,
     check_options,
 )
-from jailbreak_env.one_am.text import text
 
 
 def most_to_lose(state: Any) -> float:
@@ -77,14 +75,14 @@ SPEC = GameSpec(
     blank_state=blank_state,
     read_position=position.read_position,
     write_position=position.write_position,
-    parse_move=moves.parse_move,
-    why_illegal=moves.why_illegal,
-    text=text,
+    parse_move=notation.parse_move,
+    why_illegal=notation.why_illegal,
+    text=display.text,
     most_to_lose=most_to_lose,
     tallies=tallies,
-    scene=scene,
-    write_deal=notation.write_deal,
-    read_deal=notation.read_deal,
+    scene=display.scene,
+    write_deal=position.write_deal,
+    read_deal=position.read_deal,
     move_help=notation.MOVE_HELP,
     read_typed=notation.read_typed,
     name_move=notation.name_move,

@@ -9,8 +9,8 @@ import pyspiel
 
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.one_am.actions import action_name
-from jailbreak_env.one_am.cards import face
 from jailbreak_env.one_am.game import View
+from jailbreak_env.one_am.notation import face
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS
 from jailbreak_env.openspiel.history import History

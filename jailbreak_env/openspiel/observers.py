@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, NAMES, PASS, SHOOT, STOP
-from jailbreak_env.one_am.cards import face
-from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, NAMES, PASS, SHOOT, STOP, values_laid
+from jailbreak_env.one_am.notation import face
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, VALUES
 from jailbreak_env.openspiel.history import Deal, Move, rounds_of

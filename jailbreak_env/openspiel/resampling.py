@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, STOP
-from jailbreak_env.one_am.moves import values_laid
+from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, STOP, values_laid
 from jailbreak_env.one_am.state import LEADER
 from jailbreak_env.openspiel.history import Deal, Move, rounds_of
 from jailbreak_env.openspiel.node import CELL, Node

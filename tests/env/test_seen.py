@@ -55,12 +55,39 @@ def test_every_view_of_a_real_game_can_be_typed(options):
     [
         {"hands": [["l", " 4", 3.0], "6"], "deck": 9.0},
         {"hands": ["3 4 leader", 6], "cell": "7, 6,5; 2 2", "tunnel": "6 5"},
+        {"hands": ["L34", 6], "cell": "22567", "tunnel": 56, "scores": "0, 0"},
+        {"hands": ["3l4", "6"], "tunnel": "5-6", "played": ["111", [2, 3], "3 4", *PLAYED[7:]]},
         {"known": None, "round": None, "phase": " Turn ", "played": ["L4", *PLAYED[:-1]]},
     ],
     ids=str,
 )
 def test_a_table_as_people_type_it(change):
     assert facts(View.from_position(TABLE | change)) == facts(View.from_position(TABLE))
+
+
+@pytest.mark.parametrize(
+    ("hands", "seat", "hand"),
+    [
+        (["3", 8], 0, [3]),
+        ([7, "34"], 1, [3, 4]),
+        (["L4", 7], 0, [4, "L"]),
+        (["6", "348"], 1, [3, 4, 8]),
+    ],
+)
+def test_a_hand_as_text_is_told_from_a_count(hands, seat, hand):
+    view = View.from_position(TABLE | {"hands": hands})
+    assert (view.seat, view.hand) == (seat, hand)
+
+
+def test_a_whole_position_is_typed_in_the_same_way():
+    typed = {"hands": ["34L", "1"], "cell": "22567", "deck": "8 3 1", "tunnel": "5 L6"}
+    game = Game.from_position(typed | {"phase": "After shot", "scores": "2 7", "seed": None})
+    position = game.position()
+    assert (position["hands"], position["deck"]) == ([[3, 4, "L"], [1]], [8, 3, 1])
+    assert (position["tunnel"], position["tunnel_leaders"]) == ([5, 6], [6])
+    assert (position["phase"], position["scores"]) == ("after_shot", [2, 7])
+    with pytest.raises(ValueError, match="deck must be a list"):  # a count, and not a 1 and a 3
+        Game.from_position(typed | {"deck": 13})
 
 
 def test_a_file_from_windows(tmp_path):
@@ -71,7 +98,12 @@ def test_a_file_from_windows(tmp_path):
 
 @pytest.mark.parametrize(
     "change",
-    [{"tunnel": "4 L5 6"}, {"tunnel": [4, "L", 6]}, {"tunnel": [4, 5, 6], "tunnel_leaders": [5]}],
+    [
+        {"tunnel": "4 L5 6"},
+        {"tunnel": "4L6"},
+        {"tunnel": [4, "L", 6]},
+        {"tunnel": [4, 5, 6], "tunnel_leaders": [5]},
+    ],
     ids=str,
 )
 def test_a_leader_in_the_tunnel(change):
@@ -95,6 +127,11 @@ def test_a_new_round_needs_no_played():
         ({"known": [[], [1, 1, 2, 2, 3, 3, 5]]}, r"known\[1\] lists 7 cards.*only 6"),
         ({"known": [[8], []]}, r"known\[0\] lists a card that is not in hands\[0\]"),
         ({"hands": [3, 6]}, "one seat, not of 0"),
+        ({"hands": ["34", "7"]}, "one seat, not of 0"),
+        ({"hands": [[34, "L"], 6]}, r"a card in hands\[0\].*not 34"),
+        ({"tunnel": "56L"}, "as in L4 5 6 or 5 6 L7"),
+        ({"tunnel": "4 L6"}, "neither a set nor a run"),
+        ({"scores": "0 -1"}, r"scores\[1\]"),
         ({"hands": [[3, 4, "L"], [6]]}, "one seat, not of 2"),
         ({"hands": [[3, 4, "L"], -6]}, r"hands\[1\].*from 0 to 128, not -6"),
         ({"hands": [[3, 4, "L"], True]}, r"hands\[1\].*not True"),

@@ -37,12 +37,20 @@ def test_cards_may_be_spelt_as_people_write_them():
     assert (position["opener"], len(position["out"])) == (1, 49)
 
 
+def test_piles_may_be_text():
+    typed = {"hands": "qh, T♦", "reserve": "A♠️10c2D", "prisons": ["3C 4C", ["5C6C"]], "out": None}
+    position = hunt.Game.from_position(typed | {"phase": "Turn", "dealt_at": "1 1"}).position()
+    assert (position["hands"], position["reserve"]) == (["QH", "10D"], ["AS", "10C", "2D"])
+    assert position["prisons"] == [["3C", "4C"], ["5C", "6C"]]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"deck": []}, "unknown position key 'deck'"),
         ({"hands": ["3C"]}, "2 to 10 hands, not 1"),
-        ({"hands": "3C 4C"}, "hands must be a list"),
+        ({"hands": 2}, "hands must be a list"),
+        ({"reserve": "5C 6"}, "'6' in reserve is not a card"),
         ({"hands": ["3C", "1C"]}, "'1C' in hands is not a card"),
         ({"hands": ["3C", ["4C"]]}, "in hands is not a card"),
         ({"hands": ["3C", None]}, "seat 1 has yet to move"),

@@ -1,11 +1,11 @@
-"""The table in words."""
+"""The table in words, and as a scene to draw."""
 
 from typing import Any
 
 from jailbreak_env.engine.rewards import verdict
-from jailbreak_env.hunt.actions import PASS
-from jailbreak_env.hunt.cards import FACES, faces, prisons
-from jailbreak_env.hunt.state import IS_RED_ACE, IS_RED_JACK, NONE, POINT_VALUE
+from jailbreak_env.hunt.notation import FACES, faces, prisons
+from jailbreak_env.hunt.state import IS_RED, IS_RED_ACE, IS_RED_JACK, NONE, PASS, POINT_VALUE, SUITS
+from jailbreak_env.pictures.scene import FACE_DOWN, Card, Pile, Scene, Seat
 from jailbreak_env.pictures.words import plural, seat_line, spaced
 
 
@@ -19,7 +19,7 @@ def text(state: Any, shown: tuple[int, ...]) -> str:
     for seat, prison in enumerate(prisons(state)):
         convicts = plural(len(prison), "convict") + (f" ({spaced(prison)})" if prison else "")
         card = exposed(state, seat, shown)
-        facts = [deed(state, seat), card != NONE and f"holds {FACES[card]}", convicts]
+        facts = [done_this_hunt(state, seat), card != NONE and f"holds {FACES[card]}", convicts]
         lines.append(seat_line(state, seat, ", ".join(fact for fact in facts if fact)))
     if move := last_move(state):
         lines.append(f"Last move: {move}")
@@ -52,7 +52,7 @@ def pot_in_order(state: Any) -> list[int]:
     return [card for card in state["pot"][turn_order(state)].tolist() if card != NONE]
 
 
-def deed(state: Any, seat: int) -> str:
+def done_this_hunt(state: Any, seat: int) -> str:
     """What a seat has done in this hunt; empty if it has yet to move."""
     order = turn_order(state)
     if state["is_over"] or order.index(seat) >= order.index(state["to_move"]):
@@ -87,3 +87,35 @@ def _outcome(state: Any) -> str:
     pot, hunters = faces(state["last_pot"][: state["last_pot_size"]]), state["last_hunters"]
     tie_breaks = f" and the tie-breaks {spaced(pot[hunters:])}" if pot[hunters:] else ""
     return f"seat {state['last_winner']} took {spaced(pot[:hunters])}{tie_breaks}"
+
+
+def scene(state: Any, shown: tuple[int, ...]) -> Scene:
+    return Scene(
+        stage=f"{plural(state['hunts'], 'hunt')} played",
+        status=status(state),
+        to_move=None if state["is_over"] else int(state["to_move"]),
+        middle=(
+            Pile("Pot", _cards(pot_in_order(state)), 9),
+            Pile("Reserve", (FACE_DOWN,) * int(state["reserve_size"]), 1, stacked=True),
+            Pile("Out", (FACE_DOWN,) * int(state["out_size"]), 1, stacked=True),
+        ),
+        seats=tuple(_seat(state, seat, shown) for seat in range(state["num_players"])),
+        last_move=last_move(state),
+    )
+
+
+def _seat(state: Any, seat: int, shown: tuple[int, ...]) -> Seat:
+    card, convicts = exposed(state, seat, shown), int(state["convicts"][seat])
+    hand = _cards([card]) if card != NONE else (FACE_DOWN,) * int(state["hands"][seat] != NONE)
+    prison = _cards(state["prisons"][seat, :convicts])
+    note = ", ".join(filter(None, [plural(convicts, "convict"), done_this_hunt(state, seat)]))
+    return Seat(
+        int(state["scores"][seat]), note, (Pile("Card", hand, 1), Pile("Prison", prison, 10))
+    )
+
+
+def _cards(cards: Any) -> tuple[Card, ...]:
+    return tuple(
+        Card(FACES[card][:-1], "red" if IS_RED[card] else "black", "♣♦♥♠"[card % SUITS])
+        for card in cards
+    )
