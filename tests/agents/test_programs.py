@@ -1,11 +1,10 @@
-"""`exec:COMMAND`, with small shell scripts as the programs, and the language-model recipe."""
+"""`exec:COMMAND`, with small shell scripts as the programs."""
 
 import copy
 import json
 import multiprocessing
 import os
 import pickle
-import runpy
 import select
 import shlex
 import signal
@@ -15,7 +14,6 @@ from pathlib import Path
 import pytest
 
 import jailbreak_agents
-from jailbreak_agents.programs import Program
 from jailbreak_env import Game, IllegalActionError, action_id, action_name, hunt
 from jailbreak_experiments import arena
 
@@ -136,7 +134,11 @@ def test_an_answer_is_an_id_or_a_name(script, view, answer, move):
         ("exit 0", ChildProcessError, "status 0 without answering"),
         ("kill -SEGV $$", ChildProcessError, "status 139"),
         ("read line; exec sleep 60 >&-", ChildProcessError, "closed its output"),
-        ("read line; printf 156; sleep 60", TimeoutError, "time limit of 0.2 s"),
+        (
+            "read line; printf 156; sleep 60",
+            TimeoutError,
+            "time limit, after 1 s. Does it end each",
+        ),
         ("read line; echo 175", IllegalActionError, "answered '175'.*illegal"),
         ("read line; echo -1", IllegalActionError, "answered '-1'"),
         (r"read line; printf '\377\n'", IllegalActionError, "is not a move"),
@@ -146,9 +148,12 @@ def test_an_answer_is_an_id_or_a_name(script, view, answer, move):
         ("yes >&2", ChildProcessError, "1,048,576 bytes to standard error"),
     ],
 )
-def test_a_fault_is_named_and_the_next_request_starts_anew(script, view, fault, kind, message):
+def test_a_fault_is_named_and_the_next_request_starts_anew(
+    script, view, monkeypatch, fault, kind, message
+):
+    monkeypatch.setattr("jailbreak_agents.programs.program.START_SECONDS", 0)
     program = script(f"if [ ! -e failed ]; then touch failed; {fault}; exit; fi\n{FIRST}")
-    program.time_limit = 0.2 if kind is TimeoutError else 60
+    program.time_limit = 1 if kind is TimeoutError else 60
     with pytest.raises(kind, match=message):
         program.act(view)
     program.time_limit = None
@@ -169,10 +174,25 @@ def test_a_program_that_never_reads_times_out_even_if_the_request_overfills_its_
     assert script(FIRST).act(view) == view.legal_actions()[0]
 
 
-def test_starting_up_is_not_on_the_clock(script, view):
-    program = script("sleep 1.2; read line; echo pass")
-    program.time_limit = 1
-    assert program.act(view) == action_id("pass")
+@pytest.mark.parametrize("start", ["sleep 0.3; read line", "read line; sleep 0.3"])
+def test_start_up_lasts_until_the_first_answer_and_is_granted_again_after_a_fault(
+    script, view, start
+):
+    program = script(f"{start}; echo pass; read line; sleep 0.3; echo pass")
+    program.time_limit = 0.05
+    for _ in range(2):
+        assert program.act(view) == action_id("pass")
+        with pytest.raises(TimeoutError, match=r"after 0\.05 s"):
+            program.act(view)
+
+
+def test_a_program_that_never_answers_is_given_time_to_start_only_once(script, view, monkeypatch):
+    monkeypatch.setattr("jailbreak_agents.programs.program.START_SECONDS", 0.2)
+    program = script("cat > /dev/null")
+    program.time_limit = 0.1
+    for seconds in ("0.3", "0.1"):
+        with pytest.raises(TimeoutError, match=f"after {seconds} s"):
+            program.act(view)
 
 
 def test_copies_share_a_process_that_starts_late_and_other_entrants_do_not(script, view):
@@ -183,7 +203,8 @@ def test_copies_share_a_process_that_starts_late_and_other_entrants_do_not(scrip
         each.act(view)
     assert len(lines("starts")) == 1
     script(FIRST).act(view)
-    assert len(lines("starts")) == 2
+    program.another().act(view)
+    assert len(lines("starts")) == 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
@@ -231,15 +252,6 @@ def test_no_shell_reads_the_command(script, view):
     assert not Path("out").exists()
 
 
-def test_the_digest_follows_the_command_and_its_files(script):
-    first = script(FIRST).digest
-    assert first == Program("sh  'my bot.sh'", time_limit=1).digest
-    assert first != Program("sh 'my bot.sh' --bold").digest
-    weighted = Program("sh --weights='my bot.sh'").digest
-    assert first != script(FIRST + "# edited").digest
-    assert weighted != Program("sh --weights='my bot.sh'").digest
-
-
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -264,19 +276,3 @@ def test_the_example_plays_as_it_says():
         moves.append(action_name(program.act(game.view(game.to_move))))
         game.step(moves[-1])
     assert moves == ["shoot 4", "play 1 1 1", "draw 7", "stop", "play 2 3 4"]
-
-
-def test_a_language_model_plays_and_its_bad_replies_are_counted():
-    prompts = []
-
-    def ask(prompt):
-        prompts.append(prompt)
-        move = prompt.split("Your legal moves: ")[1].splitlines()[0].split(", ")[-1]
-        return [f"Let me think.\nMy move: **{move}**.\n", move, "I fold"][len(prompts) % 3]
-
-    model = runpy.run_path(str(RECIPES / "language_model.py"))["LanguageModel"](ask)
-    arena(model, "greedy", players=2, deals=2, rounds=1, progress=False)
-    assert (model.replies, model.not_moves) == (len(prompts), (len(prompts) + 1) // 3)
-    assert model.not_moves > 3
-    assert "Tunnel:" in prompts[-1]
-    assert "\nseat 1 " in prompts[-1]

@@ -16,7 +16,6 @@ KEEPER = Path(__file__).with_name("keeper.py")
 MOST_ANSWER_BYTES, MOST_ERROR_BYTES = 4096, 1 << 20  # in one decision
 QUOTED_BYTES = 500  # of its standard error, in a message
 EXIT_SECONDS = 1.0  # to finish by itself, once its input has ended
-GLANCE_SECONDS = 0.01  # between looks at whether a program that is starting has begun to read
 
 
 class Process:
@@ -40,23 +39,20 @@ class Process:
                 cwd=folder,
                 start_new_session=True,  # Ctrl-C is for us to handle
             )
-        self._keeper, self._said, self.has_read = keeper, b"", False
+        self._keeper, self._said = keeper, b""
         self._pipes = self._input, our_end, self._unread, self._output, self._errors
         self._finish = weakref.finalize(self, _finish, keeper, self._pipes)
 
-    def ask(self, request: bytes, seconds: float, start_seconds: float) -> str:
-        """The answer. `seconds` count from the program's first read, if that is soon enough."""
+    def ask(self, request: bytes, seconds: float) -> str:
         sent, answer, error_bytes = 0, b"", 0
-        deadline = time.monotonic() + seconds + (0 if self.has_read else start_seconds)
+        deadline = time.monotonic() + seconds
         events = select.poll()
         events.register(self._input, select.POLLOUT)
         events.register(self._output, select.POLLIN)
         events.register(self._errors, select.POLLIN)
         while True:
-            wait = min(max(deadline - time.monotonic(), 0), 1 if self.has_read else GLANCE_SECONDS)
+            wait = min(max(deadline - time.monotonic(), 0), 1)
             ready = dict(events.poll(math.ceil(1000 * wait)))
-            if not self.has_read and self._unread_bytes() < sent:
-                self.has_read, deadline = True, time.monotonic() + seconds
             if self._errors.fileno() in ready:
                 error_bytes += self._hear_errors()
                 if error_bytes > MOST_ERROR_BYTES:
@@ -72,7 +68,7 @@ class Process:
                 if sent == len(request):
                     events.unregister(self._input)
             if time.monotonic() > deadline:
-                raise self._timeout(seconds)
+                raise self._timeout(seconds, has_read=self._unread_bytes() < sent)
 
     def stop(self, at_once: bool = False) -> None:
         """Returns when the program and all that it started have ended."""
@@ -111,10 +107,10 @@ class Process:
             )
         return text.strip()
 
-    def _timeout(self, seconds: float) -> OSError:
-        if not self.has_read:
-            return self._fault("timed out without ever reading its input", TimeoutError)
-        late = f"gave no answer within the time limit of {seconds:g} s"
+    def _timeout(self, seconds: float, has_read: bool) -> OSError:
+        late = f"gave no answer within its time limit, after {seconds:g} s"
+        if not has_read:
+            return self._fault(f"{late}, without ever reading the request", TimeoutError)
         return self._fault(f"{late}. Does it end each line, and flush it?", TimeoutError)
 
     def _fault(self, problem: str, kind: type[OSError] = ChildProcessError) -> OSError:

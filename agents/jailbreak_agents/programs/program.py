@@ -1,7 +1,7 @@
 """An outside program as a policy."""
 
+import copy
 import dataclasses
-import hashlib
 import math
 import numbers
 import os
@@ -9,10 +9,11 @@ import secrets
 import shlex
 import shutil
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from jailbreak_agents.programs.process import Process
 from jailbreak_agents.programs.protocol import read_answer, write_request
@@ -22,7 +23,7 @@ from jailbreak_env.support.errors import brief, check_seed
 
 PREFIX = "exec:"
 LONGEST_COMMAND = 1000
-START_SECONDS = 15.0  # before a program's first read, on top of the time limit
+START_SECONDS = 15.0  # for a program's first answer, on top of the time limit
 
 
 class Program:
@@ -30,7 +31,8 @@ class Program:
 
     It starts at the first request, without a shell. All copies of this object in one process share
     it. A crash or a flood raises ChildProcessError, a hang TimeoutError, and a wrong answer
-    IllegalActionError; the next request then starts it anew.
+    IllegalActionError; the next request then starts it anew. It has no `digest`, since nothing
+    shows what code and files a command will read.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class Program:
 
     @property
     def time_limit(self) -> float | None:
-        """Seconds for each decision, not counting the program's start. None is no limit."""
+        """Seconds for each decision; the first gets START_SECONDS more. None is no limit."""
         return self._time_limit
 
     @time_limit.setter
@@ -52,17 +54,11 @@ class Program:
             raise ValueError(f"time_limit must be seconds above 0, or None, not {brief(seconds)}")
         self._time_limit = None if seconds is None else float(seconds)
 
-    @property
-    def digest(self) -> str:
-        """A SHA-256 of the command, its executable, and each file that it names."""
-        digest = hashlib.sha256(os.fsencode("\0".join(self._words)))
-        first, *arguments = self._words
-        values = [word.partition("=")[2] for word in arguments]  # as in --weights=net.bin
-        for name in [shutil.which(first) or first, *arguments, *values]:
-            if os.path.isfile(self._folder / name):  # noqa: PTH113 (Path's raises for long names)
-                with (self._folder / name).open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+    def another(self) -> Self:
+        """A copy with a process of its own, which knows nothing of what this one is told."""
+        twin = copy.copy(self)
+        twin._line = _find_line(secrets.token_hex(16))
+        return twin
 
     def new_game(self, seat: int, seed: int) -> "_Seat":
         """The policy for one seat of one game, whose requests have a `game_id` of their own."""
@@ -83,8 +79,10 @@ class Program:
         request = write_request(view, game_id, seed)
         with self._line.lock:
             try:
-                answer = self._line.ask(self._words, self._folder, request, self.time_limit)
-                return read_answer(view, answer)
+                seconds = self.time_limit or math.inf
+                return read_answer(
+                    view, self._line.ask(self._words, self._folder, request, seconds)
+                )
             except BaseException:  # Ctrl-C too: a late answer would pass for the next request's
                 self._line.stop(at_once=True)
                 raise
@@ -105,7 +103,8 @@ class _Line:
 
     def __init__(self, key: str) -> None:
         self.lock = threading.RLock()
-        self._key, self._games, self._start_seconds = key, 0, START_SECONDS
+        self._key, self._games = key, 0
+        self._start_seconds, self._longest_start = START_SECONDS, 0.0
         self._process: Process | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,15 +115,19 @@ class _Line:
             self._games += 1
             return self._games
 
-    def ask(self, words: list[str], folder: Path, request: bytes, seconds: float | None) -> str:
+    def ask(self, words: list[str], folder: Path, request: bytes, seconds: float) -> str:
+        if self._process is not None:
+            return self._process.ask(request, seconds)
         # A cluster's worker may lack the folder in which the command was given.
-        self._process = self._process or Process(words, folder if folder.is_dir() else None)
+        self._process, began = Process(words, folder if folder.is_dir() else None), time.monotonic()
         try:
-            return self._process.ask(request, seconds or math.inf, self._start_seconds)
+            answer = self._process.ask(request, seconds + self._start_seconds)
         except TimeoutError:
-            if not self._process.has_read:  # do not wait that long again in every game
-                self._start_seconds = 0
+            # It hangs. Do not wait that long in every game, but only as long as a start has taken.
+            self._start_seconds = min(2 * self._longest_start, START_SECONDS)
             raise
+        self._longest_start = max(self._longest_start, time.monotonic() - began)
+        return answer
 
     def stop(self, at_once: bool = False) -> None:
         process, self._process = self._process, None
