@@ -9,7 +9,7 @@ from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import Seats
 from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
-from jailbreak_env.records.record import Record, from_ids
+from jailbreak_env.records.record import Record, from_ids, logged_moves
 from jailbreak_experiments.tournament.isolation import isolated
 from jailbreak_experiments.tournament.referee import Referee
 
@@ -49,5 +49,5 @@ def _play_block(
         seats.fill(games.rows, seating)
         seats.play()
     for row, (deal_seed, seated) in enumerate(zip(seeds.tolist(), seating.tolist(), strict=True)):
-        actions = games.log.of(row)["action"]
-        yield from_ids(spec, games.options, deal_seed, actions, [names[i] for i in seated])
+        moves = logged_moves(spec, games.log.of(row))
+        yield from_ids(spec, games.options, deal_seed, moves, [names[i] for i in seated])

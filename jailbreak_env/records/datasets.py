@@ -1,5 +1,9 @@
-"""Records as arrays, for imitation learning and offline RL."""
+"""Records as arrays for imitation learning and offline RL, split into training and test games."""
 
+import dataclasses
+import hashlib
+import json
+import numbers
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 
@@ -8,10 +12,9 @@ import numpy as np
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.observations import movers, observe_seats
 from jailbreak_env.engine.rewards import Payoff, margins
-from jailbreak_env.records.playback import Playback
 from jailbreak_env.records.record import FINISHED, TRUNCATED, Record, play_back
 from jailbreak_env.records.storage import RecordSource, records_in
-from jailbreak_env.support.errors import check_choice, check_integer
+from jailbreak_env.support.errors import brief, check_choice, check_integer
 
 Arrays = dict[str, np.ndarray]
 
@@ -22,14 +25,16 @@ def arrays(
     reward: str = "margin",
     batch_size: int = 16384,
     history: int | None = None,
+    player: str | None = None,
 ) -> Iterator[Arrays]:
     """Every decision of a file's finished games, in order, in batches of `batch_size`.
 
     A batch has `observations` and `masks` as the mover saw them, `actions`, `returns` (the
     mover's rewards from that move to the end, undiscounted), `seats`, and `games` (from 0).
-    With `history=k` it also has `history`, the mover's last k events.
+    With `history=k` it also has `history`, the mover's last k events. With `player`, the
+    decisions are only those of the seats that have this name.
     """
-    games = moments_of(source, reward, history, [FINISHED])
+    games = moments_of(source, reward, history, player, [FINISHED])
     return _batches(map(Moments.decisions, games), check_integer("batch_size", batch_size, 1))
 
 
@@ -39,28 +44,34 @@ def transitions(
     reward: str = "margin",
     batch_size: int = 16384,
     history: int | None = None,
+    player: str | None = None,
 ) -> Iterator[Arrays]:
     """Every decision, in order, with what followed for the seat that made it.
 
     A batch has `observations`, `masks`, `actions`, `seats` and `games` as in `arrays`. The same
     seat's next decision, or its last look at the table, gives `next_observations` and `next_masks`;
     `rewards` is what it was paid until then, and `terminated` or `truncated` marks the end. With
-    `history=k` there are also `history` and `next_history`.
+    `history=k` there are also `history` and `next_history`. `player` selects seats by name.
     """
-    games = moments_of(source, reward, history, [FINISHED, TRUNCATED])
+    games = moments_of(source, reward, history, player, [FINISHED, TRUNCATED])
     return _batches(map(Moments.transitions, games), check_integer("batch_size", batch_size, 1))
 
 
 class Moments:
     """What the mover saw at each decision of a game, and then what each seat saw at its end."""
 
-    def __init__(self, playback: Playback, index: int, reward: str, window: int) -> None:
+    def __init__(
+        self, record: Record, index: int, reward: str, window: int, player: str | None
+    ) -> None:
+        self.record, playback = record, play_back(record)
         spec, states = playback.spec, playback.states
         self.spec, self.index, self.actions = spec, index, playback.actions
         self.truncated = bool(states["truncated"][-1])
         moves, players = len(self.actions), playback.options["num_players"]
         made = np.minimum(np.arange(moves + players), moves)
         self.seats = np.concatenate([movers(states[:-1]), np.arange(players)])
+        self.names = record.players or [""] * players
+        self.wanted = np.array([player in (None, name) for name in self.names])  # by seat
 
         observations, masks = observe_seats(spec, states, made, self.seats)
         self.seen = {"observations": observations, "masks": masks}
@@ -87,42 +98,54 @@ class Moments:
     def decisions(self) -> Arrays:
         moves = len(self.actions)
         returns = self.paid[moves + self.seats[:moves]] - self.paid[:moves]
-        return {**self._choices(), "returns": returns.astype(np.float32)}
+        return self._rows(returns=returns.astype(np.float32))
 
     def transitions(self) -> Arrays:
         moves = len(self.actions)
         following, rewards = np.empty(moves, np.int64), np.empty(moves, np.float32)
         for own, earned in self.episodes():
             following[own[:-1]], rewards[own[:-1]] = own[1:], earned
-        return {
-            **self._choices(),
+        return self._rows(
             **{f"next_{name}": array[following] for name, array in self.seen.items()},
-            "rewards": rewards,
-            "terminated": (following >= moves) & (not self.truncated),
-            "truncated": (following >= moves) & self.truncated,
-        }
+            rewards=rewards,
+            terminated=(following >= moves) & (not self.truncated),
+            truncated=(following >= moves) & self.truncated,
+        )
 
-    def _choices(self) -> Arrays:
+    def _rows(self, **more: np.ndarray) -> Arrays:
+        """What was seen and done at the wanted seats' decisions, with more columns."""
         moves = len(self.actions)
-        return {
+        rows = {
             **{name: array[:moves] for name, array in self.seen.items()},
             "actions": self.actions,
             "seats": self.seats[:moves],
             "games": np.full(moves, self.index),
+            **more,
         }
+        if self.wanted.all():
+            return rows
+        return {name: array[self.wanted[rows["seats"]]] for name, array in rows.items()}
 
 
 def moments_of(
-    source: RecordSource, reward: str, history: int | None, ends: Collection[str]
+    source: RecordSource,
+    reward: str,
+    history: int | None,
+    player: str | None,
+    ends: Collection[str],
 ) -> Iterator[Moments]:
-    """Those of each game that has one of these ends."""
+    """Those of each game that has one of these ends, and `player` at its table."""
     reward, window = check_choice("reward", reward, ("margin", "win")), check_window(history)
-    games = _ended(records_in(source), ends)
-    return (Moments(play_back(record), index, reward, window) for index, record in games)
+    if not isinstance(player, str | None):
+        raise ValueError(f"player must be a name that the records have, not {brief(player)}")
+    games = _selected(records_in(source), player, ends)
+    return (Moments(record, index, reward, window, player) for index, record in games)
 
 
-def _ended(records: Iterable[Record], ends: Collection[str]) -> Iterator[tuple[int, Record]]:
-    first, left_out = None, 0
+def _selected(
+    records: Iterable[Record], player: str | None, ends: Collection[str]
+) -> Iterator[tuple[int, Record]]:
+    first, left_out, names = None, 0, set[str]()
     for index, record in enumerate(records):
         first = first or record.game
         if record.game != first:
@@ -130,10 +153,15 @@ def _ended(records: Iterable[Record], ends: Collection[str]) -> Iterator[tuple[i
                 f"game {index + 1} is of {record.game} and the first is of {first}: "
                 "their observations do not fit in one array"
             )
+        names.update(record.players)
+        if player is not None and player not in record.players:
+            continue
         if record.end not in ends:
             left_out += 1
         elif record.moves:
             yield index, record
+    if first and player is not None and player not in names:
+        raise ValueError(f"no game has the player {player!r}; they have {brief(sorted(names))}")
     if left_out:
         warnings.warn(f"{left_out} game(s) left out: they were not played to the end", stacklevel=4)
 
@@ -154,3 +182,41 @@ def _batches(games: Iterator[Arrays], size: int) -> Iterator[Arrays]:
 
 def _joined(parts: list[Arrays]) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def split(
+    source: RecordSource, *, test: float = 0.1, seed: int = 0
+) -> tuple[Iterable[Record], Iterable[Record]]:
+    """The training games and the test games, which get about a share of `test` of the deals.
+
+    A game's first cards and `seed` alone decide its side, so games on one deal stay together, even
+    across files. A file is read again each time that a side is iterated.
+    """
+    if not isinstance(test, numbers.Real) or not 0 < float(test) < 1:
+        raise ValueError(f"test must be a share between 0 and 1, not {brief(test)}")
+    source = list(source) if isinstance(source, Iterator) else source
+    train = Side(source, float(test), check_integer("seed", seed, 0, 2**64 - 1), is_test=False)
+    return train, dataclasses.replace(train, is_test=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Side:
+    """The records on one side of a split."""
+
+    source: RecordSource = dataclasses.field(repr=False)
+    test: float
+    seed: int
+    is_test: bool
+
+    def __iter__(self) -> Iterator[Record]:
+        for record in records_in(self.source):
+            if (_draw(record, self.seed) < self.test) == self.is_test:
+                yield record
+
+
+def _draw(record: Record, seed: int) -> float:
+    """A number from 0 to 1 for the cards that a game begins with, however they were typed."""
+    deals = record.deals[:1] if record.position is None else []
+    start = play_back(dataclasses.replace(record, moves=[], deals=deals))
+    cards = json.dumps([seed, start.spec.write_deal(None, start.states)], sort_keys=True)
+    return int.from_bytes(hashlib.sha256(cards.encode()).digest()[:6]) / 2**48

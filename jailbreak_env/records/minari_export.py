@@ -1,20 +1,31 @@
 """Records as a Minari dataset. Minari knows neither seats nor masks."""
 
 import itertools
+import os
 import shutil
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from jailbreak_env.records.datasets import Moments, moments_of
 from jailbreak_env.records.record import FINISHED, TRUNCATED
 from jailbreak_env.records.storage import RecordSource
-from jailbreak_env.support.errors import require_extra
+from jailbreak_env.support.errors import brief, check_choice, printable, require_extra
+from jailbreak_env.support.files import locked, move
 
 KEYS = {"observations": "observation", "masks": "action_mask", "history": "history"}
+FORMATS = {"hdf5": "h5py", "arrow": "pyarrow", "parquet": "pyarrow"}
+ROOT = "MINARI_DATASETS_PATH"
+ENTRY_POINT = "jailbreak_env.records.minari_export:environment"  # stored datasets name it
+
+_root_is_ours = threading.Lock()
 
 
 def to_minari(
@@ -23,64 +34,120 @@ def to_minari(
     *,
     reward: str = "margin",
     history: int | None = None,
+    player: str | None = None,
     **metadata: Any,
 ) -> Any:
-    """Write a new local Minari dataset, such as "jailbreak/champion-v0", and return it.
+    """Write a new local Minari dataset, such as "jailbreak/expert-v0", and return it.
 
-    Each seat of each game is an episode, with the steps of `transitions`. An observation is a dict
-    of `observation`, `action_mask` and, if asked for, `history`; `infos` has `game` and `seat`.
-    `metadata`, such as `author`, goes to `minari.create_dataset_from_buffers`.
+    Each seat of each game, or each that `player` had, is an episode with the steps of
+    `transitions`. An observation is a dict of `observation`, `action_mask` and, if asked for,
+    `history`; `infos` has `game`, `seat` and `player`. The dataset appears whole or not at all.
+    `metadata`, such as `author` or `data_format`, goes to `minari.create_dataset_from_buffers`.
     """
-    require_extra("minari", "minari", "h5py")
-    import minari
-    from minari.dataset.minari_dataset import DATASET_ID_RE
-    from minari.storage.datasets_root_dir import get_dataset_path
+    data_format = check_choice("data_format", metadata.get("data_format") or "hdf5", FORMATS)
+    require_extra("minari", "minari", FORMATS[data_format])
+    from minari import MinariDataset
 
-    if not ((named := DATASET_ID_RE.fullmatch(dataset_id)) and named["version"]):
-        raise ValueError(f"a Minari id is like 'jailbreak/champion-v0', not {dataset_id!r}")
-    if (folder := get_dataset_path(dataset_id)).exists():
-        raise ValueError(f"the Minari dataset {dataset_id} already exists, in {folder}")
-    games = moments_of(source, reward, history, [FINISHED, TRUNCATED])
+    games = moments_of(source, reward, history, player, [FINISHED, TRUNCATED])
+    folder = _folder_of(dataset_id)
     if (first := next(games, None)) is None:
         raise ValueError("there is no game that was played to its end")
+    env_id = first.spec.env_id
+    settings = {"env_id": env_id, "reward": reward, "history": history, **first.record.options}
+    env = EnvSpec(env_id, ENTRY_POINT, kwargs=settings, disable_env_checker=True)
+    seats = "a seat" if player is None else f"for each seat of {player}"
+    metadata.setdefault("description", f"{env_id}, one episode {seats}, reward={reward}")
+    metadata.setdefault("env", env)
 
-    metadata.setdefault("description", f"{first.spec.env_id}, one episode a seat, reward={reward}")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"`?\w+`? is (set to )?None")  # optional metadata
-            return minari.create_dataset_from_buffers(
-                dataset_id,
-                (each for game in itertools.chain([first], games) for each in _episodes(game)),
-                observation_space=_observation_space(first),
-                action_space=spaces.Discrete(first.spec.num_actions),
-                **metadata,
-            )
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)  # half a dataset would load as if it were whole
-        raise
-
-
-def _observation_space(game: Moments) -> spaces.Dict:
-    spec = game.spec
-    highs = {"observations": spec.observation.high, "masks": 1, "history": spec.history.high}
-    parts: dict[str, Any] = {}
-    for name, array in game.seen.items():
-        high = np.full(array.shape[1:], highs[name], array.dtype)
-        parts[KEYS[name]] = spaces.Box(0, high, dtype=array.dtype.type)
-    return spaces.Dict(parts)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with locked(folder, busy=f"another process is writing the Minari dataset {dataset_id}"):
+        _check_new(folder)
+        draft = folder.with_name(f".{folder.name}.partial")  # Minari overlooks hidden folders
+        shutil.rmtree(draft, ignore_errors=True)  # what an export that was killed has left
+        try:
+            dataset = _empty_dataset(draft, dataset_id, metadata)
+            dataset.storage.update_episodes(_episodes(itertools.chain([first], games), first))
+            if not dataset.storage.total_episodes:
+                raise ValueError(f"{player} made no move in these games")
+            move(draft / dataset_id, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return MinariDataset(folder / "data")
 
 
-def _episodes(game: Moments) -> Iterator[Any]:
+def environment(env_id: str, **settings: Any) -> gymnasium.Env:
+    """What `recover_environment` makes: the Gymnasium environment, observed as the dataset is."""
+    env: Any = gymnasium.make(env_id, **settings).unwrapped
+    seen = env.observation_space
+    parts = dict(seen) if isinstance(seen, spaces.Dict) else {"observation": seen}
+    parts["action_mask"] = spaces.Box(0, 1, (env.action_space.n,), np.int8)
+
+    def with_mask(observation: Any) -> dict[str, np.ndarray]:
+        own = observation if isinstance(observation, dict) else {"observation": observation}
+        return {**own, "action_mask": env.action_masks().astype(np.int8)}
+
+    return gymnasium.wrappers.TransformObservation(env, with_mask, spaces.Dict(parts))
+
+
+def _folder_of(dataset_id: str) -> Path:
+    from minari.dataset.minari_dataset import DATASET_ID_RE
+    from minari.storage import get_dataset_path
+
+    named = isinstance(dataset_id, str) and DATASET_ID_RE.fullmatch(dataset_id)
+    if not (named and named["version"]):
+        raise ValueError(f"a Minari id is like 'jailbreak/expert-v0', not {brief(dataset_id)}")
+    with _root_is_ours:
+        return _check_new(get_dataset_path(dataset_id))
+
+
+def _check_new(folder: Path) -> Path:
+    if folder.exists():
+        raise ValueError(f"the Minari dataset {folder} already exists: give it another version")
+    return folder
+
+
+def _empty_dataset(root: Path, dataset_id: str, metadata: dict[str, Any]) -> Any:
+    """A dataset under another root, which Minari takes only from an environment variable."""
+    import minari
+    from minari.namespace import create_namespace, list_local_namespaces
+
+    with _root_is_ours, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"`?\w+`? is (set to )?None")  # optional metadata
+        namespace = dataset_id.rpartition("/")[0]
+        if namespace and namespace not in list_local_namespaces():
+            create_namespace(namespace)
+        before, os.environ[ROOT] = os.environ.get(ROOT), str(root)
+        try:
+            return minari.create_dataset_from_buffers(dataset_id, [], **metadata)
+        finally:
+            del os.environ[ROOT]
+            os.environ.update({} if before is None else {ROOT: before})
+
+
+def _episodes(games: Iterable[Moments], first: Moments) -> Iterator[Any]:
     from minari.data_collector import EpisodeBuffer
 
-    for own, rewards in game.episodes():
-        is_last = own[1:] == own[-1]
-        steps: dict[str, Any] = {
-            "observations": {KEYS[name]: array[own] for name, array in game.seen.items()},
-            "actions": game.actions[own[:-1]],
-            "rewards": rewards,
-            "terminations": is_last & (not game.truncated),
-            "truncations": is_last & game.truncated,
-        }
-        infos = {"game": np.full(len(own), game.index), "seat": game.seats[own]}
-        yield EpisodeBuffer(**steps, infos=infos)
+    alike = True
+    for game in games:
+        alike &= game.record.options == first.record.options
+        for own, rewards in game.episodes():
+            if not game.wanted[seat := int(game.seats[own[0]])]:
+                continue
+            is_last = own[1:] == own[-1]
+            facts = {"game": game.index, "seat": seat, "player": printable(game.names[seat])}
+            steps: dict[str, Any] = {
+                "observations": {KEYS[name]: array[own] for name, array in game.seen.items()},
+                "actions": game.actions[own[:-1]],
+                "rewards": rewards,
+                "terminations": is_last & (not game.truncated),
+                "truncations": is_last & game.truncated,
+                # Lists, since Minari cannot read a flat array back from Arrow or Parquet.
+                "infos": {name: [value] * len(own) for name, value in facts.items()},
+            }
+            yield EpisodeBuffer(**steps)
+    if not alike:
+        warnings.warn(
+            "the games differ in their table size or rules; the dataset's environment has the "
+            "first game's",
+            stacklevel=4,
+        )

@@ -1,27 +1,29 @@
-"""One game as data."""
+"""One game as data, and as one line of JSON."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.observations import FIRST
-from jailbreak_env.engine.spec import GameSpec, find_spec
+from jailbreak_env.engine.spec import GAMES, MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.kernels import loops
 from jailbreak_env.records.playback import Playback
-from jailbreak_env.support.errors import brief
+from jailbreak_env.support.errors import as_integer, brief, check_choice, check_names, check_seed
+from jailbreak_env.support.files import parse_json, typed_number
 
-ENDS = FINISHED, UNFINISHED, FORFEITED, TRUNCATED = (
-    "finished",
-    "unfinished",
-    "forfeited",
-    "truncated",
-)
+VERSION = 1
+KEYS = ("version", "game", "options", "players", "seed", "position", "deals", "moves", "result")
+FINISHED, UNFINISHED, FORFEITED, TRUNCATED = "finished", "unfinished", "forfeited", "truncated"
+ENDS = (FINISHED, UNFINISHED, FORFEITED, TRUNCATED)
+_KINDS: dict[type, str] = {dict: "an object", list: "a list"}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -61,16 +63,24 @@ class Record:
         return f"<Record of {title}: {len(self.moves)} moves, {self.end}, scores {self.scores}>"
 
 
+def logged_moves(spec: GameSpec, events: np.ndarray) -> np.ndarray:
+    """Each move's id and detail, as int64 [moves, 2]. The id alone would lose a placed leader."""
+    return np.stack([events["action"], spec.event_details(events)], axis=1, dtype=np.int64)
+
+
 def from_ids(
     spec: GameSpec,
     options: Mapping[str, Any],
     seed: int,
-    actions: np.ndarray,
+    logged: np.ndarray,
     players: Sequence[str],
     forfeited: bool = False,
 ) -> Record:
-    """The record of a game that the engine dealt from `seed`, from the action ids in its log."""
-    record = _record(_dealt(spec, options, seed), actions, players, dealt=True)
+    """The record of a game that the engine dealt from `seed`, from its `logged_moves` or ids."""
+    moves: Any = logged if logged.ndim == 1 else logged[:, 0]
+    if logged.ndim > 1 and logged[:, 1].any():
+        moves = [spec.name_move(*move) if move[1] else move[0] for move in logged.tolist()]
+    record = _record(_dealt(spec, options, seed), moves, players, dealt=True)
     return dataclasses.replace(record, end=FORFEITED) if forfeited else record
 
 
@@ -80,13 +90,13 @@ def _record(start: BaseGame, moves: Any, players: Sequence[str], dealt: bool) ->
     return Record(
         game=start.spec.name,
         options=start.options,
-        players=check_players(players, start.num_players),
+        players=_check_players(players, start.num_players),
         seed=start.states["seed"].item() if dealt else None,
         position=None if dealt else start.position(),
         deals=playback.deals,
         moves=playback.names(),
         scores=last.scores,
-        end=end_of(last),
+        end=_end_of(last),
     )
 
 
@@ -112,7 +122,7 @@ def play_back(record: Record) -> Playback:
     return Playback(start, record.moves, record.position is None, record.deals)
 
 
-def check_players(players: Any, seats: int) -> list[str]:
+def _check_players(players: Any, seats: int) -> list[str]:
     if not isinstance(players, list | tuple) or not all(isinstance(name, str) for name in players):
         raise ValueError(f"players must be a list of names, not {brief(players)}")
     if len(players) not in (0, seats):
@@ -120,8 +130,91 @@ def check_players(players: Any, seats: int) -> list[str]:
     return list(players)
 
 
-def end_of(game: BaseGame) -> str:
+def _end_of(game: BaseGame) -> str:
     """How the rules alone say that a game stands."""
     if game.states["truncated"].item():
         return TRUNCATED
     return FINISHED if game.is_over else UNFINISHED
+
+
+def to_line(record: Record) -> bytes:
+    if not isinstance(record, Record):
+        raise ValueError(f"only a Record can be written, not {brief(record)}")
+    result = {"scores": record.scores, "end": record.end}
+    # msgspec is several times as fast, but `json` can escape a name that is no valid Unicode.
+    players = msgspec.Raw(json.dumps(record.players, separators=(",", ":")))
+    fields = {"version": VERSION, **vars(record), "players": players, "result": result}
+    line = {key: fields[key] for key in KEYS if fields[key] is not None}
+    return msgspec.json.encode(line) + b"\n"
+
+
+def from_line(line: str) -> Record:
+    """The record, once the rules have accepted its deals, its moves and its result."""
+    fields = parse_json(line)
+    if not isinstance(fields, dict):
+        raise ValueError(f"a record is a JSON object on one line, not {brief(fields)}")
+    fields = {key: value for key, value in fields.items() if value is not None}
+    for key in ("version", "moves"):
+        if key not in fields:
+            raise ValueError(f"this is not a game record: it has no {key!r}")
+    if as_integer(typed_number(fields["version"])) != VERSION:
+        raise ValueError(
+            f"the record has version {brief(fields['version'])}, "
+            f"and this release of jailbreak-env reads version {VERSION}"
+        )
+    check_names("key", fields, KEYS)
+    spec = find_spec(check_choice("game", _word(fields.get("game", MAIN_GAME)), GAMES))
+    options = {name: _option(value) for name, value in _field(fields, "options", dict).items()}
+    position = fields.get("position")
+    if position is None:
+        options = spec.check_options(options)
+    else:
+        options = spec.read_position(position, options)[1]
+    record = Record(
+        game=spec.name,
+        options=options,
+        players=_check_players(fields.get("players", []), options["num_players"]),
+        seed=check_seed(typed_number(fields["seed"])) if "seed" in fields else None,
+        position=position,
+        deals=_field(fields, "deals", list),
+        moves=_field(fields, "moves", list),
+        scores=[],
+        end=UNFINISHED,
+    )
+    return _replayed(record, _field(fields, "result", dict))
+
+
+def _replayed(record: Record, result: dict[str, Any]) -> Record:
+    """The record with its moves in their standard spelling, and the result that they lead to."""
+    for number, move in enumerate(record.moves, 1):
+        if not isinstance(move, str):
+            raise ValueError(f"move {number} must be a name in quotes, not {brief(move)}")
+    playback = play_back(record)
+    game = playback.game(len(record.moves))
+
+    check_names("result key", result, ("scores", "end"))
+    reached = _end_of(game)
+    end = check_choice("the result's end", _word(result.get("end", reached)), ENDS)
+    if end != reached and (end, reached) != (FORFEITED, UNFINISHED):
+        raise ValueError(f"the result says {end}, but the moves leave the game {reached}")
+    scores = result.get("scores", game.scores)
+    if not isinstance(scores, list) or [typed_number(each) for each in scores] != game.scores:
+        raise ValueError(f"the result has scores {brief(scores)}, but the moves give {game.scores}")
+    return dataclasses.replace(record, moves=playback.names(), scores=game.scores, end=end)
+
+
+def _field(fields: dict[str, Any], key: str, kind: type) -> Any:
+    value = fields.get(key, kind())
+    if not isinstance(value, kind):
+        raise ValueError(f"{key} must be {_KINDS[kind]}, not {brief(value)}")
+    return value
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _option(value: Any) -> Any:
+    if _word(value) in ("true", "false"):
+        return _word(value) == "true"
+    return typed_number(value)

@@ -1,28 +1,31 @@
 """Recording games while they are played."""
 
+import copy
 import dataclasses
-import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.moves import move_names
 from jailbreak_env.records.record import FORFEITED, Record
 from jailbreak_env.records.storage import append, check_appendable
-from jailbreak_env.support.errors import brief
-from jailbreak_env.support.files import user_path
+from jailbreak_env.support.files import PathLike, real_path
 
 
 class Recorder:
     """Adds one game after another to a file. It keeps no file open, so it can be pickled."""
 
-    def __init__(self, path: Any) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise ValueError(f"record must be a file's path, not {brief(path)}")
+    def __init__(self, path: PathLike) -> None:
         check_appendable(path)
-        self._path = user_path(path).resolve()
+        self._path = real_path(path)
         self._start: BaseGame | None = None
         self._players: Sequence[str] = ()
+
+    def __deepcopy__(self, _memo: Any) -> Self:
+        """The game in progress is the original's to record: a search's copies only imagine it."""
+        twin = copy.copy(self)
+        twin._start = None
+        return twin
 
     def begin(self, game: BaseGame, players: Sequence[str] = ()) -> None:
         self._start, self._players = game.copy(), players

@@ -5,25 +5,31 @@ import errno
 import io
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from jailbreak_env.records.lines import from_line, to_line
-from jailbreak_env.records.record import Record
+from jailbreak_env.records.record import Record, from_line, to_line
 from jailbreak_env.support.errors import as_integer, brief
-from jailbreak_env.support.files import MOST_BYTES, atomic_file, encoding_of, parse_json, user_path
+from jailbreak_env.support.files import (
+    MOST_BYTES,
+    PathLike,
+    encoding_of,
+    locked,
+    parse_json,
+    real_path,
+    user_path,
+)
+from jailbreak_env.support.outputs import RECORDS, output_file
 
-Source = str | os.PathLike[str]
-RecordSource = Source | Record | Iterable[Record]
+RecordSource = PathLike | Record | Iterable[Record]
 
 
-def write(path: Source, records: Iterable[Record]) -> None:
-    """Write a new file, which replaces `path` only once it is whole."""
-    with atomic_file(path) as file:
-        for record in [records] if isinstance(records, Record) else records:
-            file.write(to_line(record))
+def write(path: PathLike, records: Record | Iterable[Record]) -> None:
+    """Write a new file, which appears once it is whole. Earlier records there move aside."""
+    with output_file(path, RECORDS) as file:
+        file.writelines(map(to_line, [records] if isinstance(records, Record) else records))
 
 
-def read(path: Source) -> Iterator[Record]:
+def read(path: PathLike) -> Iterator[Record]:
     """The games of a file, one at a time, each replayed through the rules.
 
     A line that was cut short, as by a crash, is left out with a warning. Any other fault raises
@@ -41,7 +47,7 @@ def records_in(source: RecordSource) -> Iterator[Record]:
         yield record
 
 
-def read_one(path: Source, number: int) -> Record:
+def read_one(path: PathLike, number: int) -> Record:
     """One game, counted from 1, or back from -1. The others are not replayed."""
     wanted, found = as_integer(number), 0
     if not wanted:
@@ -54,46 +60,56 @@ def read_one(path: Source, number: int) -> Record:
     raise ValueError(f"there is no game {number} in {path}, which has {found}")
 
 
-def count(path: Source) -> int:
+def count(path: PathLike) -> int:
     """How many games a file holds, with none replayed."""
     return sum(1 for _ in _games(path))
 
 
-def check_appendable(path: Source) -> None:
+def check_appendable(path: PathLike) -> None:
     """Fail now, and not after a game, if records cannot be added to this file."""
-    user_path(path).parent.mkdir(parents=True, exist_ok=True)
-    with user_path(path).open("a+b") as file:
-        file.seek(0)
-        if encoding_of(file.read(2)) == "utf-16":
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"record must be a file's path, not {brief(path)}")
+    if (file := real_path(path)).exists() and not file.is_file():
+        raise ValueError(f"cannot write {path}: it is a folder or a device, not a file")
+    with appending(path), file.open("rb") as opened:
+        if encoding_of(opened.read(2)) == "utf-16":
             raise ValueError(f"cannot add to {path}, which is UTF-16: save it as UTF-8")
-    try:
-        next(read(path), None)
-    except ValueError as error:
-        raise ValueError(f"will not add to a file that is not of records: {error}") from None
+        try:
+            next(read(path), None)
+        except ValueError as error:
+            raise ValueError(f"will not add to a file that is not of records: {error}") from None
 
 
-def append(path: Source, records: Record | Iterable[Record]) -> None:
-    """Add each game in one write, so that several environments may share a file.
+@contextlib.contextmanager
+def appending(path: PathLike) -> Iterator[Callable[[Record], None]]:
+    """Yield a function that adds a game whole, or not at all. Other writers wait meanwhile.
 
-    A game that does not fit is taken out again, and those before it stay.
+    Neither Windows nor a network disk keeps two appends apart by itself.
     """
-    with user_path(path).open("a+b", buffering=0) as file:
-        gap = b""
-        if file.seek(0, os.SEEK_END):
-            file.seek(-1, os.SEEK_END)
-            gap = b"" if file.read(1) == b"\n" else b"\n"
-        for record in [records] if isinstance(records, Record) else records:
-            line, gap = gap + to_line(record), b""
+    real = real_path(path)
+    real.parent.mkdir(parents=True, exist_ok=True)
+    with locked(real), real.open("a+b", buffering=0) as file:
+
+        def add(record: Record) -> None:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - 1, 0))
+            line = (b"" if file.read(1) in (b"", b"\n") else b"\n") + to_line(record)
             try:
-                written = file.write(line)
+                if file.write(line) < len(line):
+                    raise OSError(errno.ENOSPC, "No room for another game")
             except OSError as error:
+                file.truncate(size)
                 raise OSError(error.errno, error.strerror, str(path)) from None
-            if written < len(line):
-                file.truncate(file.tell() - written)
-                raise OSError(errno.ENOSPC, "No room for another game", str(path))
+
+        yield add
 
 
-def _games(path: Source) -> Iterator[tuple[str, str]]:
+def append(path: PathLike, record: Record) -> None:
+    with appending(path) as add:
+        add(record)
+
+
+def _games(path: PathLike) -> Iterator[tuple[str, str]]:
     """Each game's line, with its place in words."""
     games, torn = 0, list[tuple[str, str]]()
     for number, line in _lines(path):
@@ -126,7 +142,7 @@ def _warn_of(torn: list[tuple[str, str]]) -> None:
         warnings.warn(f"{torn.pop(0)[1]} is cut short, so its game is left out", stacklevel=4)
 
 
-def _lines(path: Source) -> Iterator[tuple[int, str]]:
+def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, with its number."""
     with user_path(path).open("rb") as file:
         text = io.TextIOWrapper(file, encoding_of(file.peek(2)), errors="surrogateescape")

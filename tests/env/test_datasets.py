@@ -1,7 +1,10 @@
 """Records as arrays, transitions, a split and a Minari dataset."""
 
 import dataclasses
+import multiprocessing
+import os
 import random
+import signal
 
 import minari
 import numpy as np
@@ -104,6 +107,71 @@ def test_a_failed_export_leaves_no_dataset_and_replaces_none(path):
         with pytest.raises(ValueError, match=message):
             records.to_minari(source, name)
     assert minari.load_dataset("short-v0").total_steps == len(MOVES)
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
+def test_one_players_episodes_read_back_with_its_name(path, data_format):
+    games = [short_record(names) for names in (["Bo", "Ada"], ["Bo", "Cy"], ["Ada", "Bo"])]
+    records.to_minari(games, "our/ada-v0", player="Ada", data_format=data_format)
+    assert [*minari.list_local_datasets()] == ["our/ada-v0"]
+    first, second = minari.load_dataset("our/ada-v0")
+    assert [jailbreak_env.action_name(each) for each in first.actions] == MOVES[3:6]
+    assert (first.infos["game"].tolist(), first.infos["seat"].tolist()) == ([0] * 4, [1] * 4)
+    assert (len(second), second.infos["game"][0], second.infos["seat"][0]) == (4, 2, 0)
+    assert second.infos["player"].tolist() == [b"Ada" if data_format == "hdf5" else "Ada"] * 5
+
+
+@pytest.mark.parametrize("dataset", [records.arrays, records.transitions])
+def test_arrays_hold_one_players_decisions_on_request(dataset):
+    games = [short_record(names) for names in (["Bo", "Ada"], ["Bo", "Cy"], ["Ada", "Bo"])]
+    (whole,), (own,) = dataset(games), dataset(games, player="Ada")
+    for name, array in whole.items():
+        assert np.array_equal(own[name], array[[3, 4, 5, 14, 15, 16, 20]])
+    with pytest.raises(ValueError, match=r"no game has the player 'ada'.*'Ada', 'Bo', 'Cy'"):
+        list(dataset(games, player="ada"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"rounds": 1, "history": 4}, {"game": "hunt", "reward": "win"}], ids=str
+)
+def test_a_dataset_recovers_an_environment_that_shows_the_same(path, options):
+    env = jailbreak_env.env(3, record=path, **options)
+    env.reset(seed=5)
+    first = env.game.to_move
+    while not env.game.is_over:
+        env.step(env.game.legal_actions()[0])
+    asked = {name: options[name] for name in ("history", "reward") if name in options}
+    dataset = records.to_minari(path, "same-v0", **asked)
+    # Datasets that users have stored name this function.
+    assert dataset.env_spec.entry_point == "jailbreak_env.records.minari_export:environment"
+    recovered = dataset.recover_environment(seat=first)
+    observation, _ = recovered.reset(seed=5)
+    (episode,) = (each for each in dataset if each.infos["seat"][0] == first)
+    assert recovered.observation_space == dataset.observation_space
+    assert set(observation) == set(episode.observations)
+    for key, rows in episode.observations.items():
+        assert np.array_equal(observation[key], rows[0]) and observation[key].dtype == rows.dtype
+    assert recovered.step(episode.actions[0])[0] in dataset.observation_space
+
+
+def test_a_killed_export_leaves_nothing_that_loads_and_a_second_writer_is_refused(path):
+    def killed():
+        yield from [short_record()] * 3
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def overtaken():
+        yield from [short_record()] * 2
+        with pytest.raises(ValueError, match="another process is writing"):
+            records.to_minari(short_record(), "our/a-v0")
+
+    forking = multiprocessing.get_context("fork")
+    writer = forking.Process(target=records.to_minari, args=(killed(), "our/a-v0"))
+    writer.start()
+    writer.join()
+    assert (writer.exitcode, minari.list_local_datasets()) == (-signal.SIGKILL, {})
+    assert records.to_minari(overtaken(), "our/a-v0").total_episodes == 4
+    left = {each.name for each in (path.parent / "minari" / "our").iterdir()}
+    assert left == {"a-v0", "namespace_metadata.json"}
 
 
 def test_a_split_keeps_each_deal_on_one_side(path):

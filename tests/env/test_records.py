@@ -1,9 +1,13 @@
 """The record format: writing, reading and refusing."""
 
+import copy
 import dataclasses
+import io
 import json
+import multiprocessing
 import pickle
 import random
+import time
 from pathlib import Path
 
 import gymnasium
@@ -12,7 +16,7 @@ import pytest
 import jailbreak_env
 from jailbreak_env import Game, action_id, hunt, records
 from jailbreak_env.records import Record
-from jailbreak_env.records.storage import read_one
+from jailbreak_env.records.storage import append, read_one
 from playing import ENV_ID, random_options, steady_action
 from recorded import MOVES, POSITION, SHORT, eager_record, full_disk, short_record, write_lines
 
@@ -41,7 +45,9 @@ def test_the_deals_and_not_the_seed_decide_a_replay(path):
     originals = [eager_record(each.pop("num_players"), 7, **each) for each in options]
     records.write(path, originals)
     assert list(records.read(path)) == originals
-    records.write(path, (dataclasses.replace(record, seed=99) for record in originals))
+    with pytest.warns(UserWarning, match="was moved to"):
+        records.write(path, (dataclasses.replace(each, seed=99) for each in records.read(path)))
+    assert list(records.read(f"{path}.old1")) == originals
     assert list(map(tables, records.read(path))) == list(map(tables, originals))
 
 
@@ -160,6 +166,47 @@ def test_a_full_disk_keeps_the_games_so_far(room, path):
     with pytest.raises(OSError, match=r"games\.jsonl"), full_disk(len(before) + room):
         env.step(MOVES[-1])
     assert path.read_bytes() == before
+
+
+def test_processes_that_share_a_file_lose_no_game_even_if_appends_are_not_atomic(path, monkeypatch):
+    """As on Windows, where an append is a seek to the end and then a write."""
+
+    class Unsafe(io.FileIO):
+        def write(self, line):
+            self.seek(0, io.SEEK_END)
+            time.sleep(0.001)
+            return super().write(line)
+
+    def play(name):
+        for _ in range(20):
+            append(path, short_record([name, name]))
+
+    path.touch()
+    short_record()  # loads the kernels once for all
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda file, *_mode, **_more: Unsafe(file, "r+"))
+        forking = multiprocessing.get_context("fork")
+        writers = [forking.Process(target=play, args=[name]) for name in "abc"]
+        for writer in writers:
+            writer.start()
+        for writer in writers:
+            writer.join()
+    assert sorted(record.players[0] for record in records.read(path)) == sorted("abc" * 20)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_copy_of_an_environment_records_only_the_games_that_it_begins(path):
+    env = jailbreak_env.env(2, rounds=1, record=path)
+    env.reset(options={"position": POSITION})
+    search = copy.deepcopy(env)
+    for move in MOVES:
+        search.step(move)
+    assert not list(records.read(path))
+    search.reset(options={"position": POSITION})
+    for each, move in ((search, "play 3"), (env, "play 5")):
+        each.step(move)
+        each.close()
+    assert [record.moves for record in records.read(path)] == [["play 3"], ["play 5"]]
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):

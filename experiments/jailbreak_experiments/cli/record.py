@@ -82,7 +82,8 @@ def command(
 
     try:
         with progress_bar("games", games) as advance:
-            storage.append(out, counted(advance))
+            for record in counted(advance):
+                storage.append(out, record)
     except BaseException:
         stopped = f"Stopped with {added:,} of {games:,} games saved in {out}. --append goes on."
         typer.echo(printable(stopped), err=True)
