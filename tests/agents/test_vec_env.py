@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from jailbreak_agents.sb3 import JailbreakVecEnv
 from jailbreak_agents.sb3.pool import PoolVecEnv
-from jailbreak_env import IllegalActionError
+from jailbreak_env import Game, IllegalActionError
 
 
 def test_an_episode_reports_what_its_learner_was_paid():
@@ -72,6 +72,25 @@ def test_an_unseeded_seed_call_follows_numpy_as_other_vec_envs_do():
     np.testing.assert_equal(first_observations(), first_observations())
 
 
+def test_models_with_nearby_seeds_share_no_deal():
+    def deals(seed):
+        env = JailbreakVecEnv(64, seat=0)
+        MaskablePPO("MlpPolicy", env, n_steps=2, seed=seed)
+        return {row.tobytes() for row in env.reset()}
+
+    assert len(deals(0) | deals(1) | deals(2)) == 3 * 64
+    assert deals(1) == deals(1)
+
+
+def test_a_list_gives_each_row_the_game_of_its_own_seed():
+    env = JailbreakVecEnv(3, seat=0, seed=[7, 99, 8])
+    np.testing.assert_equal(env.reset(), [Game(seed=s).view(0).observation for s in (7, 99, 8)])
+    seeds = env.seed(7)
+    np.testing.assert_equal(env.reset(), [Game(seed=s).view(0).observation for s in seeds])
+    with pytest.raises(ValueError, match="list 3 seeds"):
+        env.seed([1, 2])
+
+
 def test_evaluation_under_vec_normalize_gives_the_true_return():
     class LowestLegal:
         def predict(self, observations, action_masks, **_):
@@ -80,7 +99,7 @@ def test_evaluation_under_vec_normalize_gives_the_true_return():
     stock = make_vec_env("jailbreak_env/Jailbreak-v0", 2, 5, env_kwargs={"num_players": 2})
     ours, theirs = (
         evaluate_policy(LowestLegal(), VecNormalize(env), 4, warn=False)[0]
-        for env in (JailbreakVecEnv(2, seed=5, num_players=2), stock)
+        for env in (JailbreakVecEnv(2, seed=[5, 6], num_players=2), stock)
     )
     assert ours == pytest.approx(theirs, abs=1e-4)
 

@@ -9,10 +9,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from jailbreak_env.adapters.spaces import learner_space
+from jailbreak_env.engine.games import row_seeds
 from jailbreak_env.engine.rewards import MASK_ADVICE
 from jailbreak_env.engine.solo import Solo, observation_at
 from jailbreak_env.support.copies import OwnsMemory
-from jailbreak_env.support.errors import IllegalActionError, check_seed
+from jailbreak_env.support.errors import IllegalActionError
 
 
 class JailbreakVecEnv(OwnsMemory, VecEnv):
@@ -26,31 +27,31 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
     render_mode = None
     _engine = Solo
 
-    def __init__(self, num_envs: int, *, seed: int | None = None, **options: Any) -> None:
-        self._solo = self._engine(num_envs, **options)
+    def __init__(self, num_envs: int, *, seed: Any = None, **options: Any) -> None:
+        self._solo = self._engine(num_envs, seed, **options)
         spec = self._solo.spec
         observations = learner_space(spec, self._solo.history)
         super().__init__(num_envs, observations, spaces.Discrete(spec.num_actions))
-        self._next_seed = None if seed is None else check_seed(seed)
+        self._next_seeds: list[int] | None = None
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
 
-    def seed(self, seed: int | None = None) -> list[int]:
-        """At the next reset, game `i` is dealt from `seed + i`.
+    def seed(self, seed: Any = None) -> list[int]:
+        """Seed the next reset, and return each game's seed.
 
-        With no seed it draws one from NumPy, as every VecEnv does, so `set_random_seed` decides it.
+        One seed is hashed with the row, so that seeds 0 and 1 share no game. A list gives each row
+        its own. None draws one from NumPy, as every VecEnv does, so `set_random_seed` decides it.
         """
-        self._next_seed = check_seed(
-            np.random.randint(2**32, dtype=np.int64) if seed is None else seed
-        )
-        return [self._next_seed + index for index in range(self.num_envs)]
+        seed = np.random.randint(2**32, dtype=np.int64) if seed is None else seed
+        self._next_seeds = row_seeds(seed, self.num_envs).tolist()
+        return list(self._next_seeds)
 
     def reset(self) -> Any:
         """Deal new games, and return the learners' observations."""
         if any(self._options):
             self._reset_options()
             raise ValueError("JailbreakVecEnv takes no reset options")
-        self._solo.reset(self._next_seed)
-        self._next_seed = None
+        self._solo.reset(self._next_seeds)
+        self._next_seeds = None
         self._returns[:] = self._lengths[:] = 0
         observations, self._masks = self._solo.observe()
         return observations
