@@ -1,53 +1,120 @@
 """Playing games in order to keep them: each on a deal of its own, a block at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.games import Games
-from jailbreak_env.engine.play import Seats
-from jailbreak_env.engine.policy import Player, as_player
+from jailbreak_agents.registry import Entrant
+from jailbreak_env.engine.play import deal
+from jailbreak_env.engine.policy import as_player
+from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
+from jailbreak_env.records import storage
 from jailbreak_env.records.record import Record, from_ids, logged_moves
+from jailbreak_env.support.errors import check_integer, check_seed
+from jailbreak_env.support.files import PathLike, locked, real_path
+from jailbreak_env.support.progress import Progress
 from jailbreak_experiments.tournament.isolation import isolated
 from jailbreak_experiments.tournament.referee import Referee
 
-# Streams of the seed that no trainer, arena or benchmark draws on, so that no test deal is data.
-DEALS, BLOCKS = 201, 202
+# Streams of the seed that no trainer, arena or score draws on, so that no test deal is data.
+DEAL_STREAM, DICE_STREAM = 201, 202
 SMALLEST_BLOCK, LARGEST_BLOCK = 4, 1024
+MOST_GAMES = 10**12
 
 
-def play_records(
-    players: Sequence[Player], options: Mapping[str, Any], seed: int, deals: range
-) -> Iterator[Record]:
-    """The last player fills the seats that are left, and all move on one seat with each deal.
+def record_games(
+    entrants: Sequence[Entrant],
+    out: PathLike,
+    spec: GameSpec,
+    options: Mapping[str, Any],
+    *,
+    games: int,
+    seed: int,
+    append: bool = False,
+) -> int:
+    """Play games into a file of records, and return how many it held before.
 
-    Blocks start small and grow, so that slow policies soon have games on file.
+    The last entrant fills the seats that are left, and all move on one seat with each game. With
+    `append`, the deals are those that follow the file's. A run that stops keeps its games.
     """
+    games, seed = check_integer("games", games, 1, MOST_GAMES), check_seed(seed)
+    options = spec.check_options(options)
+    if len(entrants) > (size := options["num_players"]):
+        raise ValueError(f"{len(entrants)} policies do not fit at a table of {size}")
+    storage.check_appendable(out)
+    with Progress("games", games) as bar, _turn_to_deal(out, seed, bar.say):
+        kept, added = storage.count(out), 0
+        if kept and not append:
+            raise ValueError(
+                f"{out} already holds {kept:,} game(s): give --append, or another --out"
+            )
+        for sentence in filter(None, (entrant.unlearned(options) for entrant in entrants)):
+            warnings.warn(sentence, stacklevel=2)
+        try:
+            for deals in _blocks(kept, games):
+                block = _play_block(entrants, spec, options, seed, deals)
+                with storage.appending(out) as add:
+                    for record in block:
+                        add(record)
+                        added += 1
+                bar.move_to(added)
+        except BaseException:
+            bar.say(f"Stopped with {added:,} of {games:,} games saved in {out}. --append goes on.")
+            raise
+    return kept
+
+
+@contextlib.contextmanager
+def _turn_to_deal(out: PathLike, seed: int, say: Callable[[str], None]) -> Iterator[None]:
+    """Two runs with one seed and one file would play the same deals, so the later one waits."""
+    name = Path(f"{real_path(out)}.{seed}")
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked(name, busy=f"Another run adds to {out} with seed {seed}."))
+        except ValueError as busy:
+            say(f"{busy} Waiting for it to end; with another --seed, both could play at once.")
+            stack.enter_context(locked(name))
+        yield
+
+
+def _blocks(first: int, count: int) -> Iterator[np.ndarray]:
+    """The deals' numbers. Blocks start small and grow, so that slow policies soon have games."""
     done = 0
-    while done < len(deals):
-        size = min(max(done // 2, SMALLEST_BLOCK), LARGEST_BLOCK)
-        yield from _play_block(players, options, seed, np.array(deals[done : done + size]))
+    while done < count:
+        size = min(max(done // 2, SMALLEST_BLOCK), LARGEST_BLOCK, count - done)
+        yield first + done + np.arange(size)
         done += size
 
 
 def _play_block(
-    players: Sequence[Player], options: Mapping[str, Any], seed: int, deals: np.ndarray
-) -> Iterator[Record]:
-    spec, names = players[0].spec, [player.name for player in players]
-    games = Games(spec, len(deals), options)
-    seeds = derive_seeds(derive_seed(seed, DEALS), deals)
-    games.start(games.rows, seeds)
-    places = (np.arange(games.num_players) - deals[:, None]) % games.num_players
-    seating = np.minimum(places, len(players) - 1)
-
-    policies = {index: player.policy for index, player in enumerate(players)}
-    with isolated(policies, derive_seed(seed, BLOCKS, deals[0])) as copies:
+    entrants: Sequence[Entrant],
+    spec: GameSpec,
+    options: Mapping[str, Any],
+    seed: int,
+    deals: np.ndarray,
+) -> list[Record]:
+    size, names = options["num_players"], [entrant.name for entrant in entrants]
+    seeds = derive_seeds(derive_seed(seed, DEAL_STREAM), deals)
+    seating = np.minimum((np.arange(size) - deals[:, None]) % size, len(entrants) - 1)
+    policies = {index: entrant.policy for index, entrant in enumerate(entrants)}
+    with isolated(policies, derive_seed(seed, DICE_STREAM, deals[0])) as copies:
         players = [as_player(copies[index], spec, name=names[index]) for index in policies]
-        seats = Seats(games, players, Referee(games, players, seed, deals))
-        seats.fill(games.rows, seating)
+        seats = deal(
+            players,
+            options,
+            seeds,
+            seating,
+            referee=lambda games: Referee(games, players, seed, deals),
+            keep_log=True,
+        )
         seats.play()
+    records = []
     for row, (deal_seed, seated) in enumerate(zip(seeds.tolist(), seating.tolist(), strict=True)):
-        moves = logged_moves(spec, games.log.of(row))
-        yield from_ids(spec, games.options, deal_seed, moves, [names[i] for i in seated])
+        moves = logged_moves(spec, seats.games.log.of(row))
+        records.append(from_ids(spec, options, deal_seed, moves, [names[each] for each in seated]))
+    return records

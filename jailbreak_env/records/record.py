@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import html
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -61,6 +62,11 @@ class Record:
     def __repr__(self) -> str:
         title = find_spec(self.game).title
         return f"<Record of {title}: {len(self.moves)} moves, {self.end}, scores {self.scores}>"
+
+    def _repr_html_(self) -> str:
+        """The final table, with no hand shown: the game may be one that is still being played."""
+        picture = find_spec(self.game).picture(play_back(self).states[-1], (), self.players)
+        return f"<p>{html.escape(repr(self))}</p>{picture.html()}"
 
 
 def logged_moves(spec: GameSpec, events: np.ndarray) -> np.ndarray:

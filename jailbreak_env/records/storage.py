@@ -1,17 +1,20 @@
 """Files of records, one game a line. None is ever held in memory whole."""
 
+import collections
 import contextlib
 import errno
 import io
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from typing import IO
 
 from jailbreak_env.records.record import Record, from_line, to_line
 from jailbreak_env.support.errors import as_integer, brief
 from jailbreak_env.support.files import (
     MOST_BYTES,
     PathLike,
+    atomic_file,
     encoding_of,
     locked,
     parse_json,
@@ -60,6 +63,12 @@ def read_one(path: PathLike, number: int) -> Record:
     raise ValueError(f"there is no game {number} in {path}, which has {found}")
 
 
+def read_last(path: PathLike, most: int) -> list[Record]:
+    """The last few games, if there is a file. The others are not replayed."""
+    entries = collections.deque(_games(path) if user_path(path).exists() else (), maxlen=most)
+    return [_parse(*entry) for entry in entries]
+
+
 def count(path: PathLike) -> int:
     """How many games a file holds, with none replayed."""
     return sum(1 for _ in _games(path))
@@ -89,24 +98,52 @@ def appending(path: PathLike) -> Iterator[Callable[[Record], None]]:
     real = real_path(path)
     real.parent.mkdir(parents=True, exist_ok=True)
     with locked(real), real.open("a+b", buffering=0) as file:
-
-        def add(record: Record) -> None:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(size - 1, 0))
-            line = (b"" if file.read(1) in (b"", b"\n") else b"\n") + to_line(record)
-            try:
-                if file.write(line) < len(line):
-                    raise OSError(errno.ENOSPC, "No room for another game")
-            except OSError as error:
-                file.truncate(size)
-                raise OSError(error.errno, error.strerror, str(path)) from None
-
-        yield add
+        yield lambda record: _add(file, to_line(record))
 
 
 def append(path: PathLike, record: Record) -> None:
     with appending(path) as add:
         add(record)
+
+
+def update(path: PathLike, old: Record | None, new: Record) -> None:
+    """Add `new` at the end, in place of the last `old`: a game that has gone on since."""
+    if old is None or not (real := real_path(path)).exists():
+        append(path, new)
+        return
+    stale, line = to_line(old), to_line(new)
+    with locked(real):
+        with real.open("r+b", buffering=0) as file:
+            start = file.seek(max(file.seek(0, os.SEEK_END) - len(stale), 0))
+            if file.read() == stale:  # as a rule; the cost then does not grow with the file
+                _write_at(file, start, line, stale)
+                return
+        with atomic_file(real) as draft, real.open("rb") as lines:
+            last = max((at for at, each in enumerate(lines) if each == stale), default=None)
+            lines.seek(0)
+            draft.writelines(each for at, each in enumerate(lines) if at != last)
+            _add(draft, line)
+
+
+def _add(file: IO[bytes], line: bytes) -> None:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - 1, 0))
+    _write_at(file, size, line if file.read(1) in (b"", b"\n") else b"\n" + line)
+
+
+def _write_at(file: IO[bytes], start: int, line: bytes, before: bytes = b"") -> None:
+    """End the file with this line, in one write. If that fails, put back what stood there."""
+    try:
+        file.seek(start)
+        if file.write(line) < len(line):
+            raise OSError(errno.ENOSPC, "No room for another game")
+        if len(line) < len(before):
+            file.truncate()
+    except OSError as error:
+        file.seek(start)
+        file.write(before)
+        file.truncate(start + len(before))
+        raise OSError(error.errno, error.strerror, str(file.name)) from None
 
 
 def _games(path: PathLike) -> Iterator[tuple[str, str]]:

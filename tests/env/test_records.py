@@ -16,7 +16,7 @@ import pytest
 import jailbreak_env
 from jailbreak_env import Game, action_id, hunt, records
 from jailbreak_env.records import Record
-from jailbreak_env.records.storage import append, read_one
+from jailbreak_env.records.storage import append, read_last, read_one, update
 from playing import ENV_ID, random_options, steady_action
 from recorded import MOVES, POSITION, SHORT, eager_record, full_disk, short_record, write_lines
 
@@ -193,6 +193,28 @@ def test_processes_that_share_a_file_lose_no_game_even_if_appends_are_not_atomic
             writer.join()
     assert sorted(record.players[0] for record in records.read(path)) == sorted("abc" * 20)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_game_that_goes_on_takes_its_own_place_and_no_others(path):
+    start = Game.from_position(POSITION, rounds=1)
+    early, middle, late = (Record.from_moves(start, MOVES[:made]) for made in (1, 3, 5))
+    assert read_last(path, 2) == []
+    for _ in range(2):
+        update(path, None, early)
+    update(path, early, middle)
+    with pytest.raises(OSError), full_disk(path.stat().st_size + 5):
+        update(path, middle, late)
+    assert list(records.read(path)) == [early, middle]
+    append(path, short_record())
+    update(path, middle, late)
+    assert list(records.read(path)) == [early, short_record(), late]
+    update(path, late, early)
+    assert read_last(path, 2) == [short_record(), early]
+
+
+def test_a_record_displays_its_table_with_names_as_text():
+    shown = short_record(["<b>Ada", "Bo"])._repr_html_()
+    assert "<svg" in shown and "7 moves" in shown and "Ada" in shown and "<b>Ada" not in shown
 
 
 def test_a_copy_of_an_environment_records_only_the_games_that_it_begins(path):

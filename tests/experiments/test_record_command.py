@@ -4,11 +4,12 @@ import json
 import random
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import jailbreak_agents
-from jailbreak_env import records
+from jailbreak_env import action_name, records
 from jailbreak_experiments import cli
 from recorded import SHORT, full_disk, write_lines
 
@@ -16,6 +17,16 @@ from recorded import SHORT, full_disk, write_lines
 class Dice:
     def act(self, view):
         return random.choice(view.legal_actions())
+
+
+class Placer:
+    """Plays a leader in place of a card that it holds, whenever it can."""
+
+    def act(self, view):
+        for name in map(action_name, view.legal_actions()):
+            if len(name) == len("play 5") and name.startswith("play") and "L" in view.hand:
+                return name.replace(" ", " L")
+        return view.legal_actions()[0]
 
 
 class Tiring:
@@ -30,7 +41,7 @@ class Tiring:
 def record(tmp_path, monkeypatch, capsys):
     """Runs the command, and returns its status and what it said."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "bots", types.SimpleNamespace(Dice=Dice, Tiring=Tiring))
+    monkeypatch.setitem(sys.modules, "bots", types.SimpleNamespace(**globals()))
 
     def run(line):
         with pytest.raises(SystemExit) as stop:
@@ -74,6 +85,34 @@ def test_stored_games_are_added_to_only_on_request_and_on_new_deals(record, tmp_
     assert status == 1 and "already holds 3 game(s): give --append" in said
     assert "after the 3 that it held" in record("random --games 6 --append")[1]
     assert (tmp_path / "games.jsonl").read_text() == (tmp_path / "whole").read_text()
+
+
+def test_a_placed_leader_is_stored(record):
+    assert record("bots:Placer --games 4 -o rounds=1")[0] == 0
+    placed = 0
+    for game in records.read("games.jsonl"):
+        for table, after, move in zip(game.games(), [*game.games()][1:], game.moves, strict=False):
+            answer = Placer().act(view := table.view(table.to_move))
+            if isinstance(answer, str) and int(answer[-1]) in view.hand:
+                placed += 1
+                assert move == answer
+                assert after.view(view.seat).hand.count("L") == view.hand.count("L") - 1
+    assert placed
+
+
+def test_two_runs_at_once_repeat_no_deal(record, tmp_path):
+    def run(_number):
+        with pytest.raises(SystemExit, match="0"):
+            cli.main(["record", "random", "--games", "30", "--append"])
+
+    record("random --games 60 --out whole")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, range(2)))
+    assert (tmp_path / "games.jsonl").read_text() == (tmp_path / "whole").read_text()
+
+
+def test_rules_that_a_policy_never_learned_are_pointed_out(record):
+    assert "never with hand_size=5" in record("champion --games 1 -o hand_size=5")[1]
 
 
 def test_a_policys_fault_is_named_and_the_games_before_it_are_kept(record):
