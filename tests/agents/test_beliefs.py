@@ -10,7 +10,7 @@ import pytest
 import jailbreak_agents
 from jailbreak_agents.one_am import evidence
 from jailbreak_agents.one_am.beliefs import draw_worlds, shipped_beliefs
-from jailbreak_env import Batch, Game
+from jailbreak_env import Batch, Game, hunt
 from jailbreak_env.engine.log import EventLog
 from jailbreak_env.engine.view import make_game
 
@@ -74,3 +74,43 @@ def test_the_history_brings_worlds_nearer_to_the_real_hands():
         assert Game.from_position(twin.position()).legal_actions() == view.legal_actions()
     gains = errors[:, 1] - errors[:, 0]
     assert gains.mean() > 3 * gains.std() / math.sqrt(300)
+
+
+def after_moves(game, count):
+    for _ in range(count):
+        game.step(game.legal_actions()[-1])
+    return game
+
+
+@pytest.mark.parametrize("uniform", [False, True])
+@pytest.mark.parametrize("kind", [Game, hunt.Game])
+@pytest.mark.parametrize("seat", range(3))
+def test_sampled_worlds_look_like_the_real_game_to_their_seat(kind, seat, uniform):
+    view = after_moves(kind(3, seed=4), 7).view(seat)
+    batch, again = (jailbreak_agents.sample_worlds(view, 8, seed=1, uniform=uniform) for _ in "ab")
+    batch.reset(), again.reset()
+    worlds = [batch.game(row) for row in range(8)]
+    assert {world.view(seat).key for world in worlds} == {view.key}
+    assert len({str(world.position()) for world in worlds}) == 8
+    assert again.game(5).position() == worlds[5].position()
+
+
+def test_uniform_worlds_deal_each_unseen_card_alike():
+    view = Game.from_position({"hands": [[8], [1]], "deck": [2, 2, 3], "cell": "4 4 5 5 6"}).view(0)
+    batch = jailbreak_agents.sample_worlds(view, 2000, uniform=True)
+    batch.reset()
+    held = collections.Counter(batch.game(row).position()["hands"][1][0] for row in range(2000))
+    assert [held[card] / 2000 for card in (1, 2, 3)] == pytest.approx([0.25, 0.5, 0.25], abs=0.03)
+
+
+def test_sample_worlds_names_what_is_wrong():
+    game, batch = Game(2, seed=0), Batch(1, seed=0)
+    batch.reset()
+    for arguments, message in [
+        ((game, 4), "not a Game"),
+        (([game.view(0)], 4), "not a list"),
+        ((game.view(0), 0), "count must be"),
+        ((batch.views()[0], 4), "keep no history"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            jailbreak_agents.sample_worlds(*arguments)

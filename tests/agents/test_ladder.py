@@ -9,7 +9,8 @@ import pytest
 
 import jailbreak_agents
 from jailbreak_agents.one_am.beliefs import pick_worlds
-from jailbreak_env import Game, IllegalActionError, action_name
+from jailbreak_agents.registry import resolve
+from jailbreak_env import Batch, Game, IllegalActionError, action_id, action_name
 from jailbreak_env.engine.view import make_game
 from jailbreak_experiments import arena
 
@@ -203,3 +204,34 @@ def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
         policy = jailbreak_agents.load(name)
         setattr(policy, budget, 5)
         assert policy.digest[:12] != digests[name]
+
+
+def test_a_master_that_reads_the_history_refuses_views_without_one():
+    batch = Batch(2, num_players=2, seed=0)
+    batch.reset()
+    with pytest.raises(ValueError, match="keep no history"):
+        jailbreak_agents.load("master-v1").act_batch(batch.views())
+
+
+def test_a_master_values_its_candidates_for_a_list_of_views():
+    master = jailbreak_agents.load("master-v1", seed=0)
+    # In the last round, the run escapes and wins for certain.
+    last = Game.from_position({"hands": [[3, "L", 5], [1, 8, 8, 5, 5]], **TABLE}, rounds=1)
+    views = [last.view(0), Game(2, rounds=1, seed=0).view(0)]
+    values, (chosen, expected) = master.move_values(views), master.assess_batch(views)
+    assert chosen.argmax(axis=1).tolist() == master.act_batch(views).tolist()
+    assert expected.tolist() == values[chosen == 1].tolist()
+    assert values[0, action_id("play 3 4 5")] == pytest.approx(1, abs=0.1)
+    tried = np.flatnonzero(~np.isnan(values[1]))
+    assert 1 < len(tried) <= 4 and set(tried) <= set(views[1].legal_actions())
+
+
+def test_a_search_among_another_policy_asks_that_policy():
+    view = Game(3, seed=0).view(0)
+
+    def values_among(name):
+        master = jailbreak_agents.load("master-v1", seed=0)
+        master.others = name and resolve(name).player(view.spec)
+        return np.nanmax(master.move_values(view))
+
+    assert values_among("champion-v1") == values_among(None) < values_among("random")

@@ -11,17 +11,45 @@ from jailbreak_agents.features.hands import fewest_groups, largest_group
 from jailbreak_agents.networks.checkpoint import read_tensors
 from jailbreak_agents.networks.policy import digest_of
 from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
+from jailbreak_env.engine.batch import Batch
+from jailbreak_env.engine.games import MOST_GAMES
 from jailbreak_env.engine.log import EventLog
-from jailbreak_env.kernels.chance import NEXT_GAME, derive
+from jailbreak_env.engine.view import BaseView
+from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive, derive_seed, derive_seeds
 from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.loops import sample_games
 from jailbreak_env.one_am.encoding import sample
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, LARGEST_PACK, LEADER, SEATS
+from jailbreak_env.support.errors import check_flag, check_integer, check_seed
 
 SWAPS = 12  # that are proposed for each hidden card
 DEALS = 64  # uniform deals that `ShapeBeliefs` pick a world from
 DECK = -1  # as the holder of a card
 
 _HAND, _HAND_SIZE = HAND.dtype, HAND.size
+
+
+def sample_worlds(
+    view: BaseView, count: int, seed: int | None = 0, *, uniform: bool = False, **arguments: Any
+) -> Batch:
+    """A `Batch` of games that the view's seat could not tell from the real one.
+
+    The hidden cards fit what the others did, as in the play of a champion. With `uniform`, and in
+    Hunt, every deal of them is equally likely. `arguments` are the batch's own, such as `reward`.
+    """
+    if not isinstance(view, BaseView):
+        raise ValueError(f"sample_worlds takes one game.view(seat), not a {type(view).__name__}")
+    if view.is_over:
+        raise ValueError("the game is over, so there is nothing to play on from")
+    seed, count = check_seed(seed), check_integer("count", count, 1, MOST_GAMES)
+    seeds = derive_seeds(seed, np.arange(count))
+    if check_flag("uniform", uniform) or view.spec is not SPEC:
+        states = UniformBeliefs().worlds(view.states, view.log, seeds)
+    else:
+        states = shipped_beliefs().worlds(view.states, view.log, seeds)
+    dice = derive_seed(seed, POLICIES)
+    return Batch._from_states(view, states, view.log, seed=dice, **arguments)
 
 
 class Sampler(Protocol):
@@ -36,6 +64,15 @@ class Sampler(Protocol):
 
     def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
         """A playable state for each seed. `view` and `log` hold one game, as a seat sees it."""
+
+
+class UniformBeliefs:
+    reads_history, settings = False, ()
+
+    def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
+        worlds = np.frombuffer(bytearray(view.tobytes() * len(seeds)), view.dtype)
+        sample_games(worlds, seeds)
+        return worlds
 
 
 @dataclasses.dataclass(frozen=True)

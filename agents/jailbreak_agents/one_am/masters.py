@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.features.prospects import win_rewards
+from jailbreak_agents.features.prospects import round_rewards, win_rewards
 from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.one_am.beliefs import Sampler
 from jailbreak_agents.one_am.policy import OneAmPolicy
-from jailbreak_agents.one_am.trials import try_moves
+from jailbreak_agents.one_am.trials import play_among, play_trials
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.spec import SPEC
@@ -28,37 +29,42 @@ class Master(OneAmPolicy):
     network: NetworkPolicy
     sampler: Sampler
     seed: dataclasses.InitVar[int | None] = None
+    others: Player | None = None  # who plays the other seats in a trial, if not the network
     evaluations: int = 4000  # of the network; no stage starts once a decision has spent as many
     candidates: int = 4
     least_logit: float = -8.0  # below the best move's; rarer moves are not worth trying
     trust: float = 0.004  # reward that one unit of the network's logit is worth
-    depth: int = 8  # decisions that a trial plays before a value may end it
+    depth: int | None = 8  # decisions before a value may end a trial; None plays out the round
     worlds: int = 24  # in a stage
     doubt: float = 1.5  # standard errors behind at which a candidate is dropped
 
     def __post_init__(self, seed: int | None) -> None:
         super().__init__(seed)
-        self.reward, self.reads_history = self.network.reward, self.sampler.reads_history
+        self.reward = self.network.reward
+        self.reads_history = self.sampler.reads_history or self.others is not None
 
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
         """Probability 1 for the move that `act` would make now, and the reward that it expects.
 
         Asking changes no later move. Between close moves, another seed may choose otherwise.
         """
-        decisions = self._decisions
-        views = self._alone(view)
-        self._decisions = decisions
-        probabilities, values = self.assess_batch(views)
+        probabilities, values = self.assess_batch(view)
         return probabilities[0], float(values[0])
 
     def assess_batch(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
         """`assess` for many views: `[n, actions]` and `[n]`."""
-        actions, values = self._search_each(views)
+        actions, values = self._search_each(self._asked_about(views))
         return np.eye(SPEC.num_actions)[actions], values[np.arange(len(actions)), actions]
 
     def move_values(self, views: Any) -> np.ndarray:
         """The reward that the search expects of each move, `[n, actions]`; NaN if not tried."""
-        return self._search_each(views)[1]
+        return self._search_each(self._asked_about(views))[1]
+
+    def _asked_about(self, given: Any) -> Views:
+        """Views with the seeds that `act_batch` would draw, which stay there to be drawn."""
+        decisions, views = self._decisions, self._checked(given)
+        self._decisions = decisions
+        return views
 
     def _settings(self) -> tuple[Any, ...]:
         tried = self.candidates, self.least_logit, self.trust, self.doubt
@@ -68,8 +74,7 @@ class Master(OneAmPolicy):
     def _choose(self, views: Views) -> np.ndarray:
         return self._search_each(views)[0]
 
-    def _search_each(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
-        self.check_game(views.spec)
+    def _search_each(self, views: Views) -> tuple[np.ndarray, np.ndarray]:
         if self.reads_history:
             views.log.check_kept()
         actions = np.empty(len(views), np.int64)
@@ -90,11 +95,11 @@ class Master(OneAmPolicy):
         actions, priors = moves.actions[likeliest], self.trust * logits[likeliest]
         values[actions[0]] = expected[0]  # stands if no other move is worth trying
 
-        results, spent, for_win = np.empty((len(actions), 0)), 0, self.reward == "win"
+        results, spent = np.empty((len(actions), 0)), 0
         while len(actions) > 1 and spent < self.evaluations:
             seeds = derive_seeds(view.seeds[0], results.shape[1] + np.arange(self.worlds))
             worlds = self.sampler.worlds(view.states, view.log, seeds)
-            rewards, cost = try_moves(self.network, worlds, actions, self.depth, for_win=for_win)
+            rewards, cost = self._try(view, worlds, actions)
             results, spent = np.hstack([results, rewards + priors[:, None]]), spent + cost
             means = results.mean(axis=1)
             order = np.argsort(-means, kind="stable")
@@ -108,3 +113,16 @@ class Master(OneAmPolicy):
             keep[0] = True
             actions, priors, results = (each[order[keep]] for each in (actions, priors, results))
         return int(actions[0])
+
+    def _try(self, view: Views, worlds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, int]:
+        """The mover's `round_rewards`, `[actions, worlds]`, and the evaluations that it took."""
+        if self.others is None:
+            endings = play_trials(self.network, worlds, actions, self.depth)
+        else:
+            endings = play_among(self.network, self.others, view, worlds, actions, self.depth)
+        table, rewards, ended = worlds[0], endings.values, np.isnan(endings.values)
+        before = table["scores"][None, : table["num_players"]].astype(np.int64)
+        left = np.array([table["rounds"] - table["round"]])
+        earned = round_rewards(before, endings.totals[ended], left, self.reward == "win")
+        rewards[ended] = earned[:, table["to_move"]]
+        return rewards, endings.evaluations

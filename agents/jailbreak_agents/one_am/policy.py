@@ -24,9 +24,8 @@ class OneAmPolicy(BatchPolicy):
                 f"whose baselines are {', '.join(spec.baselines)}"
             )
 
-    def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views.spec)
-        return self._choose(views)
+    def act_batch(self, views: Any) -> np.ndarray:
+        return self._choose(self._checked(views))
 
     def _settings(self) -> tuple[Any, ...]:
         """The released name, which stands for the frozen code, then the weights and budgets."""

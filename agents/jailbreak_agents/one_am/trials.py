@@ -1,6 +1,6 @@
-"""Trying moves in sampled worlds, with a network playing on for every seat."""
+"""Trying moves in sampled worlds, with a network playing on."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,11 @@ import numpy as np
 from jailbreak_agents.features.prospects import round_rewards
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_env.engine.observations import observe_movers
+from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.observations import observe_movers, observe_seats
+from jailbreak_env.engine.play import CALLER, Seats
+from jailbreak_env.engine.policy import Player
+from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import STOP
 from jailbreak_env.one_am.baselines import greedy
@@ -39,8 +43,7 @@ def play_trials(
     """
     table = worlds[0]
     seat, before = table["to_move"], table["scores"][: table["num_players"]].astype(np.int64)
-    states = np.zeros(len(actions) * len(worlds), worlds.dtype)
-    _fill(states, worlds)
+    states = _once_for_each(actions, worlds)
     trials, chosen = np.arange(len(states)), np.repeat(actions, len(worlds))
     leaders = np.repeat(placed or [0] * len(actions), len(worlds))
     totals, going = np.tile(before, (len(states), 1)), np.ones(len(states), bool)
@@ -56,6 +59,38 @@ def play_trials(
             stopped[trials[~going]] = values[~going]
     shape = len(actions), len(worlds)
     return Endings(totals.reshape(*shape, -1), stopped.reshape(shape), max(cost, len(worlds)))
+
+
+def play_among(
+    network: NetworkPolicy,
+    others: Player,
+    view: Views,
+    worlds: np.ndarray,
+    actions: np.ndarray,
+    depth: int | None,
+) -> Endings:
+    """`play_trials` with any policy in the other seats. They are told the history of `view`."""
+    seat, shape = worlds[0]["to_move"], (len(actions), len(worlds))
+    states = _once_for_each(actions, worlds)
+    games = Games(SPEC, len(states), view.options)
+    rows, chosen = games.rows, np.repeat(actions, len(worlds))
+    games.put(rows, states, view.log, states["seed"].copy())
+    seats = Seats(games, [others])
+    seats.fill(rows, np.where(np.arange(games.num_players) == seat, CALLER, 0))
+    stopped, begun = np.full(len(states), np.nan), games.log.lengths.copy()
+    while len(rows):
+        games.step(rows, chosen)
+        seats.play()
+        in_round = (games.states["round"] == worlds[0]["round"]) & ~games.states["is_over"]
+        rows = rows[in_round[rows]]
+        seen = observe_seats(SPEC, games.states, rows, np.full_like(rows, seat))
+        moves, logits, values = network.score(*seen)
+        going = (games.log.lengths - begun)[rows] < (depth or np.inf)
+        stopped[rows[~going]] = values[~going]
+        rows, chosen = rows[going], moves.actions[best_moves(logits, moves.starts)][going]
+    totals = games.states["scores"][:, : games.num_players].astype(np.int64)
+    cost = int((games.log.lengths - begun).sum())
+    return Endings(totals.reshape(*shape, -1), stopped.reshape(shape), cost)
 
 
 def try_moves(
@@ -75,10 +110,8 @@ def try_moves(
     return rewards, evaluations
 
 
-@kernel
-def _fill(states: np.ndarray, worlds: np.ndarray) -> None:
-    for i in range(len(states)):
-        states[i] = worlds[i % len(worlds)]
+def _once_for_each(actions: Sized, worlds: np.ndarray) -> np.ndarray:
+    return np.frombuffer(bytearray(worlds.tobytes() * len(actions)), worlds.dtype)
 
 
 @kernel
