@@ -201,7 +201,9 @@ def _parse(line: str, place: str) -> Record:
     except UnicodeError:
         raise ValueError(f"{place}: not UTF-8 text; save the file as UTF-8") from None
     if line in ("{", "["):
-        raise ValueError(f"{place}: records are JSON Lines, so each game must be on one line")
+        raise ValueError(
+            f"{place}: records are JSON Lines, so each game must be on one line of its own"
+        )
     try:
         return from_line(line)
     except ValueError as error:

@@ -1,10 +1,12 @@
-"""An outside program as a policy."""
+"""An outside program as a policy: what it is sent, what it may answer, and who shares it."""
 
 import copy
 import dataclasses
+import functools
 import math
 import numbers
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -15,12 +17,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from jailbreak_agents.programs.process import Process
-from jailbreak_agents.programs.protocol import read_answer, write_request
-from jailbreak_env.engine.policy import check_turn
-from jailbreak_env.engine.view import BaseView
-from jailbreak_env.support.errors import brief, check_seed
+import msgspec
+import numpy as np
 
+from jailbreak_agents.programs.process import Process
+from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.policy import check_turn
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.engine.view import BaseView
+from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.support.errors import IllegalActionError, brief, check_seed
+from jailbreak_env.support.files import typed_number
+
+VERSION = 1  # of the protocol; keys may be added within a version
 PREFIX = "exec:"
 LONGEST_COMMAND = 1000
 START_SECONDS = 15.0  # for a program's first answer, on top of the time limit
@@ -76,11 +85,11 @@ class Program:
 
     def _ask(self, view: BaseView, game_id: str | None, seed: int) -> int | str:
         check_turn(view)
-        request = write_request(view, game_id, seed)
+        request = _write_request(view, game_id, seed)
         with self._line.lock:
             try:
                 seconds = self.time_limit or math.inf
-                return read_answer(
+                return _read_answer(
                     view, self._line.ask(self._words, self._folder, request, seconds)
                 )
             except BaseException:  # Ctrl-C too: a late answer would pass for the next request's
@@ -171,3 +180,47 @@ def _split(command: str) -> list[str]:
             f'file. A script needs its interpreter, as in "{PREFIX}python bot.py"'
         )
     return words
+
+
+def _write_request(view: BaseView, game_id: str | None, seed: int) -> bytes:
+    """One line of JSON, made from the view alone, so that it can hold no hidden card."""
+    legal, names, history = view.legal_actions(), view.spec.action_names, view.log.of(0)
+    raw_events = history.view(f"V{history.itemsize}").tolist()
+    request = {
+        "protocol": VERSION,
+        "game": view.spec.name,
+        "game_id": game_id,
+        "seed": derive_seed(seed, len(history)) >> 33,  # 31 bits suit any language
+        "legal_actions": legal,
+        "legal_moves": [names[action] for action in legal],
+        **{name: getattr(view, name) for name in _facts(type(view))},
+        "text": str(view),
+        "observation": view.observation.tolist(),
+        "history": [_write_event(view.spec, history.dtype, event) for event in raw_events],
+    }
+    return msgspec.json.encode(request) + b"\n"
+
+
+def _read_answer(view: BaseView, answer: str) -> int | str:
+    """The legal action that an answer means, or its name if that places leaders."""
+    move = typed_number(re.sub(r'^"(.*)"$', r"\1", answer))  # a JSON string is welcome too
+    try:
+        view.sample_game(0).step(move)
+    except IllegalActionError as error:
+        raise IllegalActionError(f"the program answered {brief(answer)}: {error}") from None
+    action, detail = read_move(view.spec, view.states, move)
+    return move if detail else action
+
+
+def _facts(kind: type) -> list[str]:
+    """The public properties of a game's view, but for those that are sent in another form."""
+    unsent = ("action_mask", "history", "observation")
+    names = (name for name in dir(kind) if name[0] != "_" and name not in unsent)
+    return [name for name in names if isinstance(getattr(kind, name), property)]
+
+
+@functools.lru_cache(maxsize=1 << 14)  # every request repeats the events of the one before
+def _write_event(spec: GameSpec, dtype: np.dtype, raw: bytes) -> dict[str, Any]:
+    (event,) = spec.read_events(np.frombuffer(raw, dtype))
+    move = spec.action_names[event.action]
+    return {**dataclasses.asdict(event), "move": move, "text": str(event)}
