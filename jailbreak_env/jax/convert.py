@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import jax
-from jailbreak_env.jax.piles import Pile
-from jailbreak_env.jax.table import TUNNELS, Deals, Options, Table
+from jailbreak_env.jax.rules import TUNNELS
+from jailbreak_env.jax.state import Deals, Options, Pile, TableArrays
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.game import Game
 from jailbreak_env.one_am.notation import tunnel_values
@@ -19,7 +19,7 @@ from jailbreak_env.support.errors import brief
 _NUMBERS = ("cell_gaps", "deck_size", "round", "to_move", "phase")
 
 
-def from_game(options: Options, game: Game) -> tuple[Table, Deals]:
+def from_game(options: Options, game: Game) -> tuple[TableArrays, Deals]:
     if not isinstance(game, Game):
         raise ValueError(f"from_game takes a Game of {SPEC.title}, not {brief(game)}")
     for name, value in _as_given(options).items():
@@ -33,7 +33,7 @@ def from_game(options: Options, game: Game) -> tuple[Table, Deals]:
     first = _deal_later_rounds(copy_array(game.states), rounds)
     numbers = {name: state[name] for name in _NUMBERS}
     numbers |= {"tunnel": TUNNELS.index(tuple(tunnel_values(state))), "opener": first}
-    table = Table(
+    table = TableArrays(
         hands=Pile.of(state["hands"][seats]),
         known=Pile.of(state["known"][seats]),
         hand_sizes=state["hand_sizes"][seats].astype(np.int32),
@@ -45,11 +45,13 @@ def from_game(options: Options, game: Game) -> tuple[Table, Deals]:
         **{name: np.int32(number) for name, number in numbers.items()},  # type: ignore[arg-type]
     )
     decks: Any = rounds["deck"][:, : options.pack.sum()]
-    return table, Deals(Pile.of(rounds["hands"][:, seats]), Pile.of(rounds["cell"]), decks.copy())
+    hands, cells = Pile.of(rounds["hands"][:, seats]), Pile.of(rounds["cell"])
+    return table, Deals(hands, cells, decks.copy(), np.int32(0), np.array(options, np.int8))
 
 
 def _as_given(options: Options) -> dict[str, Any]:
-    return {**options._asdict(), "opener": OPENERS[options.opener]}
+    may_pass, opener_rule = bool(options.pass_on_empty_tunnel), OPENERS[options.opener]
+    return options._asdict() | {"pass_on_empty_tunnel": may_pass, "opener": opener_rule}
 
 
 @kernel
@@ -62,19 +64,24 @@ def _deal_later_rounds(states: np.ndarray, rounds: np.ndarray) -> int:
     return first
 
 
-def to_game(options: Options, table: Table, deals: Deals) -> Game:
+def to_game(table: TableArrays, deals: Deals) -> Game:
+    """Seat 0 opens every `Game`, so the table is turned until the first player sits there."""
     if np.ndim(table.round):
         raise ValueError(
             "to_game takes one game. For game i of a batch, "
             "give it jax.tree.map(lambda rows: rows[i], state)"
         )
     table, deals = jax.device_get((table, deals))
-    given = _as_given(options)
-    state, seats = SPEC.blank_state(given)[0], slice(options.num_players)
+    options = Options(*deals.options.tolist())
+    given, seats = _as_given(options), slice(options.num_players)
+    players = (np.arange(options.num_players) + deals.first_player) % options.num_players
+    state = SPEC.blank_state(given)[0]
     for name in (*_NUMBERS, "is_over"):
         state[name] = getattr(table, name)
-    state["hands"][seats], state["known"][seats] = table.hands.counts(), table.known.counts()
-    state["scores"][seats], state["cell"] = table.scores, table.cell.counts()
+    state["to_move"] = (table.to_move - deals.first_player) % options.num_players
+    state["hands"][seats] = np.asarray(table.hands.counts())[players]
+    state["known"][seats] = np.asarray(table.known.counts())[players]
+    state["scores"][seats], state["cell"] = table.scores[players], table.cell.counts()
     state["deck"][: table.deck_size] = deals.deck[table.round - 1, : table.deck_size]
     state["tunnel_leaders"] = table.tunnel_leaders.counts()[:VALUES]
     if group := TUNNELS[table.tunnel]:
@@ -86,5 +93,5 @@ def to_game(options: Options, table: Table, deals: Deals) -> Game:
         daybreak = table.deck_size == 0 and table.phase == TURN
         scored = daybreak or (table.hand_sizes == 0).sum() >= options.escapes_to_end
         game.states["forfeited"] = not scored
-        game.states["points"][0, seats] = table.hand_sizes * scored
+        game.states["points"][0, seats] = table.hand_sizes[players] * scored
     return game

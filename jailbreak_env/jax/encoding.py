@@ -6,9 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax
-from jailbreak_env.jax.piles import Pile, look_up
-from jailbreak_env.jax.rules import tunnel_shots
-from jailbreak_env.jax.table import LAID, Options, Table
+from jailbreak_env.jax.rules import LAID, tunnel_shots
+from jailbreak_env.jax.state import Options, Pile, TableArrays, look_up
 from jailbreak_env.one_am.encoding import LEVELS, OBSERVATION, STEPS
 from jailbreak_env.one_am.state import PHASES, VALUES
 from jax import Array
@@ -26,7 +25,7 @@ for _divisor, _names in _DIVISORS.items():
         _SCALES[OBSERVATION.slices[_name]] = 1 / _divisor
 
 
-def observe(options: Options, table: Table, seat: Array) -> Array:
+def observe(options: Options, table: TableArrays, seat: Array) -> Array:
     players = len(table.scores)
     seats = _range(players)
     steps = jnp.where(seats < seat, seats + players, seats) - seat  # from the observer to each

@@ -11,12 +11,16 @@ import jax.numpy as jnp
 import jax
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.jax import convert, encoding, rules
-from jailbreak_env.jax.piles import look_up, select
-from jailbreak_env.jax.table import Deals, Options, Table
+from jailbreak_env.jax.state import Deals, Options, TableArrays, look_up, select
 from jailbreak_env.one_am.game import Game
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import OPENERS
+from jailbreak_env.pictures.picture import Picture
+from jailbreak_env.support.errors import as_integer, check_integer
+from jailbreak_env.support.files import PathLike
 from jax import Array
+
+MOST_SHOWN = 4  # games of a batch, in a notebook
 
 
 @jax.tree_util.register_dataclass
@@ -24,7 +28,7 @@ from jax import Array
 class State:
     """One game, with the fields of a Pgx state. `table` and `deals` hold the hidden cards.
 
-    `observation` is what `current_player` sees. `rewards` has what the last step paid each seat.
+    `observation` is what `current_player` sees. `rewards` has what the last step paid each player.
     Once the game has `terminated`, every entry of `legal_action_mask` is True.
     """
 
@@ -35,13 +39,39 @@ class State:
     truncated: Array
     legal_action_mask: Array
     _step_count: Array
-    table: Table
+    table: TableArrays
     deals: Deals
 
     @property
     def env_id(self) -> str:
         """The game's name, as Pgx's tools expect it."""
         return SPEC.name
+
+    @property
+    def first_player(self) -> Array:
+        """Who opened the first round: the player in seat 0 of `to_game`."""
+        return self.deals.first_player
+
+    def to_svg(self, *, color_theme: str | None = None) -> str:
+        """One game with every hand face up. The theme is "light" or "dark"."""
+        return self._picture().svg(color_theme)
+
+    def save_svg(self, filename: PathLike, *, color_theme: str | None = None) -> None:
+        """Write `to_svg` to a file whose name ends in .svg."""
+        self._picture().save(filename, color_theme or "light")
+
+    def _repr_html_(self) -> str:
+        if not self.terminated.shape:
+            return self._picture().html()
+        count = len(self.terminated)
+        shown = [look_up(self, row)._repr_html_() for row in range(min(count, MOST_SHOWN))]
+        return f"<p>The first {len(shown)} of a batch of {count:,}</p>{''.join(shown)}"
+
+    def _picture(self) -> Picture:
+        game = convert.to_game(self.table, self.deals)
+        seats = tuple(range(game.num_players))
+        names = [f"player {(int(self.first_player) + seat) % len(seats)}" for seat in seats]
+        return SPEC.picture(game.states[0], seats, names)
 
     def replace(self, **changes: Any) -> State:
         """A copy with these fields changed."""
@@ -55,6 +85,7 @@ class Env:
 
     options: Options
     for_win: bool  # whether the reward is "win"
+    first_player: int | None  # None to draw one for each game
 
     id = SPEC.name
     version = SPEC.env_id.rpartition("-")[2]
@@ -68,8 +99,8 @@ class Env:
 
     @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: Array) -> State:
-        """A new game. The key decides the deals of all its rounds."""
-        deals = rules.shuffle(self.options, key)
+        """A new game. The key decides who opens, and the deals of all its rounds."""
+        deals = rules.shuffle(self.options, key, self.first_player)
         scores = jnp.zeros(self.num_players, jnp.int32)
         return self._state(rules.deal_round(self.options, deals, jnp.int32(1), scores), deals)
 
@@ -100,22 +131,30 @@ class Env:
             _step_count=state._step_count + live,
         )
 
-    @jax.jit
     def observe(self, state: State, player_id: Any = None) -> Array:
-        """What a seat sees; by default, the seat to move."""
-        seat = state.current_player if player_id is None else jnp.int32(player_id)
-        return encoding.observe(self.options, state.table, seat)
+        """What a player sees; by default, the one to move.
+
+        An id beyond the table is refused. In compiled code, which cannot raise, it sees all zeros.
+        """
+        if as_integer(player_id) is not None:
+            check_integer("player_id", player_id, 0, state.rewards.shape[-1] - 1)
+        return self._observe(state.table, state.current_player if player_id is None else player_id)
+
+    @jax.jit
+    def _observe(self, table: TableArrays, player: Array) -> Array:
+        seated = (player >= 0) & (player < len(table.scores))
+        return seated * encoding.observe(self.options, table, jnp.int32(player))
 
     def from_game(self, game: Game) -> State:
         """The same table, with the same later deals. The game needs this environment's options."""
         return self._state(*convert.from_game(self.options, game))
 
     def to_game(self, state: State) -> Game:
-        """The present table of one state, for pictures and debugging. Its later deals differ."""
-        return convert.to_game(self.options, state.table, state.deals)
+        """One state's present table, with `first_player` in seat 0. Its later deals differ."""
+        return convert.to_game(state.table, state.deals)
 
     @jax.jit
-    def _state(self, table: Table, deals: Deals) -> State:
+    def _state(self, table: TableArrays, deals: Deals) -> State:
         return State(
             current_player=table.to_move,
             observation=encoding.observe(self.options, table, table.to_move),
@@ -128,7 +167,7 @@ class Env:
             deals=deals,
         )
 
-    def _pay(self, table: Table, points: Array) -> Array:
+    def _pay(self, table: TableArrays, points: Array) -> Array:
         """The rewards of `engine/rewards.py`, for the points just scored."""
         players = len(points)
         margins = (points * players - points.sum()) * SPEC.point_value
@@ -136,7 +175,7 @@ class Env:
         wins = table.is_over * (winners * players / winners.sum() - 1)
         return jnp.where(self.for_win, wins, margins) / (players - 1)
 
-    def _forfeit(self, table: Table) -> Array:
+    def _forfeit(self, table: TableArrays) -> Array:
         """The mover gets the worst that playing on could bring, and the others share it."""
         players = len(table.scores)
         most_points = self.options.pack.sum() * (self.options.rounds - table.round + 1)
@@ -144,11 +183,16 @@ class Env:
         return jnp.where(jnp.arange(players) == table.to_move, -loss, loss / (players - 1))
 
 
-def make(num_players: int = 4, *, reward: str = "margin", **options: Any) -> Env:
+def make(
+    num_players: int = 4, *, reward: str = "margin", first_player: int | None = None, **options: Any
+) -> Env:
     """1 A.M. Jailbreak for `jit`, `vmap` and `scan`.
 
-    `reward` is "margin" or "win", and the other keywords are the rule options of `Game`.
+    `reward` is "margin" or "win". `first_player` opens every game, and by default is drawn for
+    each. The other keywords are the rule options of `Game`.
     """
     checked = SPEC.check_options({"num_players": num_players, **options})
     checked["opener"] = OPENERS.index(checked["opener"])
-    return Env(Options(**checked), Payoff(SPEC, reward).for_win)
+    if first_player is not None:
+        first_player = check_integer("first_player", first_player, 0, checked["num_players"] - 1)
+    return Env(Options(**checked), Payoff(SPEC, reward).for_win, first_player)

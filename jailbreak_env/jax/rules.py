@@ -4,34 +4,27 @@ Under `vmap` both sides of a branch run, so every move passes through every step
 that does not concern it adds nothing. For the same reason, all rounds are shuffled at the start.
 """
 
+import inspect
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 import jax
-from jailbreak_env.jax.piles import Pile, look_up, select
-from jailbreak_env.jax.table import (
-    EMPTY,
-    EXTENDED,
-    FEWEST,
-    FITTING_RUNS,
-    LAID,
-    MOST,
-    RUNS_WITHIN_REACH,
-    SHOTS,
-    Deals,
-    Options,
-    Table,
-)
+from jailbreak_env.jax.state import Deals, Options, Pile, TableArrays, look_up, select
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
+    GROUPS,
     PASS,
     RUN,
+    RUNS_OF_LENGTH,
     SHOOT,
     STOP,
+    runs_within_reach,
+    values_laid,
 )
+from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
     CARDS,
@@ -49,29 +42,70 @@ from jailbreak_env.one_am.state import (
 from jax import Array
 
 WORD = 16  # actions whose legality is worked out together, one bit each
+EMPTY = PASS  # so that a pass, like a play, leaves its own action in the tunnel
+TUNNELS = (*GROUPS, ())
+_TUNNEL_OF = {group: tunnel for tunnel, group in enumerate(TUNNELS)}
+
+# The compiled rules' own functions, as plain Python.
+_window, _shots_at = inspect.unwrap(window), inspect.unwrap(shots_at)
+_runs_within_reach = inspect.unwrap(runs_within_reach)
+
+
+def _cards_laid(action: int) -> list[int]:
+    values = values_laid(action) if action < DRAW_DECK and action != PASS else ()
+    return [values.count(card + 1) for card in range(CARDS)]
+
+
+def _shots(group: tuple[int, ...]) -> int:
+    return _shots_at(len(group), group[0] - 1, group[-1] - 1) if group else 0
+
+
+def _extended(group: tuple[int, ...]) -> list[int]:
+    groups = (tuple(sorted((*group, card + 1))) for card in range(VALUES))
+    return [_TUNNEL_OF.get(longer, EMPTY) for longer in groups]
+
+
+# For each action, and so for each tunnel: the values that it declares.
+LAID = Pile.of(np.array([_cards_laid(action) for action in range(NUM_ACTIONS)]))
+
+# For each tunnel: the values that extend it (one bit each), and what each of them makes of it;
+# the fewest and the most cards that may be played on it, and the runs of such a length.
+SHOTS = np.array([_shots(group) for group in TUNNELS], np.int32)
+EXTENDED = np.array([_extended(group) for group in TUNNELS], np.int32)
+FEWEST, MOST = np.array([_window(len(group)) for group in TUNNELS], np.int32).T
+FITTING_RUNS = np.bitwise_or.reduce(RUNS_OF_LENGTH[[FEWEST, FEWEST + 1, MOST]], dtype=np.int32)
+
+# For each number of leaders and each choice of values (one bit each): the runs that they can make.
+RUNS_WITHIN_REACH = np.array(
+    [_runs_within_reach(np.arange(1 << VALUES), leaders) for leaders in range(VALUES + 1)]
+)
 
 # Setting up
 
 
-def shuffle(options: Options, key: Array) -> Deals:
+def shuffle(options: Options, key: Array, first_player: int | None) -> Deals:
     cards = np.repeat(np.arange(CARDS, dtype=np.uint32), options.pack)
     # Each card rides in the low bits of its own random sort key, so one plain sort will do.
     keys = jax.random.bits(key, (options.rounds, len(cards)), jnp.uint32) << 4 | cards
     decks = jnp.int32(jax.lax.sort(keys, is_stable=False) & 15)
     left = len(cards) - options.num_players * options.hand_size
     cell, hands = decks[:, left - options.cell_size : left], decks[:, left:]
+    # `bits` has used up the key's small numbers.
+    drawn = jax.random.randint(jax.random.fold_in(key, 2**31 - 1), (), 0, options.num_players)
     return Deals(
         hands=Pile.one(hands.reshape(options.rounds, options.num_players, -1)).merged(),
         cell=Pile.one(cell).merged(),
         deck=jnp.int8(decks),
+        first_player=jnp.int32(drawn if first_player is None else first_player),
+        options=jnp.array(options, jnp.int8),
     )
 
 
-def deal_round(options: Options, deals: Deals, number: Array, scores: Array) -> Table:
+def deal_round(options: Options, deals: Deals, number: Array, scores: Array) -> TableArrays:
     hands, cell = look_up((deals.hands, deals.cell), number - 1)
     dealt = options.num_players * options.hand_size + options.cell_size
-    first = opener(options, number, scores)
-    return Table(
+    first = opener(options, (deals.first_player + number - 1) % len(scores), scores)
+    return TableArrays(
         hands=hands,
         known=hands * 0,
         hand_sizes=jnp.full_like(scores, options.hand_size),
@@ -90,9 +124,9 @@ def deal_round(options: Options, deals: Deals, number: Array, scores: Array) -> 
     )
 
 
-def opener(options: Options, number: Array, scores: Array) -> Array:
+def opener(options: Options, in_rotation: Array, scores: Array) -> Array:
     claims = scores * (options.opener == MOST_POINTS) - scores * (options.opener == FEWEST_POINTS)
-    return first_from((number - 1) % len(scores), claims == claims.max())
+    return first_from(in_rotation, claims == claims.max())
 
 
 def first_from(seat: Array, wanted: Array) -> Array:
@@ -106,7 +140,7 @@ def first_from(seat: Array, wanted: Array) -> Array:
 # Legal actions
 
 
-def legal_actions(options: Options, table: Table) -> Array:
+def legal_actions(options: Options, table: TableArrays) -> Array:
     """The mask. As in Pgx, it is all True once the game is over, so that sampling still works."""
     hand = look_up(table.hands, table.to_move)
     leaders, playing = hand.count(LEADER), table.phase <= AFTER_SHOT
@@ -142,14 +176,16 @@ def values_in_play(options: Options) -> Any:
     return (1 << options.highest_value) - 1
 
 
-def tunnel_shots(options: Options, table: Table) -> Array:
+def tunnel_shots(options: Options, table: TableArrays) -> Array:
     return look_up(SHOTS, table.tunnel) & values_in_play(options)
 
 
 # Moves
 
 
-def apply(options: Options, deals: Deals, table: Table, action: Array) -> tuple[Table, Array]:
+def apply(
+    options: Options, deals: Deals, table: TableArrays, action: Array
+) -> tuple[TableArrays, Array]:
     """Make a legal move. Return the new table, and the points that each seat scored by it."""
     ends_turn = (table.phase == OPTIONAL_DRAW) | (table.phase == LAST_PASS_DRAW)
     end = (table.round - 1) * deals.deck.shape[1] + table.deck_size
@@ -179,7 +215,7 @@ def next_phase(phase: Array, action: Array) -> Array:
     return jnp.where(action < DRAW_DECK, after_play, phase + 1)
 
 
-def lay(table: Table, action: Array) -> Table:
+def lay(table: TableArrays, action: Array) -> TableArrays:
     """Play, pass or shoot ahead. Numbered cards are spent first; leaders fill what is missing."""
     mover = np.arange(len(table.scores)) == table.to_move
     laid = look_up(LAID, action)
@@ -197,7 +233,7 @@ def lay(table: Table, action: Array) -> Table:
     )
 
 
-def draw(table: Table, action: Array, top: Pile) -> Table:
+def draw(table: TableArrays, action: Array, top: Pile) -> TableArrays:
     mover = np.arange(len(table.scores)) == table.to_move
     from_deck, from_cell = action == DRAW_DECK, (action >= DRAW_CELL) & (action < STOP)
     taken = Pile.one(action - DRAW_CELL) * from_cell
@@ -211,7 +247,7 @@ def draw(table: Table, action: Array, top: Pile) -> Table:
     )
 
 
-def refill_cell(table: Table, due: Array, first: Pile, second: Pile) -> Table:
+def refill_cell(table: TableArrays, due: Array, first: Pile, second: Pile) -> TableArrays:
     """A turn has two draws, so it leaves two gaps at most."""
     count = due * jnp.minimum(table.cell_gaps, table.deck_size)
     return table._replace(

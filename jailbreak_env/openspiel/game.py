@@ -1,19 +1,22 @@
-"""The `pyspiel.Game` and `pyspiel.State`."""
+"""What OpenSpiel is handed: the game, its states, and our policies as its own."""
 
-import functools
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pyspiel
+from open_spiel.python import policy as spiel_policy
 
+from jailbreak_env.engine.policy import Player, as_player
+from jailbreak_env.engine.probabilities import check_knowable, move_probabilities
 from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import action_name
 from jailbreak_env.one_am.game import View
 from jailbreak_env.one_am.notation import face
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS
-from jailbreak_env.openspiel.history import History
 from jailbreak_env.openspiel.node import CELL, Node
 from jailbreak_env.openspiel.observers import (
     RecallObserver,
@@ -22,7 +25,7 @@ from jailbreak_env.openspiel.observers import (
     pack_size,
 )
 from jailbreak_env.openspiel.resampling import resample
-from jailbreak_env.support.errors import check_integer
+from jailbreak_env.support.errors import brief, check_integer
 
 NAME = "python_jailbreak"
 BY_TABLE_SIZE = -1  # OpenSpiel's defaults are constants, and these three depend on `players`
@@ -118,11 +121,6 @@ class JailbreakState(pyspiel.State):
         super().__init__(game)
         self.node = game.start
 
-    def _restore(self, _released: History) -> None:
-        self.node = functools.reduce(Node.after, self.history(), self.get_game().start)
-
-    _history = property(fset=_restore)  # what OpenSpiel sets to load a state of release 0.1
-
     def current_player(self) -> int:
         if self.node.owed:
             return pyspiel.PlayerId.CHANCE
@@ -194,4 +192,42 @@ def load_game(num_players: int | None = None, *, reward: str = "margin", **optio
     return pyspiel.load_game(NAME, _parameters(SPEC.check_options(options), reward))
 
 
+class ViewPolicy(spiel_policy.Policy):
+    def __init__(self, game: JailbreakGame, player: Player) -> None:
+        super().__init__(game, list(range(game.num_players())))
+        self._player = player
+
+    def action_probabilities(self, state: Any, player_id: int | None = None) -> dict[int, float]:
+        seat = check_integer("the player to move", int(state.current_player()), 0)
+        if player_id not in (None, seat):
+            raise ValueError(f"it is seat {seat}'s move, not seat {brief(player_id)}'s")
+        view = state.view(seat)
+        seeds = np.array([zlib.crc32(view.states.tobytes())], np.uint64)
+        odds = move_probabilities(self._player, Views.repeating(view, seeds))[0].tolist()
+        return {action: odds[action] for action in view.legal_actions()}
+
+
+def as_policy(game: Any, policy: Any) -> Any:
+    """An OpenSpiel policy that plays as `policy`: a name, a path, an object or a function.
+
+    The probabilities are exact for `random`, `greedy` and networks. Any other policy must be
+    deterministic or have `assess(view)`. It may read `view.history`, but may not have `new_game`.
+    """
+    if not isinstance(game, JailbreakGame):
+        raise ValueError(f"game must be a python_jailbreak game, not {brief(game)}")
+    return ViewPolicy(game, check_knowable(as_player(policy, SPEC, seed=0)))
+
+
+def _keep_the_gil(bot_type: Any) -> None:
+    """These bots' own `step` releases the GIL, and so crashes on any state written in Python."""
+    released = bot_type.step
+
+    def step(bot: Any, state: Any) -> int:
+        return (pyspiel.Bot.step if isinstance(state, JailbreakState) else released)(bot, state)
+
+    bot_type.step = step
+
+
+_keep_the_gil(pyspiel.MCTSBot)
+_keep_the_gil(pyspiel.ISMCTSBot)
 pyspiel.register_game(GAME_TYPE, JailbreakGame)

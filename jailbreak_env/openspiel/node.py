@@ -80,7 +80,7 @@ class Node(NamedTuple):
         states, events = self.states, np.frombuffer(bytearray(self.log), EVENT)
         if self.owed:
             states["legal"] = 0
-        log = EventLog(events[None], np.array([len(events)]))
+        log = EventLog(events[None], np.array([len(events)], np.int64))
         return make_game(SPEC, states, options, log).view(seat)
 
     def chances(self) -> tuple[tuple[int, float], ...]:
@@ -206,3 +206,47 @@ def _step(table: bytes, action: int, taken: Cards) -> tuple[bytes, bytes, Owed]:
     if outcome == loops.SCORED and not state["is_over"]:
         table, owed = _take_back_deal(table)
     return table, events.tobytes(), owed
+
+
+# A node's past as OpenSpiel tells it: by round, with chance's deals among the moves
+
+
+class Deal(NamedTuple):
+    """Cards from the deck to a seat, which alone sees them, or to the cell."""
+
+    seat: int
+    cards: Cards
+
+
+class Move(NamedTuple):
+    """A decision as everyone sees it: `leaders` lists the cards for which a leader stood."""
+
+    seat: int
+    action: int
+    leaders: Cards
+
+
+def rounds_of(node: Node, players: int) -> list[list[Deal | Move]]:
+    """All that has happened in each round, hidden cards included."""
+    seats, dealt = [*range(players), CELL], iter(node.dealt)
+    rounds: list[list[Deal | Move]] = [list(map(Deal, seats, dealt))]
+    for start in range(0, len(node.log), EVENT.itemsize):
+        told, ends_round = _tell(node.log[start : start + EVENT.itemsize])
+        rounds[-1] += told
+        if ends_round:
+            rounds.append(list(map(Deal, seats, dealt)))
+    if event := node.waiting_event:
+        move = _tell(event)[0][0]
+        rounds[-1] += [move, Deal(move.seat, node.taken)] if node.taken else [move]
+    return rounds[:-1] if node.mover is None else rounds
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _tell(logged: bytes) -> tuple[tuple[Deal | Move, ...], bool]:
+    """An event as a move and its deals, and whether it ends the round."""
+    event = np.frombuffer(logged, EVENT)[0]
+    seat, action = int(event["seat"]), int(event["action"])
+    drawn = Deal(seat, (int(event["drawn"]),) if action == DRAW_DECK else ())
+    refill = Deal(CELL, tuple(card for card in event["refill"].tolist() if card != NONE))
+    move = Move(seat, action, cards_of(event["leaders"]))
+    return (move, *(deal for deal in (drawn, refill) if deal.cards)), bool(event["ends_round"])

@@ -10,8 +10,7 @@ from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, NAMES, PASS, SHOO
 from jailbreak_env.one_am.notation import face
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, VALUES
-from jailbreak_env.openspiel.history import Deal, Move, rounds_of
-from jailbreak_env.openspiel.node import CELL
+from jailbreak_env.openspiel.node import CELL, Deal, Move, rounds_of
 
 KINDS = ("deal", "cell", "play", "pass", "shoot", "draw deck", "draw cell", "stop")
 _FIRST_ACTIONS = (0, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP)  # of the kinds from "play" on

@@ -13,8 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, STOP, values_laid
 from jailbreak_env.one_am.state import LEADER
-from jailbreak_env.openspiel.history import Deal, Move, rounds_of
-from jailbreak_env.openspiel.node import CELL, Node
+from jailbreak_env.openspiel.node import CELL, Deal, Move, Node, rounds_of
 
 DECK = -2  # in place of a seat
 SWAPS_PER_CARD = 20

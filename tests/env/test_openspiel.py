@@ -196,15 +196,30 @@ def test_copies_are_independent():
     assert game.new_initial_state().view(0).options == state.view(0).options
 
 
-def test_a_state_that_the_first_release_serialised_plays_on():
-    stored = json.loads((DATA / "openspiel-state-v1.json").read_text())
+def test_a_state_that_a_release_serialised_plays_on():
+    stored = json.loads((DATA / "0.2.0" / "openspiel-state.json").read_text())
     game, state = pyspiel.deserialize_game_and_state(stored["serialized"])
     assert (str(state), state.history()) == (stored["text"], stored["history"])
     for action in stored["rest"]:
         state = state.child(action)
     assert state.information_state_string(1) == stored["information_state"]
     assert state.returns() == pytest.approx(stored["returns"])
-    assert game.new_initial_state().view(0).options["opener"] == "rotate"
+    assert game.new_initial_state().view(0).options["hand_size"] == 4
+
+
+def test_the_compiled_bots_do_not_crash():
+    # Only a shot lets seat 1 lay all four cards.
+    state = tiny(1, 1, 2, 2, 1, 2, 2, 2, 1, "play 1 1", "draw 1", "stop", 1)
+    evaluator = pyspiel.RandomRolloutEvaluator(1, 0)
+
+    def mcts(game):
+        return pyspiel.MCTSBot(game, evaluator, 1.0, 500, 10, True, 0, False)
+
+    assert mcts(state.get_game()).step(state) == action_id("shoot 1")
+    with pytest.raises(pyspiel.SpielError, match="ResampleFromInfostate"):
+        pyspiel.ISMCTSBot(0, evaluator, 1.0, 5).step(state)
+    other = pyspiel.load_game("tic_tac_toe")
+    assert mcts(other).step(other.new_initial_state()) in range(9)
 
 
 @pytest.mark.parametrize(("opener", "pick"), [("most_points", max), ("fewest_points", min)])

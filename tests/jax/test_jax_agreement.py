@@ -59,6 +59,19 @@ def step(env, state, action, onlooker):
     return after, env.observe(after, onlooker)
 
 
+def opened_by(first, table, deals):
+    """The same game, with seat 0 given to player `first`."""
+    players = len(table.scores)
+
+    def turned(by_seat):
+        return jax.tree.map(lambda array: np.roll(array, first, -1), by_seat)
+
+    changes = {n: turned(getattr(table, n)) for n in ("hands", "known", "hand_sizes", "scores")}
+    changes |= {n: np.int32((getattr(table, n) + first) % players) for n in ("opener", "to_move")}
+    deals = deals._replace(hands=turned(deals.hands), first_player=np.int32(first))
+    return table._replace(**changes), deals
+
+
 def start(players):
     """For each variant: the usual environment, and the JAX one and its game as rows of a batch."""
     references, rows = [], []
@@ -67,12 +80,12 @@ def start(players):
         reference = jailbreak_env.env(on_illegal="forfeit", **options)
         reference.reset(seed=seed)
         game, env = reference.unwrapped.game, jailbreak_env.jax.make(**options)
-        view = game.view(game.to_move)
+        view, first = game.view(game.to_move), seed // 2 % players
         # What `from_game` gives, without a program for each variant.
         state = jailbreak_env.jax.State(
-            *(np.int32(game.to_move), view.observation, np.zeros(players, np.float32)),
+            *(np.int32(first), view.observation, np.zeros(players, np.float32)),
             *(np.False_, np.False_, view.action_mask == 1, np.int32(0)),
-            *convert.from_game(env.options, game),
+            *opened_by(first, *convert.from_game(env.options, game)),
         )
         references.append(reference)
         rows.append((env, state))
@@ -121,11 +134,13 @@ def test_it_is_the_same_game_under_any_options(players):
         assert state.terminated.tolist() == state.legal_action_mask.all(axis=1).tolist()
         for row in np.flatnonzero(live):
             game, expected = games[row], paid(references[row], actions[row])
-            assert state.rewards[row] == pytest.approx(expected, abs=1e-5)
-            assert state.current_player[row] == game.to_move
+            first = int(state.first_player[row])
+            assert state.rewards[row] == pytest.approx(np.roll(expected, first), abs=1e-5)
+            assert state.current_player[row] == (game.to_move + first) % players
             assert state.terminated[row] == game.is_over
             assert np.array_equal(state.observation[row], game.view(game.to_move).observation)
-            assert np.array_equal(seen[row], game.view(onlookers[row]).observation)
+            onlooker = game.view((onlookers[row] - first) % players)
+            assert np.array_equal(seen[row], onlooker.observation)
             if not game.is_over:
                 assert np.flatnonzero(state.legal_action_mask[row]).tolist() == game.legal_actions()
             if game.is_over or rng.random() < 0.03:

@@ -89,7 +89,7 @@ def test_a_scan_can_carry_a_state_with_64_bit_types_enabled():
 
 
 def test_init_deals_a_fair_table_that_plays_as_a_game_does(new_games):
-    hands, cell, deck = new_games.deals
+    hands, cell, deck, *_ = new_games.deals
     deck = deck[..., :13]
     piles = [*np.moveaxis(hands.counts(), 2, 0), cell.counts(), np.eye(9, dtype=int)[deck].sum(2)]
     pack = np.array([5] * 8 + [2])
@@ -105,6 +105,31 @@ def test_init_deals_a_fair_table_that_plays_as_a_game_does(new_games):
     assert (game.view(0).round, game.view(0).played, game.to_move) == (1, [], 0)
     assert np.array_equal(state.observation, game.view(0).observation)
     assert np.array_equal(state.legal_action_mask, game.view(0).action_mask)
+
+
+def test_init_draws_who_opens_unless_told(new_games):
+    assert chisquare(np.bincount(new_games.current_player, minlength=2)).pvalue > 1e-3
+    fixed = jailbreak_env.jax.make(first_player=0, **OPTIONS)
+    games = jit(jax.vmap(fixed.init))(jax.random.split(KEY, GAMES))
+    assert not games.current_player.any()
+    assert np.array_equal(games.deals.deck, new_games.deals.deck)
+    assert games.deals.deck[0, 0, :8].tolist() == [5, 7, 0, 4, 4, 3, 3, 5]  # as released
+
+
+def test_a_player_beyond_the_table_sees_nothing(new_games):
+    state = row_of(new_games, 0)
+    seen = jit(jax.vmap(ENV.observe, (None, 0)))(state, np.int32([-1, 0, 1, 2, 5]))
+    assert seen.any(axis=1).tolist() == [False, True, True, False, False]
+
+
+def test_a_state_shows_itself(new_games, tmp_path):
+    state = row_of(new_games, new_games.first_player.argmax())
+    svg = state.to_svg(color_theme="light")
+    assert svg.index("player 1") < svg.index("player 0")
+    assert " ".join(map(str, ENV.to_game(state).view(1).hand)) in svg
+    state.save_svg(tmp_path / "state.svg")
+    assert (tmp_path / "state.svg").read_text() == svg
+    assert new_games._repr_html_().count("<svg") == 4 * state._repr_html_().count("<svg") > 0
 
 
 @pytest.mark.parametrize("moves", [0, 7, 70])
@@ -193,6 +218,8 @@ def test_mistakes_are_named(new_games):
         (lambda: ENV.from_game(Game(2, rounds=2)), "opener='rotate', but this environment has 'm"),
         (lambda: ENV.from_game(Game(**OPTIONS).view(0)), "takes a Game"),
         (lambda: ENV.from_game(jailbreak_env.hunt.Game()), "takes a Game"),
+        (lambda: jailbreak_env.jax.make(first_player=4), "first_player must be .* 0 to 3"),
+        (lambda: ENV.observe(one, 2), "player_id must be an integer from 0 to 1"),
         (lambda: ENV.to_game(new_games), "takes one game"),
         (lambda: ENV.step(new_games, np.zeros(GAMES, int)), "use jax.vmap"),
         (lambda: ENV.step(one, 1.0), "one integer action"),

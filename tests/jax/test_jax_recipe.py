@@ -1,4 +1,4 @@
-"""The JAX recipe: its advantages by hand, and a short run on two simulated devices."""
+"""The JAX recipes: advantages by hand, a short run on two simulated devices, and a search."""
 
 import json
 import os
@@ -83,3 +83,10 @@ def test_a_mistake_is_refused_before_training(recipe, flags, capsys):
     with pytest.raises(SystemExit):
         recipe["main"](flags)
     assert "error:" in capsys.readouterr().err
+
+
+def test_a_tree_search_beats_random_play():
+    variables = {**os.environ, "XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    command = [sys.executable, RECIPE.with_name("mctx_search.py"), "--steps=16", "--deals=20"]
+    printed = subprocess.run(command, env=variables, check=True, capture_output=True).stdout
+    assert float(printed.split()[-1].rstrip(b"%")) >= 85

@@ -1,4 +1,4 @@
-"""Piles of cards as packed integers, and two helpers for trees of arrays.
+"""A game as trees of arrays, with piles of cards as packed integers.
 
 Under `vmap`, arithmetic on a game's scalars becomes vector instructions across the games, while a
 CPU works through short arrays game by game. Packed piles keep most of a step in scalars.
@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 
 import jax
-from jailbreak_env.one_am.state import CARDS
+from jailbreak_env.one_am.state import CARDS, LEADER
 from jax import Array
 
 Tree = TypeVar("Tree")
@@ -84,6 +84,57 @@ class Pile:
 
     def __mul__(self, times: Any) -> Pile:
         return Pile(self.low * times, self.high * times)
+
+
+class Options(NamedTuple):
+    """The rule options. Only `rules.shuffle` needs them to be known when it is compiled."""
+
+    num_players: Any
+    rounds: Any
+    hand_size: Any
+    cell_size: Any
+    copies: Any
+    leaders: Any
+    highest_value: Any
+    escapes_to_end: Any
+    pass_on_empty_tunnel: Any
+    opener: Any  # an index into OPENERS
+
+    @property
+    def pack(self) -> Any:
+        """How many of each card the game is played with."""
+        cards = np.arange(CARDS)
+        return (cards < self.highest_value) * self.copies + (cards == LEADER) * self.leaders
+
+
+class Deals(NamedTuple):
+    """What is settled when a game begins."""
+
+    hands: Pile  # [rounds, players]
+    cell: Pile  # [rounds]
+    deck: Array  # int8 [rounds, cards in the pack]; the top card is at deck_size - 1
+    first_player: Array  # who opens the first round
+    options: Array  # int8, so that a state can show itself without its environment
+
+
+class TableArrays(NamedTuple):
+    """What the moves change. The fields mean what they do in `one_am/state.py`."""
+
+    hands: Pile  # this and the next three: one for each player
+    known: Pile
+    hand_sizes: Array
+    scores: Array
+    cell: Pile
+    played: Pile
+    tunnel_leaders: Pile
+    tunnel: Array  # the action that would lay its group, or EMPTY
+    cell_gaps: Array
+    deck_size: Array
+    round: Array
+    opener: Array
+    to_move: Array
+    phase: Array
+    is_over: Array
 
 
 def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
