@@ -1,1 +1,1 @@
-"""Pictures of the table: one layout of plain shapes, drawn as SVG or as pixels."""
+"""Pictures of the table: a scene, drawn as SVG or pixels in one layout, or as HTML."""

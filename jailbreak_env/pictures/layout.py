@@ -1,21 +1,17 @@
-"""Where everything goes. The size depends on the number of seats alone, as a video needs.
+"""Where everything goes. The size depends on the number of seats alone, as a video needs."""
 
-There are two layouts: a wide one, and a narrow one in which a phone shows text at its full size.
-"""
-
-import functools
 import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from jailbreak_env.pictures.scene import TONES, Card, Pile, Scene, Seat
-from jailbreak_env.pictures.shapes import INK, Box, Drawing, Part, Polygon, Shape, Text, symbol
-from jailbreak_env.pictures.words import plural, sentence, short_names
+from jailbreak_env.pictures.shapes import INK, Box, Drawing, Polygon, Shape, Text, symbol
+from jailbreak_env.pictures.words import plural, seat_labels, sentence
 
-WIDE, MARGIN = 768, 16
+WIDTH, MARGIN = 768, 16
+INSIDE = WIDTH - 2 * MARGIN
 HEADER, MIDDLE, SEAT, FOOTER = 48, 112, 64, 48  # heights: multiples of 16 suit video codecs
 NAMEPLATE = 176
-NARROW, NARROW_MIDDLE, NARROW_SEAT, NARROW_FOOTER = 352, 80, 88, 64
 NARROWEST = 21  # the least room in which a card's face can be read
 SMALLEST = 11  # font size
 ACCENT, CARD_EDGE, MUTED = "#d98a00", "#7d8496", 0.72
@@ -23,108 +19,50 @@ ACCENT, CARD_EDGE, MUTED = "#d98a00", "#7d8496", 0.72
 CHARACTER = 0.58
 
 
-def lay_out_wide(heading: str, scene: Scene, names: Sequence[str]) -> Drawing:
-    width, top = WIDE - 2 * MARGIN, HEADER + MIDDLE
-    status = Text(WIDE - MARGIN, 31, sentence(scene.status), 17, anchor="end", bold=True)
-    header = (
+def lay_out(title: str, scene: Scene, names: Sequence[str]) -> Drawing:
+    heading = f"{title} · {scene.stage}" if scene.stage else title
+    status = Text(WIDTH - MARGIN, 31, sentence(scene.status), 17, anchor="end", bold=True)
+    shapes = [
         Text(MARGIN, 31, heading, 16, opacity=MUTED),
-        _fitted(status, width - len(heading) * 16 * CHARACTER),
-    )
-    middle = _middle(scene.middle, MARGIN, HEADER, width, MIDDLE - 10)
-    labels = _labels(scene, names, 15)
-    seats = [
-        _wide_seat(seat, labels[number], top + SEAT * number, number == scene.to_move)
-        for number, seat in enumerate(scene.seats)
+        _fitted(status, INSIDE - len(heading) * 16 * CHARACTER),
+        *_middle(scene.middle),
     ]
-    bottom = top + SEAT * len(seats)
-    footer = _footer(scene.last_move, MARGIN, bottom, width, FOOTER)
-    return Drawing(WIDE, bottom + FOOTER, (header, middle, *seats, footer))
+    top = HEADER + MIDDLE
+    for number, label in enumerate(seat_labels(len(scene.seats), names, 15)):
+        shapes += _seat(scene.seats[number], label, top, number == scene.to_move)
+        top += SEAT
+    if scene.last_move:
+        shapes += _footer(f"Last move: {scene.last_move}", top)
+    return Drawing(WIDTH, top + FOOTER, shapes)
 
 
-def lay_out_narrow(heading: str, scene: Scene, names: Sequence[str]) -> Drawing:
-    """The first pile in the middle has a row to itself, and a seat's cards go under its name."""
-    width, top = NARROW - 2, HEADER + 2 * NARROW_MIDDLE
-    header = (
-        Text(1, 17, heading, 14, opacity=MUTED),
-        _fitted(Text(1, 38, sentence(scene.status), 17, bold=True), width),
-    )
-    middle = [
-        _middle(piles, 1, HEADER + NARROW_MIDDLE * row, width, NARROW_MIDDLE - 5)
-        for row, piles in enumerate([scene.middle[:1], scene.middle[1:]])
-    ]
-    labels = _labels(scene, names, 26)
-    seats = [
-        _narrow_seat(seat, labels[number], top + NARROW_SEAT * number, number == scene.to_move)
-        for number, seat in enumerate(scene.seats)
-    ]
-    bottom = top + NARROW_SEAT * len(seats)
-    footer = _footer(scene.last_move, 1, bottom, width, NARROW_FOOTER)
-    return Drawing(NARROW, bottom + NARROW_FOOTER, (header, *middle, *seats, footer))
+def _footer(words: str, top: float) -> list[Text]:
+    lines = textwrap.wrap(words, int(INSIDE / (13 * 0.54)), max_lines=3, placeholder=" ...")
+    first = top + FOOTER / 2 + 9 - 7 * len(lines)
+    return [Text(MARGIN, first + 14 * row, line, 13) for row, line in enumerate(lines)]
 
 
-def _labels(scene: Scene, names: Sequence[str], longest_name: int) -> list[str]:
-    if not names:
-        return [f"Seat {seat}" for seat in range(len(scene.seats))]
-    return [f"Seat {seat}: {name}" for seat, name in enumerate(short_names(names, longest_name))]
+def _middle(piles: tuple[Pile, ...]) -> Iterator[Shape]:
+    for pile, x, width in _share(piles, MARGIN, INSIDE, padding=20):
+        yield Box(x, HEADER, width, MIDDLE - 10, 10, INK, opacity=0.07)
+        yield _fitted(Text(x + 10, HEADER + 20, pile.label, 13, opacity=MUTED), width - 12)
+        yield from _pile(pile, x + 10, HEADER + 30, width - 20, MIDDLE - 50)
 
 
-def _footer(last_move: str, x: float, top: float, width: float, height: int) -> Part:
-    columns, most = int(width / (13 * 0.54)), height // 14
-    lines = textwrap.wrap(f"Last move: {last_move}", columns, max_lines=most, placeholder=" ...")
-    first = top + height / 2 + 9 - 7 * len(lines)
-    texts = (Text(x, first + 14 * row, line, 13) for row, line in enumerate(lines))
-    return tuple(texts) if last_move else ()
-
-
-@functools.lru_cache(256)
-def _middle(piles: tuple[Pile, ...], left: float, top: float, across: float, height: float) -> Part:
-    shapes: list[Shape] = []
-    edge = height // 10
-    for pile, x, width in _share(piles, left, across, padding=20):
-        shapes.append(Box(x, top, width, height, 10, INK, opacity=0.07))
-        label = Text(x + 10, top + 10 + edge, pile.label, 13, opacity=MUTED)
-        shapes.append(_fitted(label, width - 12))
-        shapes.extend(_pile(pile, x + 10, top + 3 * edge, width - 20, height - 4 * edge))
-    return tuple(shapes)
-
-
-@functools.lru_cache(256)
-def _wide_seat(seat: Seat, label: str, top: float, to_move: bool) -> Part:
-    width, left, room = WIDE - 2 * MARGIN, MARGIN + 22, NAMEPLATE - 26
-    return (
-        *_panel(MARGIN, top, width, SEAT - 5, to_move),
-        _fitted(Text(left, top + 20, label, 14, bold=True), room),
-        Text(left, top + 36, plural(seat.score, "point"), 13),
-        _fitted(Text(left, top + 51, seat.note, 12, opacity=MUTED), room),
-        *_piles(seat.piles, MARGIN + NAMEPLATE, top + 5, width - NAMEPLATE - 6, SEAT - 15),
-    )
-
-
-@functools.lru_cache(256)
-def _narrow_seat(seat: Seat, label: str, top: float, to_move: bool) -> Part:
-    return (
-        *_panel(1, top, NARROW - 2, NARROW_SEAT - 4, to_move),
-        _fitted(Text(23, top + 19, label, 14, bold=True), NARROW - 96),
-        Text(NARROW - 8, top + 19, plural(seat.score, "point"), 13, anchor="end"),
-        Text(23, top + 33, seat.note, 12, opacity=MUTED),
-        *_piles(seat.piles, 7, top + 37, NARROW - 14, NARROW_SEAT - 44),
-    )
-
-
-def _panel(x: float, y: float, width: float, height: float, to_move: bool) -> list[Shape]:
-    panel = Box(x, y, width, height, 10, INK, opacity=0.04)
-    if not to_move:
-        return [panel]
-    outline = panel._replace(fill=None, edge=ACCENT, opacity=1, edge_width=2)
-    arrow = Polygon(((x + 7, y + 9), (x + 17, y + 15), (x + 7, y + 21)), ACCENT)
-    return [panel._replace(fill=ACCENT, opacity=0.13), outline, arrow]
-
-
-def _piles(
-    piles: tuple[Pile, ...], left: float, y: float, across: float, height: float
-) -> Iterator[Shape]:
-    for pile, x, width in _share(piles, left, across, padding=0):
-        yield from _pile(pile, x, y, width, height)
+def _seat(seat: Seat, label: str, top: float, to_move: bool) -> Iterator[Shape]:
+    panel = Box(MARGIN, top, INSIDE, SEAT - 5, 10, INK, opacity=0.04)
+    left, room = MARGIN + 22, NAMEPLATE - 26
+    if to_move:
+        yield panel._replace(fill=ACCENT, opacity=0.13)
+        yield panel._replace(fill=None, edge=ACCENT, opacity=1, edge_width=2)
+        yield Polygon(((left - 15, top + 9), (left - 5, top + 15), (left - 15, top + 21)), ACCENT)
+    else:
+        yield panel
+    yield _fitted(Text(left, top + 20, label, 14, bold=True), room)
+    yield Text(left, top + 36, plural(seat.score, "point"), 13)
+    yield _fitted(Text(left, top + 51, seat.note, 12, opacity=MUTED), room)
+    for pile, x, width in _share(seat.piles, MARGIN + NAMEPLATE, INSIDE - NAMEPLATE - 6, padding=0):
+        yield from _pile(pile, x, top + 5, width, SEAT - 15)
 
 
 def _share(

@@ -24,7 +24,7 @@ def to_image(drawing: Drawing, colours: tuple[str, str], scale: int = 1) -> Imag
             return None
         return (*ImageColor.getrgb(ink if colour == INK else colour), round(255 * opacity))
 
-    for shape in (shape for part in drawing.parts for shape in part):
+    for shape in drawing.shapes:
         if isinstance(shape, Box):
             corners = (shape.x, shape.y, shape.x + shape.width, shape.y + shape.height)
             pen.rounded_rectangle(

@@ -23,6 +23,7 @@ class Card(NamedTuple):
     face: str  # one or two ASCII characters; empty if the card is face down
     tone: str  # a key of TONES
     mark: str = ""  # small, under the face: one of ♠ ♥ ♦ ♣, or an ASCII character
+    highlights: tuple[str, ...] = ()  # classes in HTML, with which a page points at the card
 
 
 FACE_DOWN = Card("", "back")

@@ -1,9 +1,11 @@
-"""What a layout is made of. A colour is "#rrggbb", or INK: the theme's own text colour."""
+"""What a drawing is made of, and its SVG. A colour is "#rrggbb", or INK: that of the text."""
 
 import math
+from html import escape
 from typing import NamedTuple
 
 INK = "currentColor"
+FONTS = "Helvetica,Arial,'Liberation Sans',sans-serif"
 
 
 class Box(NamedTuple):
@@ -35,13 +37,12 @@ class Polygon(NamedTuple):
 
 
 Shape = Box | Text | Polygon
-Part = tuple[Shape, ...]
 
 
 class Drawing(NamedTuple):
     width: int
     height: int
-    parts: tuple[Part, ...]  # a move changes few of them, so a replay stores each only once
+    shapes: list[Shape]
 
 
 def _lobe(x: float, y: float, radius: float, first: int, last: int) -> list[tuple[float, float]]:
@@ -75,3 +76,44 @@ def symbol(mark: str, x: float, y: float, size: float, fill: str) -> Shape:
     if mark not in SUITS:
         return Text(x, y + 0.36 * size, mark, size, fill, "middle", bold=True)
     return Polygon(tuple((x + dx * size / 2, y + dy * size / 2) for dx, dy in SUITS[mark]), fill)
+
+
+def to_svg(drawing: Drawing, description: str, colours: tuple[str, str] | None = None) -> str:
+    """`colours` are the paper and the ink. Without them it follows the page around it."""
+    width, height = drawing.width, drawing.height
+    theme = "" if colours is None else f";background:{colours[0]};color:{colours[1]}"
+    shapes = "".join(map(_element, drawing.shapes))
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
+        f'role="img" aria-label="{escape(description)}" font-family="{FONTS}" '
+        f'style="max-width:100%;height:auto{theme}">{shapes}</svg>'
+    )
+
+
+def _element(shape: Shape) -> str:
+    if isinstance(shape, Box):
+        edge = f' stroke="{shape.edge}" stroke-width="{shape.edge_width:g}"' if shape.edge else ""
+        return (
+            f'<rect x="{_n(shape.x)}" y="{_n(shape.y)}" width="{_n(shape.width)}" '
+            f'height="{_n(shape.height)}" rx="{_n(shape.radius)}" fill="{shape.fill or "none"}"'
+            f"{edge}{_opacity(shape.opacity)}/>"
+        )
+    if isinstance(shape, Text):
+        weight = ' font-weight="bold"' if shape.bold else ""
+        # MathJax would typeset whatever a name has between two dollar signs.
+        text = escape(shape.text).replace("$", "<tspan>$</tspan>")
+        return (
+            f'<text x="{_n(shape.x)}" y="{_n(shape.y)}" font-size="{_n(shape.size)}" '
+            f'fill="{shape.fill}" text-anchor="{shape.anchor}"{weight}{_opacity(shape.opacity)}>'
+            f"{text}</text>"
+        )
+    points = " ".join(f"{_n(x)},{_n(y)}" for x, y in shape.points)
+    return f'<polygon points="{points}" fill="{shape.fill}"/>'
+
+
+def _n(number: float) -> str:
+    return f"{round(number, 1):g}"
+
+
+def _opacity(opacity: float) -> str:
+    return "" if opacity == 1 else f' opacity="{opacity:g}"'

@@ -36,6 +36,14 @@ def short_names(names: Sequence[str], longest: int) -> list[str]:
     return [short(name) for name in names]
 
 
+def seat_labels(seats: int, names: Sequence[str], longest_name: int) -> list[str]:
+    """Such as "Seat 0: greedy", or "Seat 0" if there are no names."""
+    if not names:
+        return [f"Seat {seat}" for seat in range(seats)]
+    names = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
+    return [f"Seat {seat}: {name}" for seat, name in enumerate(short_names(names, longest_name))]
+
+
 def seat_line(state: Any, seat: int, holding: str) -> str:
     """A seat's score and what it holds, with a mark if it is to move."""
     marker = ">" if seat == state["to_move"] and not state["is_over"] else " "

@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
 
 import jailbreak_agents
-from jailbreak_agents.one_am.advice import candidates, weigh
+from jailbreak_agents.one_am.advice import EVALUATIONS, Trials, candidates, weigh
 from jailbreak_env import Game, IllegalActionError, View, action_id, hunt
 from jailbreak_experiments.cli import main
 
@@ -27,12 +28,35 @@ def values(table, evaluations=3000, seed=0, **options):
     return jailbreak_agents.action_values(view, seed=seed, evaluations=evaluations)
 
 
-def test_an_escape_is_worth_the_cards_that_the_other_holds_whatever_the_score():
-    table = endgame([3, 4, "L"], [1, 1, 5, 5, 6, 8], [6, 6, 7, 7], round=2, scores=[9, 0])
+def test_an_escape_is_worth_the_cards_that_the_other_holds():
+    table = endgame([3, 4, "L"], [1, 1, 5, 5, 6, 8], [6, 6, 7, 7], round=2, scores=[6, 0])
     found = values(table)
     assert set(found) == set(View.from_position(table).legal_actions())
-    assert found[action_id("play 3 4 5")] == found[action_id("play 2 3 4")] == (6, 0)
-    assert list(found.values()) == sorted(found.values(), key=lambda value: -value[0])
+    escape = found[action_id("play 3 4 5")]
+    assert escape == found[action_id("play 2 3 4")] == (6, 0)
+    assert (escape.win_chance, escape.win_error) == (0.5, 0)  # level, with a round to go
+
+
+@pytest.mark.parametrize(("behind", "chance"), [(2, 1), (3, 0.5), (4, 0)])
+def test_moves_are_ranked_by_the_chance_to_win_and_not_by_points(behind, chance):
+    """In the last round an escape gains three points, which may not be enough."""
+    hands = [1, 3, 4, "L", "L"], [1, 2, 6], [1, 2, 2, 3, 6, 8]
+    table = endgame(*hands, [3, 5, 5, 7, 7], tunnel=[4, 5, 6, 7], round=3, scores=[behind, 0])
+    found, escape = values(table, 10_000), action_id("play 1 2 3 4 5")
+    assert (found[escape].points, found[escape].win_chance) == (3, chance)
+    assert max(found, key=found.get) == escape
+    assert next(iter(found)) == (escape if chance else action_id("play 1 2 3 4"))
+
+
+def test_the_confidence_holds_over_all_the_moves_compared():
+    """Among twenty equal moves, none should be called worse than another."""
+    dice, wrong = np.random.default_rng(0), 0
+    for _ in range(100):
+        chances = {move: dice.random(30) for move in range(20)}
+        wrong += len(Trials(chances, chances, 30, 0).contenders()) < 20
+    assert wrong <= 10  # 5% of 100 is 5, and over 10 has a chance of 1%
+    chances[0] = chances[0] + 0.5
+    assert Trials(chances, chances, 30, 0).contenders() == [0]
 
 
 def test_the_last_turn_before_daybreak_is_counted_exactly():
@@ -95,8 +119,10 @@ def test_standard_errors_are_the_spread_between_seeds():
     view = View.from_position(endgame([1, 3, 4, 4, 6], [3, 5, 5, 6, 7], [1, 3, 7, 8, "L"]))
     first, second = candidates(view)[:2]
     trials = [weigh(view, [first, second], seed=seed, deals=32) for seed in range(60)]
-    for found in ([t.value(first) for t in trials], [t.lead(first, second) for t in trials]):
+    for found in ([t.worth(first) for t in trials], [t.lead(first, second) for t in trials]):
         means, errors = np.array(found).T
+        assert means.std(ddof=1) == pytest.approx(errors.mean(), rel=0.25)
+        means, errors = np.array([(each.win_chance, each.win_error) for each in found]).T
         assert means.std(ddof=1) == pytest.approx(errors.mean(), rel=0.25)
 
 
@@ -142,8 +168,25 @@ def test_advise_prints_the_table_the_moves_and_how_sure_it_is(tmp_path, capsys):
     status, text = advise(endgame([3, 4, "L"], [1, 1, 5, 5, 6, 8], [6]), tmp_path, capsys)
     assert status == 0
     assert "> Seat 0, 0 points: 3 4 L\n  Seat 1, 0 points: 6 cards" in text
-    assert "play 2 3 4 +6.00 0.00 play 3 4 5 +6.00 0.00 0.00 0.00" in " ".join(text.split())
-    assert "Best: play 2 3 4\nJust as good on every deal: play 3 4 5\nEvery other move" in text
+    row = r"play 3 4 L5 +8\d\.\d% ± 0.0% +0.0% ± 0.0% +\+6.00 ± 0.00"
+    assert re.search(row, text)
+    assert "Best: play L2 3 4\nAs likely to win on every deal: play 3 4 L5\nAll other" in text
+    assert "never" not in text
+
+
+def test_advice_under_rules_that_the_champion_never_learned_says_so(tmp_path, capsys):
+    table = {"hands": ["1 1 2", 3], "deck": 3, "cell": "1 2 2 3 3"}
+    rules = {"highest_value": 3, "copies": 4, "hand_size": 3}
+    with pytest.warns(UserWarning, match="never with .*highest_value=3"):
+        values(table, 1, **rules)
+    flags = [f"--option={name}={value}" for name, value in rules.items()]
+    assert re.search("never with .*highest_value=3", advise(table, tmp_path, capsys, *flags)[1])
+
+
+def test_advise_has_the_budget_of_action_values(capsys):
+    with pytest.raises(SystemExit):
+        main(["advise", "--help"])
+    assert f"[default: {EVALUATIONS}]" in " ".join(capsys.readouterr().out.split())
 
 
 def test_advise_admits_a_close_call(tmp_path, capsys):

@@ -133,13 +133,35 @@ class Lab:
         script = "([name, given]) => jupyterapp.commands.execute(name, given).then(() => true)"
         self.page.wait_for_function(script, arg=[name, arguments])  # unlike evaluate, it times out
 
-    def open(self, name, notebook):
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(notebook, self.folder / name)
+    def open(self, name, notebook=None):
+        if notebook is not None:
+            notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+            nbformat.write(notebook, self.folder / name)
         self.command("docmanager:open", path=name)
         self.page.wait_for_function(f"jupyterapp.shell.currentWidget.title.label == {name!r}")
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
         self.notebook = self.page.get_by_role("tabpanel", name=name)
+
+    def split_off(self, width):
+        """Leave the notebook a pane of this width, with the launcher beside it."""
+        self.page.evaluate(
+            """share => {
+                const shell = jupyterapp.shell, dock = shell._dockPanel, open = shell.currentWidget;
+                window.joined = dock.saveLayout();
+                const others = [...dock.widgets()].filter(each => each != open);
+                const tabs = widgets => ({type: "tab-area", widgets, currentIndex: 0});
+                const children = [tabs([open]), tabs(others)], sizes = [share, 1 - share];
+                const main = {type: "split-area", orientation: "horizontal", children, sizes};
+                dock.restoreLayout({main});
+            }""",
+            width / self.notebook.bounding_box()["width"],
+        )
+        self.page.wait_for_function(
+            f"jupyterapp.shell.currentWidget.node.clientWidth < {width + 30}"
+        )
+
+    def join_panes(self):
+        self.page.evaluate("jupyterapp.shell._dockPanel.restoreLayout(joined)")
 
     def run(self, source):
         """Run code in a new cell of the open notebook, and return that cell."""

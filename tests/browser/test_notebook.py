@@ -4,11 +4,12 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from jailbreak_env import Game
+from jailbreak_env import Game, records
 from recorded import POSITION
 
 pytestmark = pytest.mark.slow
 
+STAND_IN = "A game of 1 A.M. Jailbreak. Run this cell to play, or to continue."
 SETUP = f"""\
 import jailbreak_env
 from jailbreak_experiments import Replay, play
@@ -21,9 +22,10 @@ POSITION = {POSITION}"""
 
 class Board:
     def __init__(self, lab, source):
-        self.page, self.box = lab.page, lab.run(source).locator(".widget-vbox")
-        self.log, self.entry = self.box.get_by_role("log"), self.box.locator("input")
-        self.table = self.box.locator("svg:visible").first
+        self.cell = lab.run(source)
+        self.box = self.cell.locator(".jailbreak-board")
+        self.log, self.entry = self.box.get_by_role("log"), self.box.locator("input").first
+        self.table = self.box.locator(".jailbreak-table")
 
     def button(self, label):
         return self.box.get_by_role("button", name=label, exact=True)
@@ -59,7 +61,7 @@ def test_a_double_click_makes_one_move(lab, gap_ms):
         lab.page.wait_for_timeout(gap_ms)
     expect(board.table).to_contain_text("to draw one more")
     board.settle()
-    assert board.log.inner_text() == "Seat 0 passed\nSeat 0 drew 8 from the deck"
+    assert board.log.inner_text() == "You passed, then drew 8 from the deck"
 
 
 def test_only_enter_plays_what_was_typed(lab):
@@ -71,7 +73,10 @@ def test_only_enter_plays_what_was_typed(lab):
 
     board.entry.click()
     lab.page.keyboard.type("45\n")
-    expect(board.log).to_have_text("Seat 0 played 3 L4 5")
+    expect(board.log).to_have_text("You played 3 L4 5")
+    expect(board.entry).to_have_value("")
+    lab.page.keyboard.type("hint\n")  # the box has kept the focus
+    expect(board.box).to_contain_text("Hint from steady: draw deck")
     expect(board.entry).to_have_value("")
     board.entry.press_sequentially("7")
     board.table.click()
@@ -83,13 +88,13 @@ def test_a_round_ends_on_its_final_table_and_the_log_keeps_all(lab):
     board = Board(lab, "play(steady, hint=steady, position=POSITION, seed=0)")
     board.click("play 3 L4 5", "draw 7", "stop", "play 7 7")
     expect(board.table).to_contain_text("The round is over")
-    expect(board.table).to_contain_text("points by seat: 0, 4")
-    expect(board.log).to_contain_text("Seat 0 played 7 7 and escaped")
+    expect(board.log).to_contain_text("You played 7 7 and escaped")
+    expect(board.log).to_contain_text("points by seat: 0, 4")
     board.click("Next round")
     expect(board.table).to_contain_text("Round 2 of 3")
     board.click("pass", "draw deck", "draw deck")
     board.settle()
-    assert board.log.inner_text().startswith("Seat 0 played 3 L4 5\n")
+    assert board.log.inner_text().startswith("You played 3 L4 5, then")
     lines, window = board.log.bounding_box(), board.log.locator("..").bounding_box()
     assert lines["height"] > window["height"]
     assert lines["y"] + lines["height"] == pytest.approx(window["y"] + window["height"], abs=1)
@@ -98,10 +103,52 @@ def test_a_round_ends_on_its_final_table_and_the_log_keeps_all(lab):
 def test_a_finished_game_is_offered_a_review(lab):
     position = {**POSITION, "hands": [[3, 4, 5], [8]]}
     board = Board(lab, f"play(steady, hint=steady, position={position}, rounds=1)")
-    board.click("play 3", "draw deck", "stop", "Review this game")
+    board.click("play 3", "draw deck", "stop", "Review my moves")
     page = board.box.frame_locator("iframe")
     page.locator("#mistakes button").first.click()
-    expect(page.locator("#verdict")).to_contain_text("Better: play 3 4 5")
+    expect(page.locator(".verdict:visible")).to_contain_text("Better: play 3 4 5")
+    assert page.locator("option").all_text_contents() == ["Seat 0: person"]
+
+
+def test_four_players_fit_a_laptop_and_a_split_pane(lab):
+    lab.page.set_viewport_size({"width": 1366, "height": 768})
+    board = Board(lab, "play(steady, hint=steady, num_players=4, seat=3, seed=0)")
+    expect(board.log.locator(".new")).to_have_count(3)
+    assert board.box.bounding_box()["height"] < lab.notebook.bounding_box()["height"] - 100
+
+    lab.split_off(400)
+    pane = lab.notebook.bounding_box()
+    assert pane["width"] == pytest.approx(400, abs=30)
+    parts = board.box.evaluate("""box => [...box.querySelectorAll("i, p, b, button, input")]
+        .filter(part => part.checkVisibility())
+        .map(part => [part.getBoundingClientRect().right, getComputedStyle(part).fontSize])""")
+    assert max(right for right, _ in parts) <= pane["x"] + pane["width"]
+    assert min(float(size.removesuffix("px")) for _, size in parts) >= 12
+    lab.join_panes()
+
+
+def test_a_game_outlives_its_kernel_and_its_notebook_reopens_without_errors(lab):
+    source = "play(steady, hint=steady, position=POSITION, record='kept.jsonl')"
+    board = Board(lab, source)
+    board.click("play 3 L4 5", "draw 7")
+    assert "Run this cell" not in board.cell.inner_text()
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(board.cell.get_by_text(STAND_IN)).to_be_visible()
+    expect(board.box).to_be_hidden()
+
+    lab.command("docmanager:save")
+    lab.command("application:close")
+    lab.open("play.ipynb")
+    old = lab.notebook.locator(".jp-Cell", has_text="kept.jsonl").locator(".jp-OutputArea")
+    expect(old).to_contain_text("model not found")  # JupyterLab's own words, which stay hidden
+    assert old.inner_text().strip() == STAND_IN
+
+    lab.run(SETUP)
+    board = Board(lab, source)
+    board.click("Continue my last game", "stop")
+    expect(board.log).to_contain_text("You played 3 L4 5, then took 7 from the cell, then declined")
+    (record,) = records.read(lab.folder / "kept.jsonl")
+    assert record.moves[:3] == ["play 3 4 5", "draw 7", "stop"]
 
 
 def test_an_untrusted_notebook_shows_clean_text(lab):
@@ -118,9 +165,9 @@ def test_an_untrusted_notebook_shows_clean_text(lab):
     lab.open("saved.ipynb", saved)
 
     outputs = lab.notebook.locator(".jp-OutputArea")
-    expect(outputs.nth(2)).to_contain_text("Review of 1 decision")
+    expect(outputs.nth(2)).to_contain_text("in 1 decision")
     widget, picture, replay = (text.partition(":")[2].strip() for text in outputs.all_inner_texts())
-    assert widget == "A game of 1 A.M. Jailbreak. Run this cell to play."
+    assert widget == STAND_IN
     assert picture == str(Game(2, seed=0))
     assert replay.startswith("Trust this notebook")  # with nothing left of the progress bar
     assert "No such comm" not in "".join(lab.log)

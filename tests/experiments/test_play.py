@@ -5,22 +5,27 @@ import io
 import json
 import os
 import random
+import re
 import signal
 import sys
 
 import pytest
 
-import jailbreak_agents
+from jailbreak_agents.one_am.ladder import BEST_CHAMPION, BEST_MASTER
 from jailbreak_env import Game, action_name, records
-from jailbreak_experiments import play
+from jailbreak_experiments import Replay, play
 from jailbreak_experiments.cli import main
-from recorded import POSITION
+from recorded import POSITION, full_disk
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
 def sit(tmp_path, monkeypatch, capsys):
     """Type lines at `jailbreak play`, and get its output and the game that it recorded."""
-    monkeypatch.chdir(tmp_path)
 
     def run(lines, *arguments, position=POSITION, status=0):
         if position:
@@ -82,11 +87,13 @@ def test_a_refused_move_gives_its_reason_and_costs_nothing(sit, line, reason):
     assert record.moves == ["play 3"]
 
 
-def test_the_hint_is_the_champions_move_and_other_hands_stay_hidden(sit):
-    output, _ = sit(["hint", "quit", "3"])
-    advice = jailbreak_agents.load("champion").act(Game.from_position(POSITION).view(0))
-    assert f"Hint from champion: {action_name(advice)}" in output.replace(" L", " ")
-    assert "3 5 7 L" in output
+def test_the_defaults_are_the_strongest_and_other_hands_stay_hidden(sit):
+    output, _ = sit(
+        ["hint", "quit", "3"], position={**POSITION, "hands": [[3, 5, "L"], [1, 1, 8, 8]]}
+    )
+    assert f"Seat 1: {BEST_CHAMPION}" in output
+    assert f"Hint from {BEST_MASTER}: play 3 L4 5" in output
+    assert "3 5 L" in output
     assert "1 1 8 8" not in output
     assert "You left the game." in output
 
@@ -122,7 +129,7 @@ def test_a_rounds_final_table_and_an_escape_are_shown(sit):
     hands = [[3], [1], [8, 8]]
     options = ["-o", "escapes_to_end=2"]
     output, _ = sit(["3"], "greedy", *options, position={**POSITION, "hands": hands})
-    told = ["Seat 0 played 3 and escaped\n", "points by seat: 0, 0, 2", "is over", "Round 2 of 3"]
+    told = ["You played 3 and escaped\n", "points by seat: 0, 0, 2", "is over", "Round 2 of 3"]
     places = [output.index(words) for words in told]
     assert places == sorted(places)
 
@@ -130,7 +137,7 @@ def test_a_rounds_final_table_and_an_escape_are_shown(sit):
 def test_the_review_is_of_the_persons_own_decisions(sit):
     position = {**POSITION, "hands": [[3, 4, 5], [8]]}
     output, _ = sit(["3", "deck", "stop", "y"], "greedy", "-o", "rounds=1", position=position)
-    assert "Review of 3 decisions" in output
+    assert re.search("Review of seat 0: .* in 3 decisions", output)
     assert "1 0 3 4 5 play 3 play 3 4 5" in " ".join(output.split())
 
 
@@ -142,15 +149,17 @@ def test_hunt_is_played_with_its_own_baseline(sit):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_keeps_the_game_even_if_it_comes_twice(sit, monkeypatch, stop):
-    lines, write = ["345"], records.Record.from_moves
+    lines, interrupted, write = ["345"], [], records.Record.from_moves
 
     def interrupt(_prompt):
         if lines:
             return lines.pop()
+        interrupted.append(stop)
         signal.raise_signal(stop)
 
     def write_under_fire(*arguments):
-        signal.raise_signal(stop)
+        if interrupted:
+            signal.raise_signal(stop)
         return write(*arguments)
 
     monkeypatch.setattr("builtins.input", interrupt)
@@ -161,12 +170,12 @@ def test_a_signal_keeps_the_game_even_if_it_comes_twice(sit, monkeypatch, stop):
 
 
 def test_it_says_that_it_saved_only_what_it_did(sit, monkeypatch):
-    def full_disk(path, _record):
+    def no_room(path, *_records):
         raise OSError(f"no room for another game in {path}")
 
     assert "is the last one in" not in sit(["quit"], "greedy")[0]
-    assert "is the last one in games.jsonl" in sit(["3"], "greedy")[0]
-    monkeypatch.setattr("jailbreak_experiments.human.sitting.append", full_disk)
+    assert re.search("is the last one in .*games.jsonl", sit(["3"], "greedy")[0])
+    monkeypatch.setattr("jailbreak_experiments.human.sitting.update", no_room)
     position = {**POSITION, "hands": [[3], [1]]}
     output, _ = sit(["3"], "greedy", "-o", "rounds=1", position=position, status=1)
     assert "You win!" in output
@@ -200,7 +209,7 @@ def test_a_narrow_encoding_stops_neither_a_name_nor_a_stray_byte(sit, monkeypatc
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("Ł\nh\n".encode()), "cp1252"))
     sit(None, "--game", "hunt", "--record", "Łukasz.jsonl", position=None)
     screen.flush()
-    assert rb"is the last one in \u0141ukasz.jsonl" in screen.buffer.getvalue()
+    assert rb"\u0141ukasz.jsonl" in screen.buffer.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -232,42 +241,111 @@ def shown(widget):
     return "\n".join(getattr(part, "value", "") for part in parts(widget))
 
 
+def click(widget, *labels):
+    for label in labels:
+        buttons(widget)[label].click()
+
+
+def boxes(widget):
+    return [part for part in parts(widget) if hasattr(part, "continuous_update")]
+
+
 def enter(widget, typed):
-    (entry,) = (part for part in parts(widget) if hasattr(part, "continuous_update"))
+    entry, _file = boxes(widget)
     entry.value = typed
     entry._handle_custom_msg({"event": "submit"}, [])
 
 
-def test_a_game_is_won_by_clicking(tmp_path):
-    def steady(_observation, mask):
-        return mask.argmax()
+def steady(_observation, mask):
+    return mask.argmax()
 
+
+CONTROLS = ["Hint", "New game", "Save"]
+
+
+def test_a_game_is_won_by_clicking(tmp_path):
     path = tmp_path / "games.jsonl"
     widget = play(steady, position=POSITION, rounds=1, hint=steady, record=path)
-    legal = list(buttons(widget))[:-2]
+    legal = list(buttons(widget))[: -len(CONTROLS)]
     actions = Game.from_position(POSITION).legal_actions()
     assert [label.replace("L", "") for label in legal] == list(map(action_name, actions))
     assert {"play L1", "play 3", "play 3 L3", "play 3 L4 5"} <= set(legal)
-    assert "1 1 8 8" not in shown(widget)
-    buttons(widget)["Hint"].click()
+    enter(widget, "hint")
     assert "Hint from steady: play L1" in shown(widget)
 
     enter(widget, "<b>")
     assert "&lt;b&gt;&#x27; is not a move" in shown(widget)
     enter(widget, "345")
-    for label in ("draw 7", "stop"):
-        buttons(widget)[label].click()
-    assert "Seat 1 played 1 1" in shown(widget)
+    click(widget, "draw 7", "stop")
+    assert "<p>You played 3 L4 5, then took 7 from the cell, then declined" in shown(widget)
+    assert '<p class="new">Seat 1 played 1' in shown(widget)
     last = buttons(widget)["play 7 7"]
     last.click()
     last.click()
     assert "You win!" in shown(widget)
-    assert list(buttons(widget)) == ["Hint", "New game", "Review this game"]
+    assert list(buttons(widget)) == ["Review my moves", *CONTROLS]
     (record,) = records.read(path)
     assert (record.players, record.scores) == (["person", "steady"], [0, 4])
+    assert record == widget.record == Replay(widget).record
 
-    buttons(widget)["New game"].click()
-    assert list(buttons(widget))[:-2] == legal
+    click(widget, "New game", "Keep this game")
+    assert widget.record == record
+    click(widget, "New game", "Start a new game")
+    assert list(buttons(widget)) == [*legal, *CONTROLS]
+    click(widget, "play 3")
+    assert list(records.read(path)) == [record, widget.record]
+
+
+def test_the_widgets_state_is_the_same_whatever_the_person_cannot_see():
+    def state(theirs, deck, seed):
+        position = {**POSITION, "hands": [[3, 5], theirs], "deck": deck}
+        widget = play(steady, position=position, seed=seed, record=None)
+        click(widget, "play 3", "draw 7", "stop")
+        return shown(widget), list(buttons(widget)), repr(widget)
+
+    assert state([1, 4, 4], [8, 3, 1, 6, 4], 1) == state([1, 6, 8], [8, 5, 5, 1, 3], 2)
+
+
+@pytest.mark.parametrize("table", [{}, {"position": POSITION}, {"game": "hunt", "seat": 1}])
+def test_a_game_that_was_left_goes_on_as_if_it_never_had_been(table):
+    def move(widget, count):
+        for _ in range(count):
+            enter(widget, "next" if "Next round" in buttons(widget) else "#2")
+
+    settings = {"hint": "random", **table}
+    whole = play(steady, seed=5, record=None, **settings)
+    move(whole, 20)
+    move(play(steady, seed=5, **settings), 8)
+    assert "Continue my last game" not in buttons(play("random", **settings))
+    again = play(steady, **settings)
+    click(again, "Continue my last game")
+    move(again, 12)
+    assert list(records.read("runs/played.jsonl")) == [whole.record]
+
+
+def test_a_failed_save_loses_nothing_and_can_be_tried_again(tmp_path):
+    widget = play(steady, position=POSITION, hint=steady, record="games.jsonl")
+    click(widget, "play 3")
+    with full_disk((tmp_path / "games.jsonl").stat().st_size):
+        click(widget, "draw 7")
+        assert "Not saved" in shown(widget)
+        click(widget, "New game")
+        assert "will be lost" in shown(widget)
+    assert next(records.read("games.jsonl")).moves == ["play 3"]
+    click(widget, "Keep this game", "Save")
+    assert list(records.read("games.jsonl")) == [widget.record]
+    assert f"saved in {tmp_path / 'games.jsonl'}" in shown(widget)
+
+    (tmp_path / "notes.txt").write_text("mine")
+    for name in ("notes.txt", "other.jsonl"):
+        boxes(widget)[1].value = name
+        click(widget, "Save")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert list(records.read("other.jsonl")) == [widget.record]
+
+
+def test_an_opponent_that_never_learned_the_rules_is_marked():
+    assert "never with copies=12" in shown(play(copies=12, record=None))
 
 
 def test_a_failing_opponent_is_named_in_the_widget():

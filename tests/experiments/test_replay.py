@@ -1,6 +1,6 @@
 """The `replay` command, the GIF, and policies' opinions. The page is in tests/browser."""
 
-import json
+import html
 import random
 import re
 import sys
@@ -14,7 +14,16 @@ from jailbreak_agents.one_am.advice import Trials
 from jailbreak_env import Game, action_name, hunt, records
 from jailbreak_experiments import Replay
 from jailbreak_experiments.cli import main
-from recorded import BLUNDER, MOVES, SHORT, blunder_record, eager_record, short_record, write_lines
+from recorded import (
+    BLUNDER,
+    MOVES,
+    POSITION,
+    SHORT,
+    blunder_record,
+    eager_record,
+    short_record,
+    write_lines,
+)
 
 
 def replay(*arguments, status=0):
@@ -28,9 +37,11 @@ def opinions(tmp_path):
     """What the page has to say of each move."""
 
     def of(policy, record=None):
-        Replay(record or short_record(), policy=policy).save_html(tmp_path / "a.html")
-        data = re.search('application/json">(.*?)</script>', (tmp_path / "a.html").read_text())
-        return [step["opinion"] for step in json.loads(data[1])["steps"][1:]]
+        Replay(record or short_record(), policy=policy).save_html(path := tmp_path / "a.html")
+        page = path.read_text()
+        path.unlink()
+        found = re.findall(r'<div class="opinion".*?>(.*?)</div>', page, re.DOTALL)
+        return [" ".join(html.unescape(re.sub("<.*?>", " ", each)).split()) for each in found]
 
     return of
 
@@ -56,7 +67,8 @@ def test_the_gif_has_a_frame_for_each_moment(tmp_path):
         (["--number", 0], "numbered from 1"),
         (["--number", 2], "game 2 (line 2): move 1 ('pass')"),
         (["--seat", 2], "seat must be an integer from 0 to 1"),
-        (["--html", "games.jsonl"], "would replace the records"),
+        (["--html", "games.jsonl"], "holds stored games"),
+        (["--seat", 1, "--all-hands"], "one or the other"),
         (["--theme", "dark"], "add --gif"),
         (["--gif", "a.gif", "--last", 8], "last must be an integer from 0 to 7"),
         (["--policy", "always-hunt"], "does not play"),
@@ -118,31 +130,31 @@ def test_each_seat_has_its_own_memory_and_sees_the_history(opinions):
             own.append(len(view.history))
             return MOVES[len(view.history)]
 
-    assert opinions(Remembering())[0]["words"] == "Remembering would choose: play 3 4 5"
+    assert opinions(Remembering())[0] == "Remembering would choose: play 3 L4 5"
     assert asked == [[0, 0, 1, 2, 6], [1, 3, 4, 5]]
 
 
 def test_the_named_policys_own_play_is_shown(opinions):
-    class Contrary(type(jailbreak_agents.load("champion"))):
+    class Contrary(type(jailbreak_agents.load("champion-v0"))):
         def __init__(self):
-            vars(self).update(vars(jailbreak_agents.load("champion")))
+            vars(self).update(vars(jailbreak_agents.load("champion-v0")))
 
         def act(self, view):
             return view.legal_actions()[0]
 
-    assert opinions(Contrary())[0] == {"words": "Contrary would choose: play 1", "chances": []}
+    assert opinions(Contrary())[0] == "Contrary would choose: play L1"
     start = Game(2, seed=0)
-    (opinion,) = opinions("master", records.Record.from_moves(start, ["play 1"]))
-    own = action_name(jailbreak_agents.load("master", 0).act(start.view(0)))
-    assert opinion["chances"][0][:2] == [own, 1.0]
+    (opinion,) = opinions("master-v0", records.Record.from_moves(start, ["play 1"]))
+    own = action_name(jailbreak_agents.load("master-v0", 0).act(start.view(0)))
+    assert re.search(rf"each move: {own}( .chosen.)? 100.0%", opinion.replace("L", ""))
 
 
 @pytest.mark.parametrize(
     ("reward", "value", "words"),
     [
-        ("margin", -1e-4, "+0.0 points"),
-        ("margin", -0.25, "-3.0 points"),
-        ("win", 0.5, "75% of"),
+        ("margin", -1e-4, "a lead of +0.0 points"),
+        ("margin", -0.25, "a lead of -3.0 points"),
+        ("win", 0.5, "a 75% chance to win"),
     ],
 )
 def test_a_value_is_given_in_the_games_units(opinions, reward, value, words):
@@ -154,7 +166,7 @@ def test_a_value_is_given_in_the_games_units(opinions, reward, value, words):
             return view.action_mask / view.action_mask.sum(), value
 
     Sure.reward = reward
-    assert f"gave seat 0 a value of {words}" in opinions(Sure())[0]["words"]
+    assert f"Sure expects {words}" in opinions(Sure())[0]
 
 
 def test_a_policys_dice_are_neither_the_callers_nor_the_same_at_each_move(opinions):
@@ -179,12 +191,66 @@ def test_a_review_finds_a_blunder_by_what_its_player_could_see(tmp_path, capsys)
     assert (worst.number, worst.seat, worst.move, worst.better) == (1, 0, BLUNDER, "play 3 4 5")
     assert worst.loss == pytest.approx(4, abs=0.3)  # from 1 card ahead to 3 behind, as a rule
     assert other.mistakes[0] == worst
-    assert (review.outlooks[0][4], review.outlooks[1][4]) == (-3, 3)
+    assert worst.win_chance + worst.win_loss == pytest.approx(1)  # an escape wins for certain
+    assert not review.warning
 
     records.write(tmp_path / "games.jsonl", [blunder_record()])
     replay(tmp_path / "games.jsonl", "--review")
     assert str(review) in capsys.readouterr().out
-    assert "Better: play 3 4 5" in (tmp_path / "games.replay.html").read_text()
+    assert "Better: <b>play 3 4 5" in (tmp_path / "games.replay.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_review_of_one_seat_is_about_that_seat_and_names_its_leaders():
+    start = Game.from_position({**POSITION, "hands": [[3, 5, "L"], [8, 8]]}, rounds=1)
+    moves = ["play 4", "draw deck", "stop", "play 8", "draw deck"]  # each could have escaped
+    record = records.Record.from_moves(start, moves)
+    first, second = (Replay(record, seat=seat, review=True).review for seat in (0, 1))
+    assert first.mistakes[0][:5] == (1, 0, "3 5 L", "play L4", "play 3 L4 5")
+    assert (4, 1, "8 8", "play 8", "play 8 8") in [each[:5] for each in second.mistakes]
+    assert (first.decisions, second.decisions) == (3, 2)
+    assert "3 5 L" not in str(second)
+
+
+def test_a_review_and_an_opinion_under_unlearned_rules_say_so(tmp_path):
+    record = records.Record.from_moves(Game(2, seed=0, highest_value=3, copies=12), [])
+    for settings in ({"review": True}, {"policy": "champion-v1"}):
+        Replay(record, **settings).save_html(path := tmp_path / f"{next(iter(settings))}.html")
+        assert re.search("never with .*highest_value=3", path.read_text())
+    assert "never with" in str(Replay(record, review=True).review)
+
+
+@pytest.mark.slow
+def test_all_that_is_made_for_one_seat_is_the_same_whatever_it_never_saw(tmp_path):
+    def made(theirs, deck, seed, their_move):
+        position = {**POSITION, "hands": [[3, 4, 5], theirs], "deck": [8, *deck]}
+        moves = [BLUNDER, "draw deck", "stop", their_move, "draw deck"]
+        record = records.Record.from_moves(Game.from_position(position, seed=seed), moves)
+        replay = Replay(record, seat=0, policy="champion-v1", review=True)
+        replay.save_html(page := tmp_path / f"{seed}.html")
+        replay.save_gif(gif := tmp_path / f"{seed}.gif")
+        return page.read_text(), gif.read_bytes(), replay._repr_html_()
+
+    # The second holds a 1, and so has to name the leader that it lays instead.
+    first = made([4, 6, "L"], [3, 1, 5], 1, "play 1")
+    assert first == made([1, 5, "L"], [6, 4, 3], 2, "play L1")
+    assert "Better" in first[0]
+
+
+@pytest.mark.parametrize(
+    ("moves", "end", "words"),
+    [
+        (MOVES, "finished", "Game over, seat 0 wins"),
+        (MOVES[:3], "forfeited", "Forfeited by seat 1"),
+        (MOVES[:3], "unfinished", "The game was left unfinished"),
+    ],
+)
+def test_the_page_says_which_game_it_is_and_how_that_ended(tmp_path, moves, end, words):
+    second = {**SHORT, "moves": moves, "result": {"end": end}}
+    replay(write_lines(tmp_path / "games.jsonl", SHORT, second), "--number", 2)
+    page = (tmp_path / "games.replay.html").read_text()
+    assert "game 2 of games.jsonl</h1>" in page
+    assert f"<h1>{words}</h1>" in page
 
 
 def test_noise_alone_is_seldom_marked(monkeypatch):
@@ -192,10 +258,13 @@ def test_noise_alone_is_seldom_marked(monkeypatch):
     dice = np.random.default_rng(0)
 
     def noise(_view, moves, *, seed, evaluations=None, deals=50):
-        return Trials({move: dice.normal(0, 30, deals) for move in moves}, deals, 10**5)
+        chances = {move: dice.random(deals) for move in moves}
+        return Trials(chances, chances, deals, 10**5)
 
     monkeypatch.setattr("jailbreak_experiments.replay.review.weigh", noise)
-    monkeypatch.setattr("jailbreak_experiments.replay.review.candidates", lambda view: [1, 2, 3])
+    monkeypatch.setattr(
+        "jailbreak_experiments.replay.review.candidates", lambda view: view.legal_actions()[:3]
+    )
     record = eager_record(2, 0, rounds=1)
     marked = [bool(Replay(record, review=True).review.mistakes) for _ in range(60)]
     assert sum(marked) <= 7  # 5% of 60 games is 3, and over 7 has a chance of 1%

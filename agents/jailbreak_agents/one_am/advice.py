@@ -1,68 +1,120 @@
-"""What each move is worth, by `master-v1`'s search with every trial played to the round's end.
+"""What each move does for the chance to win, by a master's search played to the round's end.
 
 A master stops a trial early and trusts the network's value, whose error no standard error would
-show. Here the only error is that of the sampled deals, which all the moves share.
+show. Here the round is played out, on sampled deals that all the moves share.
 """
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.one_am.master import Master
-from jailbreak_agents.one_am.trials import try_moves
-from jailbreak_agents.registry import shipped, shipped_beliefs
+from jailbreak_agents.features.prospects import win_chances
+from jailbreak_agents.one_am.beliefs import shipped_beliefs
+from jailbreak_agents.one_am.ladder import BEST_CHAMPION, shipped
+from jailbreak_agents.one_am.masters import Master
+from jailbreak_agents.one_am.trials import Endings, play_trials
+from jailbreak_agents.registry import BUILT_IN, resolve
 from jailbreak_env.engine.moves import read_move
 from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.policy import check_turn
+from jailbreak_env.engine.rewards import margins
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import View
-from jailbreak_env.one_am.spec import POINT_VALUE, SPEC
-from jailbreak_env.support.copies import copy_array
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.support.errors import check_integer, check_seed
 
 EVALUATIONS, MOST_EVALUATIONS = 100_000, 100_000_000
 FEWEST_DEALS, MOST_DEALS = 16, 20_000
 BATCH = 1024  # trials that are played together
+FALSE_ALARM = 0.05  # the chance of any wrong verdict, over all the moves that are compared
 
 Move = int | str
 
 
+class _Points(NamedTuple):
+    points: float  # the round's margin: the others' cards left, on average, less the seat's own
+    error: float
+
+
+class Worth(_Points):
+    """The pair `(points, error)`, which also has a `win_chance`. Errors are standard errors."""
+
+    win_chance: float
+    win_error: float
+
+    @classmethod
+    def of(cls, chances: np.ndarray, points: np.ndarray) -> "Worth":
+        worth = cls(*_estimate(points))
+        worth.win_chance, worth.win_error = _estimate(chances)
+        return worth
+
+    def __repr__(self) -> str:
+        chance = f"{self.win_chance:.1%} ± {self.win_error:.1%}"
+        return f"<wins {chance}, {self.points:+z.2f} ± {self.error:.2f} points>"
+
+
 @dataclasses.dataclass(frozen=True)
 class Trials:
-    """The round's margin after each move, in points, on each of the same sampled deals."""
+    """How each move turned out, on each of the same sampled deals."""
 
+    chances: dict[Move, np.ndarray]  # to win the game, once the round is over
     points: dict[Move, np.ndarray]
     deals: int
     spent: int  # network evaluations
 
     @property
     def ranked(self) -> list[Move]:
-        """The moves, best first."""
-        return sorted(self.points, key=lambda move: -self.value(move)[0])
+        """The likeliest to win first. Points decide between equals."""
+        worths = {move: self.worth(move) for move in self.points}
+        return sorted(worths, key=lambda move: (-worths[move].win_chance, -worths[move].points))
 
-    def value(self, move: Move) -> tuple[float, float]:
-        """The move's mean, and its standard error."""
-        return _estimate(self.points[move])
+    def worth(self, move: Move) -> Worth:
+        return Worth.of(self.chances[move], self.points[move])
 
-    def lead(self, move: Move, other: Move) -> tuple[float, float]:
-        """How far `move` is ahead of `other`, deal by deal, and the standard error of that."""
-        return _estimate(self.points[move] - self.points[other])
+    def lead(self, move: Move, other: Move) -> Worth:
+        """How far `move` is ahead of `other`, deal by deal."""
+        chances, points = self.chances, self.points
+        return Worth.of(chances[move] - chances[other], points[move] - points[other])
+
+    def surely_ahead(self, move: Move, other: Move, comparisons: int) -> bool:
+        """A one-sided t test, at the level that one of so many may have (Bonferroni)."""
+        from scipy.special import stdtrit  # slow to import
+
+        lead = self.lead(move, other)
+        errors = stdtrit(self.deals - 1, 1 - FALSE_ALARM / comparisons)
+        return bool(lead.win_chance > errors * lead.win_error)
+
+    def contenders(self) -> list[Move]:
+        """The best move, and those that are not surely behind it."""
+        best, *others = self.ranked
+        pairs = len(others) * (len(others) + 1)  # any move could have come out on top
+        return [best, *(move for move in others if not self.surely_ahead(best, move, pairs))]
 
 
 def action_values(
     view: View, seed: int | None = 0, *, evaluations: int = EVALUATIONS
-) -> dict[int, tuple[float, float]]:
-    """Each legal action's worth to the seat to move, and its standard error, best first.
+) -> dict[int, Worth]:
+    """Each legal action's worth to the seat to move, the likeliest to win the game first.
 
-    The worth is this round's margin in points: the cards that the others are left with, on
-    average, less the seat's own, if `champion-v1` plays on for everyone. All the actions are tried
-    on the same sampled deals, as many as `evaluations` of the network pay for.
+    A worth has `win_chance` and `win_error`, and is the pair `(points, error)` of this round's
+    margin. The strongest champion plays on for everyone. All the actions are tried on the same
+    sampled deals, as many as `evaluations` of its network pay for.
     """
     trials = weigh(view, seed=seed, evaluations=evaluations)
-    return {int(action): trials.value(action) for action in trials.ranked}
+    if doubt := unlearned(view):
+        warnings.warn(doubt, stacklevel=2)
+    return {int(action): trials.worth(action) for action in trials.ranked}
+
+
+def unlearned(view: View) -> str:
+    """A warning for figures from rules that the champion never learned; else empty."""
+    fact = resolve(BUILT_IN + BEST_CHAMPION).unlearned(view.options)
+    return f"{fact} It may play these rules badly, and the figures rest on it." if fact else ""
 
 
 def weigh(
@@ -81,39 +133,36 @@ def weigh(
     seed = check_seed(seed)
     evaluations = check_integer("evaluations", evaluations, 1, MOST_EVALUATIONS)
     moves = list(dict.fromkeys(view.legal_actions() if moves is None else moves))
-    if not moves:
-        raise ValueError("there are no moves to weigh")
     actions, placed = zip(*(_read_move(view, move) for move in moves), strict=True)
-    champion, level = shipped("champion-v1").policy(), _level(view)
+    champion = shipped(BEST_CHAMPION).policy()
 
-    def play(first: int, stop: int) -> tuple[np.ndarray, int]:
+    def play(first: int, stop: int) -> Endings:
         seeds = derive_seeds(seed, np.arange(first, stop))
-        worlds = shipped_beliefs().worlds(level, view.log, seeds)
-        return try_moves(champion, worlds, actions, placed=placed)
+        worlds = shipped_beliefs().worlds(view.states, view.log, seeds)
+        return play_trials(champion, worlds, actions, placed=placed)
 
     stages = [play(0, FEWEST_DEALS)]
     if deals is None:
-        deals = min(max(FEWEST_DEALS * evaluations // stages[0][1], FEWEST_DEALS), MOST_DEALS)
-    deals = check_integer("deals", deals, FEWEST_DEALS, MOST_DEALS)
+        affordable = FEWEST_DEALS * evaluations // stages[0].evaluations
+        deals = min(max(affordable, FEWEST_DEALS), MOST_DEALS)
     each = BATCH // len(moves)
     stages += [play(first, min(first + each, deals)) for first in range(FEWEST_DEALS, deals, each)]
-    rewards, costs = zip(*stages, strict=True)
-    points = np.hstack(rewards) / abs(POINT_VALUE)
-    return Trials(dict(zip(moves, points, strict=True)), deals, sum(costs))
+    totals = np.hstack([stage.totals for stage in stages])  # [move, deal, seat]
+    rounds_left = np.array([view.options["rounds"] - view.round])
+    chances = [win_chances(by_deal, rounds_left)[:, view.seat] for by_deal in totals]
+    points = margins(SPEC, totals - view.scores)[..., view.seat]
+    return Trials(
+        dict(zip(moves, chances, strict=True)),
+        dict(zip(moves, points, strict=True)),
+        deals,
+        sum(stage.evaluations for stage in stages),
+    )
 
 
 def candidates(view: View) -> list[int]:
     """The champion's likeliest moves, as many as a master tries at most."""
-    _check_view(view)
-    moves, logits, _ = shipped("champion-v1").policy().score(*observe_movers(SPEC, _level(view)))
+    moves, logits, _ = shipped(BEST_CHAMPION).policy().score(*observe_movers(SPEC, view.states))
     return [int(action) for action in moves.actions[np.argsort(-logits)[: Master.candidates]]]
-
-
-def _level(view: View) -> np.ndarray:
-    """The view's state as the first round of three, in which the champion plays for points."""
-    states = copy_array(view.states)
-    states["scores"], states["round"], states["rounds"] = 0, 1, 3
-    return states
 
 
 def _check_view(view: View) -> None:
@@ -128,7 +177,7 @@ def _read_move(view: View, move: Move) -> tuple[int, int]:
     return read_move(SPEC, view.states, move)
 
 
-def _estimate(points: np.ndarray) -> tuple[float, float]:
-    """Rounded, so that a certain outcome is exact."""
-    mean, error = points.mean(), points.std(ddof=1) / math.sqrt(len(points))
+def _estimate(values: np.ndarray) -> tuple[float, float]:
+    """The mean and its standard error. Rounded, so that a certain outcome is exact."""
+    mean, error = values.mean(), values.std(ddof=1) / math.sqrt(len(values))
     return round(float(mean), 9) + 0.0, round(float(error), 9)

@@ -3,133 +3,182 @@
 import asyncio
 import contextlib
 import functools
-import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.core.formatters import HTMLFormatter
+from IPython.display import display
+from markupsafe import Markup
 
-from jailbreak_env.pictures.layout import WIDE
-from jailbreak_env.pictures.words import sentence
-from jailbreak_experiments.human.sitting import Sitting
-from jailbreak_experiments.progress import html_progress
+from jailbreak_env.pictures import markup
+from jailbreak_env.records import Record
+from jailbreak_env.support.files import PathLike
+from jailbreak_experiments.human.sitting import FILE, Sitting
 from jailbreak_experiments.replay.replay import Replay
 from jailbreak_experiments.replay.review import review_game, why_no_review
+from jailbreak_experiments.reports import render
 
-# The second click of a double click may land on whatever button has taken the first one's place.
-# So the mouse is ignored for a moment after each change: a new animation's name restarts it.
-_PAUSES = ("jailbreak-even", "jailbreak-odd")
-_STYLE = "".join(
-    f".{name} {{animation: {name} .4s}} @keyframes {name} {{from, to {{pointer-events: none}}}}"
-    for name in _PAUSES
-)
 TEXT_DELAY = 0.5  # seconds within which the typed text follows its Enter key
+_TURN_CLASSES = ("jailbreak-even", "jailbreak-odd")  # board.html pauses the mouse at each change
+
+Act = Callable[[], None]
 
 
 class Board(widgets.VBox):
     def __init__(self, sitting: Sitting) -> None:
-        self._sitting, self._news, self._turn = sitting, list[str](), 0
-        self._table, self._message, self._history, self._review = (widgets.HTML() for _ in range(4))
+        self._sitting, self._turn = sitting, 0
+        self._unfinished = sitting.left_unfinished()
+        self._table, self._message, self._review, self._kept = (widgets.HTML() for _ in range(4))
         self._compact, self._button_style = widgets.Layout(width="auto"), widgets.ButtonStyle()
-        self._moves, self._controls = (widgets.Box(layout={"flex_flow": "row wrap"}) for _ in "ab")
-        self._buttons: list[widgets.Button] = []
-        self._retired: list[widgets.Button] = []
-        self._entry = _Entry(lambda typed: self._attempt(lambda: self._move(typed)))
-        rules = widgets.HTML(
-            f"<style>{_STYLE}</style><details><summary>How to play</summary>"
-            f"<pre style='line-height:1.4'>{_text(sitting.spec.move_help)}</pre></details>"
+        self._choices, self._retired = _row(), ()
+        entry = _Entry(lambda typed: self._attempt(lambda: self._typed(typed)))
+        hint, new_game = self._button("Hint", self._hint), self._button("New game", self._ask)
+        file = widgets.Text(placeholder="another file", continuous_update=False)
+        save = self._button("Save", lambda: self.save(file.value.strip() or None))
+        controls, saving = _row(entry, hint, new_game), _row(self._kept, file, save)
+        style = Markup(markup.style())
+        rules = widgets.HTML(render("human/board.html", table_style=style, spec=sitting.spec))
+        super().__init__(
+            [self._table, self._choices, self._message, controls, self._review, saving, rules]
         )
-        parts = [self._moves, self._controls, self._message, self._review, self._history, rules]
-        super().__init__([self._table, *parts], layout={"max_width": f"{WIDE + 8}px"})
+        self.add_class("jailbreak-board")
         self._go_on()
+
+    @property
+    def record(self) -> Record:
+        """The game so far."""
+        return self._sitting.record()
+
+    def save(self, path: PathLike | None = None) -> None:
+        """Store the game now. With `path`, in that file of records, which then gets each move."""
+        self._sitting.store_in(path or self._sitting.path or FILE)
+        self._sitting.save()
+        self._keep()
 
     def __repr__(self) -> str:
         """What a saved notebook shows in the widget's place."""
-        return f"A game of {self._sitting.spec.title}. Run this cell to play."
+        return f"A game of {self._sitting.spec.title}. Run this cell to play, or to continue."
 
-    def _attempt(self, act: Callable[[], None]) -> None:
+    def _ipython_display_(self) -> None:
+        """A widget dies with its kernel. In JupyterLab, the output before it then stands in."""
+        display({"text/html": render("human/stand_in.html", words=repr(self))}, raw=True)
+        display(self._repr_mimebundle_(), raw=True)
+
+    def _attempt(self, act: Act) -> None:
         """A notebook shows a callback's exception nowhere near the widget, if at all."""
         try:
             act()
         except (ValueError, OSError) as error:
-            self._say(f"{sentence(str(error))}.")
+            self._say(f"{error}.")
 
-    def _move(self, typed: str) -> None:
-        self._news.append(self._sitting.move(typed))
-        self._entry.value = ""
-        self._go_on()
-
-    def _next_round(self) -> None:
-        self._sitting.next_round()
-        self._go_on()
-
-    def _new_game(self) -> None:
-        self._sitting.next_game()
-        self._news.clear()
-        self._review.value = ""
-        self._go_on()
+    def _typed(self, typed: str) -> None:
+        if typed.strip().lower() == "hint":
+            self._hint()
+        elif typed.strip().lower() in ("next", "next round") and self._sitting.between_rounds:
+            self._go_on(self._sitting.next_round)
+        else:
+            self._go_on(functools.partial(self._sitting.move, typed))
 
     def _hint(self) -> None:
         name, words = self._sitting.hint()
-        for button in self._moves.children:
+        for button in self._choices.children:
             button.button_style = "warning" if button.description == name else ""
         self._say(words)
 
+    def _ask(self) -> None:
+        """Before a new game takes this one off the table."""
+        start = functools.partial(self._go_on, self._sitting.next_game)
+        if not self._sitting.has_moved:
+            start()
+            return
+        self._offer({"Keep this game": self._show, "Start a new game": start})
+        fate = (
+            "It stays in its file"
+            if self._sitting.is_saved
+            else "It is not saved, and will be lost"
+        )
+        self._say(f"Leave this game? {fate}.")
+
     def _show_review(self) -> None:
         show = functools.partial(setattr, self._review, "value")
-        replay = Replay(self._sitting.record(), all_hands=True)
-        replay.review = review_game(replay.record, progress=functools.partial(html_progress, show))
-        show(HTMLFormatter()(replay))
+        replay = Replay(self.record, seat=self._sitting.seat)
+        replay.review = review_game(replay.record, self._sitting.seat, show)
+        show(replay._repr_html_())
         self._show()
 
-    def _go_on(self) -> None:
+    def _go_on(self, act: Callable[[], Any] | None = None) -> None:
+        """Do what the person chose, and let the opponents move. The game is kept if one fails."""
+        if act:
+            act()
+            self._unfinished, self._review.value = None, ""
         try:
-            self._news.extend(self._sitting.opponents_move())
+            for _ in self._sitting.opponents_move():
+                pass
         finally:
+            self._keep()
             self._show()
         if self._sitting.game.is_over:
-            self._sitting.leave()
+            self._sitting.dismiss()
+
+    def _keep(self) -> None:
+        path = self._sitting.path
+        try:
+            self._sitting.save()
+            self._kept.value = markup.text(f"each move is saved in {path}" if path else "not saved")
+        except OSError as error:
+            why = markup.text(f"not saved: {error}. Try again, or name another file.")
+            self._kept.value = f'<b class="jailbreak-alarm">{why}</b>'
 
     def _show(self) -> None:
-        sitting, is_over = self._sitting, self._sitting.game.is_over
+        sitting = self._sitting
+        seats = [seat for seat, _ in sitting.turns]
+        self._table.value = render(
+            "human/table.html",
+            table=Markup(markup.table(sitting.scene(), sitting.names)),
+            turns=[Markup(markup.text(words)) for _, words in sitting.turns],
+            known=max((at for at, seat in enumerate(seats) if seat == sitting.seat), default=-1),
+        )
+        choices: dict[str, Act] = {
+            name: functools.partial(self._typed, f"#{number}")
+            for number, name in enumerate(sitting.moves(), 1)
+        }
+        words = "" if sitting.has_moved else " ".join(sitting.warnings)
+        if sitting.between_rounds:
+            choices["Next round"] = functools.partial(self._go_on, sitting.next_round)
+        elif sitting.game.is_over:
+            words = sitting.outcome()
+            if not (self._review.value or why_no_review(self.record)):
+                choices["Review my moves"] = self._show_review
+        if self._unfinished:
+            resume = functools.partial(sitting.resume, self._unfinished)
+            choices["Continue my last game"] = functools.partial(self._go_on, resume)
+            words = f"You left a game after {len(self._unfinished.moves)} moves. {words}"
+        self._offer(choices)
+        self._say(words)
+
+    def _offer(self, choices: Mapping[str, Act]) -> None:
+        """Buttons for this turn alone: a click that arrives after the table changed is void."""
         self._turn += 1
-        self.add_class(_PAUSES[self._turn % 2]).remove_class(_PAUSES[1 - self._turn % 2])
+        self.add_class(_TURN_CLASSES[self._turn % 2]).remove_class(
+            _TURN_CLASSES[1 - self._turn % 2]
+        )
         # A late click on a closed button would put "No such comm" in the log, so they wait a turn.
         for button in self._retired:
             button.close()
-        self._retired, self._buttons = self._buttons, []
+        self._retired = self._choices.children
+        self._choices.children = [self._button(label, act) for label, act in choices.items()]
 
-        self._table.value = f"<div style='line-height:0'>{sitting.picture().html()}</div>"
-        moves = [
-            self._button(name, functools.partial(self._move, f"#{number}"))
-            for number, name in enumerate(sitting.moves(), 1)
-        ]
-        hint = self._button("Hint", self._hint)
-        hint.disabled = self._entry.disabled = not moves
-        if sitting.between_rounds:
-            moves = [self._button("Next round", self._next_round)]
-        controls = [hint, self._button("New game", self._new_game)]
-        if is_over and not self._review.value and not why_no_review(sitting.record()):
-            controls.append(self._button("Review this game", self._show_review))
-        self._moves.children, self._controls.children = moves, [*controls, self._entry]
-        # A reversed column keeps its scroll at the bottom, where the newest line is.
-        lines = "<br>".join(map(_text, self._news))
-        self._history.value = (
-            "<div style='display:flex;flex-direction:column-reverse;max-height:15em;overflow:auto'>"
-            f"<div role='log' style='line-height:1.5'>{lines}</div></div>"
-        )
-        self._say(sitting.outcome() if is_over else "")
-
-    def _button(self, label: str, act: Callable[[], None]) -> widgets.Button:
-        """A button for this turn alone: a click that arrives after the table changed is void."""
+    def _button(self, label: str, act: Act) -> widgets.Button:
         button = widgets.Button(description=label, layout=self._compact, style=self._button_style)
-        button.on_click(lambda _: self._attempt(act) if button in self._buttons else None)
-        self._buttons.append(button)
+        button.on_click(lambda _: None if button in self._retired else self._attempt(act))
         return button
 
     def _say(self, words: str) -> None:
-        self._message.value = f"<b>{_text(words)}</b>" if words else ""
+        self._message.value = f"<b>{markup.text(words)}</b>" if words else ""
+
+
+def _row(*parts: widgets.Widget) -> widgets.Box:
+    return widgets.Box(parts, layout={"flex_flow": "row wrap"})
 
 
 class _Entry(widgets.Text):
@@ -142,7 +191,7 @@ class _Entry(widgets.Text):
     value: str
 
     def __init__(self, take: Callable[[str], None]) -> None:
-        super().__init__(placeholder="or type a move, and press Enter", continuous_update=False)
+        super().__init__(placeholder="or type a move, or hint", continuous_update=False)
         self._take, self._entered = take, False
         self.on_msg(self._on_message)
         self.observe(lambda _change: self._hand_over(), "value")
@@ -160,8 +209,3 @@ class _Entry(widgets.Text):
         if entered and self.value.strip():
             typed, self.value = self.value, ""
             self._take(typed)
-
-
-def _text(words: str) -> str:
-    """Safe from HTML, and from MathJax, which would typeset what lies between dollar signs."""
-    return html.escape(words).replace("$", "<span>$</span>")

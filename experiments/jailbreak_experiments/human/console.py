@@ -10,12 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from jailbreak_env.pictures.scene import TONES, Card, Pile
-from jailbreak_env.pictures.words import plural, sentence, short_names
+from jailbreak_env.pictures.words import plural, seat_labels, sentence
+from jailbreak_env.support.errors import printable
+from jailbreak_env.support.signals import stop_requests
 from jailbreak_experiments.human.sitting import Sitting
 from jailbreak_experiments.replay.review import review_game, why_no_review
-from jailbreak_experiments.reports.cells import one_line
 from jailbreak_experiments.reports.table import show
-from jailbreak_experiments.terminal import printable
 
 COMMANDS = "Type a move, or #1 for the first in the list. Also: hint, table, help, quit."
 _SUIT_LETTERS = {"♠": "s", "♥": "h", "♦": "d", "♣": "c"}
@@ -27,6 +27,26 @@ class Terminal:
         self._console = Console(highlight=False, markup=False, emoji=False)
 
     def play(self) -> None:
+        """Play, keep the game however that ends, and offer a review of a finished one."""
+        sitting = self._sitting
+        try:
+            self._play()
+        finally:
+            with stop_requests():  # a closing terminal can send several signals
+                sitting.dismiss()
+                sitting.save()
+            with contextlib.suppress(OSError):  # after a hang-up there is no terminal
+                if not sitting.game.is_over:
+                    self._say("You left the game.")
+                self._say(f"For the same cards again, add --seed {sitting.seed}")
+                if sitting.is_saved:
+                    self._say(f"The game is the last one in {sitting.path}")
+        if sitting.game.is_over and not why_no_review(sitting.record()):
+            answer = self._ask("Review your decisions? It takes up to a minute. [y/N] ") or ""
+            if answer.strip().lower() in ("y", "yes", "review"):
+                show(review_game(sitting.record(), sitting.seat).table())
+
+    def _play(self) -> None:
         """To the end of the game, `quit`, or the end of the input."""
         sitting = self._sitting
         if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin.errors == "strict":
@@ -36,9 +56,13 @@ class Terminal:
                 import readline  # noqa: F401 (gives `input` its editing keys and history)
         self._say(f"{sitting.spec.title}. You have seat {sitting.seat}.", "bold")
         self._help()
+        for warning in sitting.warnings:
+            self._say(warning, "red")
         while True:
             for words in sitting.opponents_move():
                 self._say(words)
+            with contextlib.suppress(OSError):  # the save at the end reports what still fails
+                sitting.save()
             self._show_table()
             if sitting.between_rounds:
                 self._say("")
@@ -47,17 +71,7 @@ class Terminal:
                 self._say(sitting.outcome(), "bold")
                 return
             elif not self._take_turn():
-                self._say("You left the game.")
                 return
-
-    def offer_review(self) -> None:
-        """Of the person's own decisions, once the game is over."""
-        record = self._sitting.record()
-        if not self._sitting.game.is_over or why_no_review(record):
-            return
-        answer = self._ask("Review your decisions? It takes up to a minute. [y/N] ") or ""
-        if answer.strip().lower() in ("y", "yes", "review"):
-            show(review_game(record, [self._sitting.seat]).table())
 
     def _ask(self, prompt: str) -> str | None:
         """A line from the person, or None at the end of the input."""
@@ -100,12 +114,12 @@ class Terminal:
         scene, rows = sitting.scene(), Table.grid(padding=(0, 2))
         for pile in scene.middle:
             rows.add_row(f"  {pile.label}", "", self._pile(pile) or "empty")
-        names = short_names([one_line(name) for name in sitting.names], 24)
-        for number, (name, seat) in enumerate(zip(names, scene.seats, strict=True)):
+        labels = seat_labels(len(scene.seats), sitting.names, 24)
+        for number, (label, seat) in enumerate(zip(labels, scene.seats, strict=True)):
             marker = ">" if number == scene.to_move else " "
             cards = [self._pile(pile) for pile in seat.piles if pile.cards]
             rows.add_row(
-                Text(f"{marker} Seat {number}: {name}", "bold" if number == sitting.seat else ""),
+                Text(f"{marker} {label}", "bold" if number == sitting.seat else ""),
                 plural(seat.score, "point"),
                 Text("  ").join([*cards, Text(f"({seat.note})" if seat.note else "", "dim")]),
             )

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jailbreak_agents.programs import Program
+from jailbreak_agents.registry import Entrant
 from jailbreak_agents.users_code import random_state_seeded
-from jailbreak_env.engine.moves import move_names, read_move
-from jailbreak_env.engine.policy import Player, Policy, as_player
+from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.policy import Player, Policy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import POLICIES, SEAT, derive_seed, derive_seeds
-from jailbreak_env.support.errors import IllegalActionError, describe_exception
+from jailbreak_env.support.errors import IllegalActionError, users_code
 
 LISTED = 5
 
@@ -24,9 +25,20 @@ class Opinion(NamedTuple):
     chances: list[tuple[str, float, bool]]  # a move, its probability, and whether it was made
 
 
-def load_singly(source: Any, spec: GameSpec, seed: int, **loading: Any) -> Player:
+def spelled(table: Any, move: int | str) -> str:
+    """The name of a legal move with the leaders that it lays, such as "play 3 L4 5"."""
+    spec = table.spec
+    action, detail = read_move(spec, table.states, move)
+    if detail:
+        return spec.name_move(action, detail)
+    if spec.spell_move is None:
+        return spec.action_names[action]
+    return spec.spell_move(table.states[0], action)
+
+
+def single_player(entrant: Entrant, spec: GameSpec) -> Player:
     """A player for one game at a time: asked through `act`, and so on its own stream."""
-    player = as_player(source, spec, seed=seed, **loading)
+    player = entrant.player(spec)
     return dataclasses.replace(player, batched=not isinstance(player.policy, Policy))
 
 
@@ -47,18 +59,16 @@ class Adviser:
         """The name of the move that it would make."""
         with self._asking(game) as (player, view, seed):
             (answer,) = player.decide(Views.repeating(view, derive_seeds(seed, 0)))
-        after = game.copy()
         try:
-            after.step(answer)
+            game.copy().step(answer)
         except IllegalActionError as error:
             raise ValueError(f"{self._blame(game)} chose an illegal move: {error}") from None
-        return move_names(game.spec, after.log.of(0)[-1:])[0]
+        return spelled(game, answer)
 
     def opinion(self, game: Any, move: str) -> Opinion:
         """The likeliest moves and the one made, with the value; without `assess`, its choice."""
-        names = game.spec.action_names
         with self._asking(game) as (player, view, _):
-            assessed = player.assess and _checked(*player.assess(view), len(names))
+            assessed = player.assess and _checked(*player.assess(view), game.spec.num_actions)
         if not assessed:
             return Opinion(f"{self.name} would choose: {self.choice(game)}", [])
         probabilities, value = assessed
@@ -67,22 +77,19 @@ class Adviser:
         listed = ranked[:LISTED] if made in ranked[:LISTED] else [*ranked[: LISTED - 1], made]
         worth = _worth(game, value, getattr(player.policy, "reward", "margin"))
         return Opinion(
-            f"{self.name} gave seat {game.to_move} a value of {worth}, and these probabilities:",
-            [(names[each], round(float(probabilities[each]), 4), each == made) for each in listed],
+            f"{self.name} expects {worth} here, and is this likely to choose each move:",
+            [(spelled(game, each), float(probabilities[each]), each == made) for each in listed],
         )
 
     @contextlib.contextmanager
     def _asking(self, game: Any) -> Iterator[tuple[Player, Any, int]]:
         """The mover's own player, its view, and a seed for the decision."""
         seat, seed = game.to_move, derive_seed(self._seed, len(game.log.of(0)))
-        try:
-            with random_state_seeded(seed):
-                if seat not in self._seated:
-                    own_seed = derive_seed(self._seed, SEAT, seat) >> 1  # fits an int64
-                    self._seated[seat] = self._player.new_game(seat, own_seed)
-                yield self._seated[seat], game.view(seat), seed
-        except (Exception, SystemExit) as error:
-            raise ValueError(f"{self._blame(game)} {describe_exception(error)}") from error
+        with users_code(self._blame(game)), random_state_seeded(seed):
+            if seat not in self._seated:
+                own_seed = derive_seed(self._seed, SEAT, seat) >> 1  # fits an int64
+                self._seated[seat] = self._player.new_game(seat, own_seed)
+            yield self._seated[seat], game.view(seat), seed
 
     def _blame(self, game: Any) -> str:
         return f"policy {self.name}, at move {len(game.log.of(0)) + 1},"
@@ -99,5 +106,5 @@ def _worth(game: Any, value: float, reward: Any) -> str:
     """An expected reward in the game's own units."""
     if reward == "win":
         share = (value * (game.num_players - 1) + 1) / game.num_players
-        return f"{min(max(share, 0), 1):.0%} of the win"
-    return f"{value / abs(game.spec.point_value):+z.1f} points of margin"
+        return f"a {min(max(share, 0), 1):.0%} chance to win"
+    return f"a lead of {value / abs(game.spec.point_value):+z.1f} points"

@@ -1,128 +1,141 @@
-"""The replay page. Python draws every frame, so the page's script knows no rules and no game."""
+"""The replay page. Each step is a table as its mover faced it, with the move marked on the cards.
 
-from collections.abc import Sequence
-from typing import Any
+Python draws every table and writes every word, so the page's script knows no game.
+"""
 
-import jinja2
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from markupsafe import Markup
+
+from jailbreak_env.engine.game import before_deal
+from jailbreak_env.pictures import markup
 from jailbreak_env.pictures.picture import THEMES
-from jailbreak_env.pictures.shapes import Part, Shape
-from jailbreak_env.pictures.svg import FONTS, element
-from jailbreak_env.pictures.words import short_names
-from jailbreak_env.records import Record
-from jailbreak_experiments.replay.moments import ALL_HANDS, MOVER, Moment
-from jailbreak_experiments.replay.opinions import Opinion
-from jailbreak_experiments.replay.review import Mistake, Review
-from jailbreak_experiments.reports.plot import COLOURS, round_ticks
+from jailbreak_env.pictures.scene import Pile, Scene
+from jailbreak_env.pictures.words import seat_labels, sentence
+from jailbreak_env.records.record import FORFEITED, UNFINISHED, Record
+from jailbreak_experiments.replay.opinions import Opinion, spelled
+from jailbreak_experiments.replay.review import Review
+from jailbreak_experiments.reports import render
+
+MOVER, ALL_HANDS = "mover", "all"  # the other views are seat numbers
+
+
+class Moment(NamedTuple):
+    game: Any
+    made: int  # moves so far
+    move: str = ""  # the next, unless the round or the record ends here
+
+
+def moments_of(record: Record) -> list[Moment]:
+    """The table before each move, at the end of each round, and at the end of the record."""
+    *games, last = record.games()
+    moments = []
+    for made, (game, move) in enumerate(zip(games, record.moves, strict=True)):
+        moments.append(Moment(game, made, spelled(game, move)))
+        if final := before_deal(game, move):
+            moments.append(Moment(final, made + 1))
+    return [*moments, Moment(last, len(games))]
+
+
+def seen(game: Any, view: str) -> tuple[Any, tuple[int, ...]]:
+    """The state with all erased that a view hides, and the seats whose hands it shows."""
+    if view == ALL_HANDS:
+        return game.states[0], tuple(range(game.num_players))
+    seat = game.to_move if view == MOVER else int(view)
+    return game.view(seat).states[0], (seat,)
 
 
 def make_page(
     record: Record,
     moments: Sequence[Moment],
+    source: str,
     view: str,
-    policy: str,
-    opinions: Sequence[Opinion],
+    opinions: Mapping[int, Opinion],
     review: Review | None,
+    warning: str | None,
 ) -> str:
-    """`opinions` has one for each move, or none."""
-    seats = [str(seat) for seat in range(record.options["num_players"])]
+    """With a seat as its `view`, the page holds no other."""
+    spec, seats = moments[0].game.spec, record.options["num_players"]
+    labels = {str(seat): label for seat, label in enumerate(seat_labels(seats, record.players, 24))}
+    views = {view: labels[view]} if view in labels else {**labels, ALL_HANDS: "All hands"}
     mistakes = {each.number: each for each in review.mistakes} if review else {}
-    steps = [_step(record, moment, opinions, mistakes) for moment in moments]
-    steps[-1]["end"] = f". The game is {record.end}."
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    labels = dict(zip(seats, _labels(seats, short_names(record.players, 24)), strict=True))
-    page = templates.get_template("page.html").render(
-        title=moments[0].game.spec.title,
-        fonts=FONTS,
+    ending = _ending(record, moments[-1].game)
+    parts: dict[str, int] = {}  # of tables; each is stored once, and goes by its index
+    steps = []
+    for moment in [moments[0]._replace(move=""), *moments]:  # the first introduces the game
+        game, number = moment.game, moment.made + 1 if moment.move else 0
+        mistake, tables = mistakes.get(number), {}
+        for each in views:
+            state, shown = seen(game, each)
+            scene = spec.scene(state, shown)
+            if moment is moments[-1]:
+                scene = scene._replace(status=ending, to_move=None)
+            scene = _marked(scene, shown, moment.move, "made")
+            if mistake and mistake.seat in shown:
+                scene = _marked(scene, shown, mistake.better, "better")
+            rows = markup.rows(scene, record.players)
+            tables[each] = [parts.setdefault(row, len(parts)) for row in rows]
+        steps.append(
+            {
+                "number": number,
+                "seat": game.to_move,
+                "move": moment.move,
+                "status": sentence(scene.status),
+                "last_move": scene.last_move,
+                "mistake": mistake,
+                "opinion": opinions.get(number),
+                "tables": tables,
+            }
+        )
+    page = render(
+        "replay/page.html",
+        spec=spec,
+        record=record,
+        source=source,
+        ending=ending,
         themes=THEMES,
-        colours=COLOURS,
-        seats=_labels(seats, record.players) if record.players or review else [],
-        views={MOVER: "Seat to move", **labels, ALL_HANDS: "All hands"},
+        table_style=Markup(markup.style()),
+        views=views if view in labels else {MOVER: "The seat to move", **views},
         view=view,
-        chart=review and _chart(review, moments),
-        data={"steps": steps, "policy": policy, **_frames(record, moments, [*seats, ALL_HANDS])},
+        labels=labels,
+        steps=steps,
+        parts=map(Markup, parts),
+        review=review,
+        warning=review.warning if review and review.warning else warning,
     )
     return page.encode(errors="replace").decode()  # JSON lets a name hold half a character
 
 
-def _labels(seats: list[str], names: Sequence[str]) -> list[str]:
-    return [f"Seat {seat}: {names[int(seat)]}" if names else f"Seat {seat}" for seat in seats]
+def _ending(record: Record, last: Any) -> str:
+    if record.end == FORFEITED:  # before any move, the record does not say by whom
+        return f"forfeited by seat {last.to_move}" if record.moves else "forfeited before any move"
+    if record.end == UNFINISHED:
+        return "the game was left unfinished"
+    return last.spec.scene(last.states[0], ()).status
 
 
-def _step(
-    record: Record, moment: Moment, opinions: Sequence[Opinion], mistakes: dict[int, Mistake]
-) -> dict[str, Any]:
-    game, made, before = moment
-    step = {"made": made, "mover": game.to_move, "verdict": ""}
-    if before is None:
-        return step | {"label": "The next round is dealt" if made else "Start"}
-    return step | {
-        "label": f"{made}. Seat {before.to_move}: {record.moves[made - 1]}",
-        "seat": before.to_move,
-        "endsRound": game.is_over,
-        "opinion": opinions[made - 1]._asdict() if opinions else None,
-        "verdict": _verdict(mistakes[made]) if made in mistakes else "",
-    }
+def _marked(scene: Scene, shown: tuple[int, ...], move: str, highlight: str) -> Scene:
+    """The scene with the cards of a move of 1 A.M. Jailbreak highlighted, if they are in sight."""
+    verb, _, cards = move.partition(" ")
+    faces = ["" if card == "deck" else card[0].upper() for card in cards.split()]
 
+    def mark(pile: Pile) -> Pile:
+        marked, left = [], list(faces)
+        for card in pile.cards:
+            if card.face in left:
+                left.remove(card.face)
+                card = card._replace(highlights=(*card.highlights, highlight))
+            marked.append(card)
+        return pile._replace(cards=tuple(marked))
 
-def _verdict(mistake: Mistake) -> str:
-    return (
-        f"This cost {mistake.loss:.2f} ± {mistake.error:.2f} points.\n"
-        f"Better: {mistake.better}\nHand: {mistake.hand}"
-    )
-
-
-def _frames(record: Record, moments: Sequence[Moment], views: list[str]) -> dict[str, Any]:
-    """Frames are made of parts, and parts of shapes. Each is stored once, and goes by its index."""
-    parts: dict[Part, int] = {}
-    shapes: dict[Shape, int] = {}
-    pictures = {view: [each.picture(view, record.players) for each in moments] for view in views}
-    layouts = {}
-    for layout, narrow in (("wide", False), ("narrow", True)):
-        frames = {
-            view: [
-                [parts.setdefault(part, len(parts)) for part in picture.drawing(narrow).parts]
-                for picture in series
-            ]
-            for view, series in pictures.items()
-        }
-        layouts[layout] = {"size": pictures[ALL_HANDS][0].drawing(narrow)[:2], "frames": frames}
-    return {
-        "layouts": layouts,
-        "parts": [[shapes.setdefault(shape, len(shapes)) for shape in part] for part in parts],
-        "shapes": [element(shape) for shape in shapes],
-    }
-
-
-def _chart(review: Review, moments: Sequence[Moment]) -> dict[str, Any]:
-    """The outlooks and the mistakes, placed in percent of the chart's width and height."""
-    step_of = {0: 0} | {each.made: step for step, each in enumerate(moments) if each.before}
-    ticks = round_ticks([points for line in review.outlooks.values() for points in line.values()])
-
-    def x(made: int) -> float:
-        return round(100 * step_of[made] / max(len(moments) - 1, 1), 2)
-
-    def y(points: float) -> float:
-        return round(100 * (ticks[-1] - points) / (ticks[-1] - ticks[0]), 2)
-
-    return {
-        "ticks": [(y(tick), f"{tick:zg}") for tick in ticks],
-        "lines": {
-            seat: " ".join(f"{x(made)},{y(points)}" for made, points in outlook.items())
-            for seat, outlook in review.outlooks.items()
-        },
-        "marks": [
-            {
-                **each._asdict(),
-                "step": step_of[each.number],
-                "x": x(each.number),
-                "y": y(review.outlooks[each.seat][each.number]),
-            }
-            for each in review.mistakes
-        ],
-    }
+    if verb == "draw":
+        tunnel, *drawable = scene.middle
+        return scene._replace(middle=(tunnel, *map(mark, drawable)))
+    seats = [
+        seat._replace(piles=tuple(map(mark, seat.piles)))
+        if number == scene.to_move and number in shown
+        else seat
+        for number, seat in enumerate(scene.seats)
+    ]
+    return scene._replace(seats=tuple(seats))

@@ -1,34 +1,61 @@
-"""Where a game was lost: each seat's outlook, and the decisions that cost it most.
-
-A decision is judged from its player's view alone. The best of several noisy estimates looks better
-than it is, so a first search only names suspects. Each is then tried against the one move that
-seemed best, on fresh deals, and it is that second loss which is tested and reported.
-"""
+"""Moves judged by the chance to win, from their player's view: at one table, or over a game."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from statistics import NormalDist
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jailbreak_agents.one_am.advice import candidates, weigh
-from jailbreak_env.engine.rewards import margins
+from jailbreak_agents.one_am.advice import candidates, unlearned, weigh
+from jailbreak_agents.one_am.ladder import BEST_CHAMPION
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.pictures.words import plural, spaced
 from jailbreak_env.records import Record
-from jailbreak_experiments.progress import Advance, progress_bar
+from jailbreak_env.support.progress import Progress
+from jailbreak_experiments.replay.opinions import spelled
 from jailbreak_experiments.reports.table import Table
 
-FALSE_ALARM = 0.05  # the most that the chance may be of any mark in a game on a sound move
-LEAST_LOSS = 0.3  # points
+LEAST_LOSS = 0.01  # of the chance to win
 MOST_MOVES = 1000
 # Evaluations of the network for a whole game, and at most for one decision.
 SCREENING, MOST_SCREENING = 480_000, 10_000
 SUSPECTS, RETRIAL = 30, 12_000  # in a game, and the evaluations for each
 RETRIAL_DEALS = 100, 1000  # the fewest and the most
 
-Progress = Callable[[str, int], AbstractContextManager[Advance]]
+
+def advise(view: Any, top: int, seed: int, evaluations: int) -> tuple[Table, str]:
+    """A table of the best moves, and the verdict in words."""
+    trials = weigh(view, seed=seed, evaluations=evaluations)
+    best, *rivals = trials.contenders()
+    rows = []
+    for move in trials.ranked[:top]:
+        worth, lead = trials.worth(move), trials.lead(best, move)
+        behind = "" if move == best else _percent(lead.win_chance, lead.win_error)
+        points = f"{worth.points:+z.2f} ± {worth.error:.2f}"
+        rows.append(
+            [spelled(view, move), _percent(worth.win_chance, worth.win_error), behind, points]
+        )
+    title = f"Moves for seat {view.seat}: the best {len(rows)} of {len(trials.points)}"
+    note = (
+        "± is a standard error. Points are this round's: the others' cards left, on average, less "
+        f"seat {view.seat}'s. Each move was tried on the same {trials.deals:,} deals of the unseen "
+        f"cards, with {BEST_CHAMPION} playing on for every seat."
+    )
+    level = [move for move in rivals if not trials.lead(best, move).win_error]
+    lines = [f"Best: {spelled(view, best)}"]
+    for words, moves in [
+        ("As likely to win on every deal", level),
+        ("Too close to call, so one may be better", [each for each in rivals if each not in level]),
+    ]:
+        if moves:
+            lines.append(f"{words}: {', '.join(spelled(view, move) for move in moves)}")
+    if len(trials.points) > 1 + len(rivals):
+        lines.append("All other moves are less likely to win, with 95% confidence.")
+    headings = ["move", "chance to win", "behind the best", "points"]
+    return Table(title, headings, rows, note), "\n".join([*lines, unlearned(view)]).strip()
+
+
+def _percent(share: float, error: float) -> str:
+    return f"{share:.1%} ± {error:.1%}"
 
 
 class Mistake(NamedTuple):
@@ -39,45 +66,45 @@ class Mistake(NamedTuple):
     better: str
     loss: float  # points of the round's margin
     error: float  # the standard error of `loss`
+    win_chance: float  # after the move that was made
+    win_loss: float  # how much higher that is after the better move
+    win_error: float  # the standard error of `win_loss`
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Review:
-    """`mistakes` come costliest first.
-
-    `outlooks` has, for each seat, the margin in points with which it could expect to end the
-    round, earlier rounds included, by the number of moves made.
-    """
-
-    mistakes: list[Mistake]
-    outlooks: dict[int, dict[int, float]]
+    mistakes: list[Mistake]  # the costliest first
     decisions: int
+    seat: int | None  # None if all were reviewed
+    warning: str  # empty, unless the rules are new to the champion
+
+    @property
+    def summary(self) -> str:
+        whose = "all seats" if self.seat is None else f"seat {self.seat}"
+        found = plural(len(self.mistakes), "clear mistake")
+        return f"Review of {whose}: {found} in {plural(self.decisions, 'decision')}"
 
     def table(self) -> Table | str:
         """The mistakes, for a terminal."""
-        among = f"Review of {plural(self.decisions, 'decision')}"
         if not self.mistakes:
-            return f"{among}: none lost more than the search's noise can explain."
-        headings = ["move", "seat", "hand", "made", "better", "points lost"]
+            return f"{self.summary}. {self.warning}".strip()
+        headings = ["move", "seat", "hand", "made", "better", "chance lost", "points lost"]
         rows = [
-            [*map(str, each[:5]), f"{each.loss:.2f} ± {each.error:.2f}"] for each in self.mistakes
+            [*map(str, each[:5]), _percent(each.win_loss, each.win_error), f"{each.loss:z.1f}"]
+            for each in self.mistakes
         ]
-        note = "Points of the round's margin ± a standard error, by what the player could see."
-        return Table(f"{among}: those that cost most", headings, rows, note, labels=5)
+        note = "The chance to win the game ± a standard error, by what the player could see."
+        return Table(self.summary, headings, rows, f"{note} {self.warning}".strip(), labels=5)
 
     def __repr__(self) -> str:
         table = self.table()
         return table if isinstance(table, str) else table.text()
 
 
-class _Decision(NamedTuple):
+class _Suspect(NamedTuple):
     number: int
     view: Any
     move: str
-
-
-class _Suspect(NamedTuple):
-    decision: _Decision
     better: int
     loss: float
     deals: int  # that a retrial can afford
@@ -94,68 +121,54 @@ def why_no_review(record: Record) -> str:
 
 
 def review_game(
-    record: Record, seats: Sequence[int] | None = None, progress: Progress = progress_bar
+    record: Record, seat: int | None = None, show_progress: Callable[[str], None] | None = None
 ) -> Review:
-    """The review of some seats, by default all. It is the same every time."""
+    """The review of one seat, or of all. It is the same every time.
+
+    The best of several noisy estimates looks better than it is, so a first search only names
+    suspects. Each is then tried against the one move that seemed best, on fresh deals, and it is
+    that second loss which is tested and reported.
+    """
     if reason := why_no_review(record):
         raise ValueError(reason)
     games = list(record.games())
-    seats = range(games[0].num_players) if seats is None else seats
-    decisions: dict[int, list[_Decision]] = {seat: [] for seat in seats}
-    outlooks: dict[int, dict[int, float]] = {seat: {0: _margin(games[0], seat)} for seat in seats}
-    for number, move in enumerate(record.moves, 1):
-        game, after = games[number - 1 : number + 1]
-        if game.to_move in seats and len(game.legal_actions()) > 1:
-            decisions[game.to_move].append(_Decision(number, game.view(game.to_move), move))
-        for seat in seats if after.scores != game.scores else ():
-            outlooks[seat][number] = _margin(after, seat)
-
-    count, most_suspects = sum(map(len, decisions.values())), SUSPECTS // len(seats)
-    mistakes = []
-    with progress("searches", count + most_suspects * len(seats)) as advance:
-        for seat, own in decisions.items():
-            suspects = []
-            for decision in own:
-                evaluations = min(SCREENING // (len(seats) * len(own)), MOST_SCREENING)
-                outlook, suspect = _screen(decision, evaluations)
-                outlooks[seat].setdefault(decision.number, outlook)
-                suspects += [suspect] if suspect.loss > 0 else []
-                advance(1)
-            suspects = sorted(suspects, key=lambda suspect: -suspect.loss)[:most_suspects]
-            advance(most_suspects - len(suspects))
-            for suspect in suspects:
-                # Bonferroni: the seats, and then a seat's suspects, share the chance of an error.
-                errors = NormalDist().inv_cdf(1 - FALSE_ALARM / (len(seats) * len(suspects)))
-                mistake = _retry(suspect)
-                if mistake.loss > max(errors * mistake.error, LEAST_LOSS):
-                    mistakes.append(mistake)
-                advance(1)
-    return Review(
-        sorted(mistakes, key=lambda mistake: -mistake.loss),
-        {seat: dict(sorted(outlook.items())) for seat, outlook in outlooks.items()},
-        count,
-    )
+    decisions = [
+        (number, game.view(game.to_move), move)
+        for number, (game, move) in enumerate(zip(games, record.moves, strict=False), 1)
+        if seat in (None, game.to_move) and len(game.legal_actions()) > 1
+    ]
+    suspects, mistakes = [], []
+    with Progress("searches", len(decisions) + SUSPECTS, show=show_progress) as bar:
+        for decision in decisions:
+            suspects.append(_screen(*decision, min(SCREENING // len(decisions), MOST_SCREENING)))
+            bar.advance(1)
+        suspects = sorted((each for each in suspects if each.loss > 0), key=lambda each: -each.loss)
+        for suspect in suspects[:SUSPECTS]:
+            if mistake := _retry(suspect, min(len(suspects), SUSPECTS)):
+                mistakes.append(mistake)
+            bar.advance(1)
+    mistakes.sort(key=lambda mistake: -mistake.win_loss)
+    return Review(mistakes, len(decisions), seat, unlearned(games[0].view(0)))
 
 
-def _screen(decision: _Decision, evaluations: int) -> tuple[float, _Suspect]:
-    """The outlook after a move, and how much better the best of the champion's moves seems."""
-    number, view, move = decision
-    made = view.spec.parse_move(view.states[0], move)
-    others = [action for action in candidates(view) if (action, 0) != made]
+def _screen(number: int, view: Any, move: str, evaluations: int) -> _Suspect:
+    """How much better than a move the best of the champion's own seems."""
+    made = spelled(view, move)
+    others = [action for action in candidates(view) if spelled(view, action) != made]
     trials = weigh(view, [move, *others], seed=derive_seed(0, number, 0), evaluations=evaluations)
-    better = max(others, key=trials.value)
+    better = int(next(each for each in trials.ranked if each != move))
     per_trial = trials.spent / (trials.deals * len(trials.points))
     deals = min(max(round(RETRIAL / (2 * per_trial)), RETRIAL_DEALS[0]), RETRIAL_DEALS[1])
-    outlook = _margin(view, view.seat) + trials.value(move)[0]
-    return outlook, _Suspect(decision, better, trials.lead(better, move)[0], deals)
+    return _Suspect(number, view, move, better, trials.lead(better, move).win_chance, deals)
 
 
-def _retry(suspect: _Suspect) -> Mistake:
-    (number, view, move), better, _, deals = suspect
+def _retry(suspect: _Suspect, suspects: int) -> Mistake | None:
+    """All the suspects share the chance that a sound move is marked."""
+    number, view, move, better, _, deals = suspect
     trials = weigh(view, [better, move], seed=derive_seed(0, number, 1), deals=deals)
-    name = view.spec.action_names[better]
-    return Mistake(number, view.seat, spaced(view.hand), move, name, *trials.lead(better, move))
-
-
-def _margin(game: Any, seat: int) -> float:
-    return float(margins(game.spec, game.scores)[seat])
+    lead = trials.lead(better, move)
+    if lead.win_chance < LEAST_LOSS or not trials.surely_ahead(better, move, suspects):
+        return None
+    cards = spaced(view.hand), spelled(view, move), spelled(view, better)
+    chances = trials.worth(move).win_chance, lead.win_chance, lead.win_error
+    return Mistake(number, view.seat, *cards, *lead, *chances)
