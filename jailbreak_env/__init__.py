@@ -2,6 +2,8 @@
 
 from types import MappingProxyType as _ReadOnly
 
+import gymnasium as _gymnasium
+
 from jailbreak_env import hunt, records
 from jailbreak_env.adapters.aec import env
 from jailbreak_env.adapters.registration import register as _register
@@ -36,3 +38,9 @@ __all__ = [
 ]
 
 _register(_SPEC.env_id, _SPEC.name)
+_gymnasium.register(
+    "jailbreak_env/JailbreakText-v0",
+    "jailbreak_env.language.text_env:TextEnv",
+    order_enforce=False,
+    disable_env_checker=True,
+)

@@ -11,7 +11,6 @@ import jailbreak_agents
 from jailbreak_env import PRESETS
 from jailbreak_env.openspiel import as_policy, load_game
 from jailbreak_experiments import cli
-from jailbreak_experiments.ground_truth.__main__ import main
 
 pytestmark = pytest.mark.slow
 
@@ -41,10 +40,10 @@ def bots(monkeypatch):
     monkeypatch.setitem(sys.modules, "bots", module)
 
 
-def run(capsys, *arguments, options=SEVEN_CARDS, main=main):
+def run(capsys, *arguments, options=SEVEN_CARDS):
     flags = [f"-o{name}={value}" for name, value in options.items()]
     with pytest.raises(SystemExit) as stop:
-        main([*arguments, *flags])
+        cli.main(["ground-truth", *arguments, *flags])
     output = capsys.readouterr()
     if stop.value.code:
         return output.err
@@ -72,7 +71,7 @@ def test_best_responses_are_openspiels(capsys, name, options):
 
 
 def test_tiny_has_the_values_that_openspiels_compiled_solvers_gave(capsys):
-    rows = run(capsys, "ground-truth", "random", "greedy", "cfr", options={}, main=cli.main)
+    rows = run(capsys, "random", "greedy", "cfr", options={})
     assert rows == {
         "random": pytest.approx([2.544, 2.257, 2.831], abs=6e-4),
         "greedy": pytest.approx([1.390, 1.452, 1.329], abs=6e-4),

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 import torch
 
+from jailbreak_agents import sample_worlds
+from jailbreak_env import Game, action_id, action_name
+
 pytestmark = pytest.mark.slow
 
 RECIPES = Path(__file__).parents[2] / "experiments" / "recipes"
@@ -116,10 +119,31 @@ def test_ismcts_plays_from_both_seats():
     assert np.all(points.sum(axis=1) > 0)
 
 
+def test_the_search_blocks_a_hand_that_it_can_work_out():
+    # The 8 was taken from the cell in the open. Only three cards keep it from being played.
+    table = {"hands": [[1, 1, 1, 4, 4, 6], [8]], "known": [[], [8]], "cell": [2, 2, 6, 7, 7]}
+    view = Game.from_position({**table, "deck": [8, 3, 1, 6, 4]}, rounds=1).view(0)
+    names = recipe("search")
+    search, worlds = names["Search"]("champion-v0"), sample_worlds(view, 48)
+    blocks, allows = (search.try_move(worlds, 0, action_id(m)) for m in ("play 1 1 1", "play 6"))
+    assert allows <= -6 / 12 < blocks
+    assert action_name(search.choose(view, 0)) == "play 1 1 1"
+    assert names["main"](["--deals", "2"]).results[0]["games"] == 4
+
+
+def test_the_study_of_hidden_cards_shows_its_search_the_hands_but_not_the_deck():
+    names, game = runpy.run_path(str(RECIPES.parent / "hidden_cards.py")), Game(3, seed=0)
+    worlds = names["TrueHands"](game).worlds(None, None, np.arange(4, dtype=np.uint64))
+    assert (worlds["hands"] == game.states["hands"]).all()
+    assert len({deck.tobytes() for deck in [*worlds["deck"], *game.states["deck"]]}) == 5
+    assert [len(each) for each in names["main"](["--deals", "2"]).values()] == [2, 2, 2]
+
+
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.py")), ids=lambda path: path.stem)
 def test_a_recipe_imports_only_public_names(path):
     modules = {"jailbreak_env", "jailbreak_agents", "jailbreak_agents.nn", "jailbreak_experiments"}
     modules |= {"jailbreak_env.wrappers", "jailbreak_env.openspiel", "jailbreak_env.jax"}
+    modules |= {"jailbreak_env.language", "jailbreak_agents.algorithms", "jailbreak_agents.sb3"}
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             assert {a.name for a in node.names if a.name.startswith("jailbreak")} <= modules

@@ -1,1 +1,0 @@
-"""The earlier way to run `jailbreak ground-truth`."""
