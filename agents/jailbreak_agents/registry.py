@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -47,6 +48,7 @@ from jailbreak_env.support.errors import (
 from jailbreak_env.support.files import user_path
 
 BUILT_IN, PROGRAM, LANGUAGE_MODEL, SAMPLED = "builtin:", "exec:", "llm:", "@sampled"
+DECLARED = re.compile(r"(?P<policy>.+)@digest=(?P<digest>[\w.-]+)")
 LONGEST_NAME = 1000
 # Options that change nothing within a round, so that what was learned under others carries over.
 BETWEEN_ROUNDS = ("rounds", "opener")
@@ -111,11 +113,12 @@ class Entrant:
     checkpoint: Path | None = None  # the folder that was read; a shipped champion has one too
     file: Path | None = None  # that holds its weights
     is_latest_of_run: bool = False  # a run was named, and not one checkpoint on purpose
+    declared: str | None = None  # a digest that came with its name
 
     @functools.cached_property
     def digest(self) -> str | None:
         """Changes whenever its play does. None if nothing here covers all that decides that."""
-        return stated_digest(self.policy)
+        return self.declared or stated_digest(self.policy)
 
     @property
     def training(self) -> Training | None:
@@ -126,9 +129,22 @@ class Entrant:
     @property
     def members(self) -> Sequence["Entrant"]:
         """Those of a mixture."""
-        found = getattr(self.policy, "members", ())
-        listed = found if isinstance(found, list | tuple) else ()
-        return [each for each in listed if isinstance(each, Entrant)]
+        return members_of(self.policy)
+
+    def describe(self) -> dict[str, Any]:
+        """What a stored result says of it. `sha256` is that of its file, or else its digest."""
+        return {
+            "name": self.name,
+            "source": self.source,
+            "sha256": self._file_sha256 or self.digest,
+            "digest": self.digest,
+            "checkpoint": None if self.built_in or not self.checkpoint else str(self.checkpoint),
+            "steps": self.training and self.training.steps,
+        }
+
+    @functools.cached_property
+    def _file_sha256(self) -> str | None:
+        return self.file and hashlib.sha256(self.file.read_bytes()).hexdigest()
 
     def player(self, spec: GameSpec) -> Player:
         """As the engine seats it. Raises ValueError if it cannot play that game."""
@@ -215,10 +231,16 @@ def check_name(name: Any) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
+def members_of(policy: Any) -> list[Entrant]:
+    found = getattr(policy, "members", ())
+    listed = found if isinstance(found, list | tuple) else ()
+    return [each for each in listed if isinstance(each, Entrant)]
+
+
 def stated_digest(policy: Any) -> str | None:
     """The `digest` text of a policy or a function, unless that misses some of its play."""
     if type(policy) is Baseline:
-        return hashlib.sha256(f"baseline {policy.name}".encode()).hexdigest()
+        return _baseline_digest(policy.name)
     owner = policy.function if isinstance(policy, FunctionPolicy) else policy
     is_ours = type(owner).__module__.partition(".")[0] in OUR_PACKAGES
     # One that a user's class only inherits misses what the class adds, and a program's what it
@@ -230,28 +252,42 @@ def stated_digest(policy: Any) -> str | None:
     return digest if isinstance(digest, str) else None
 
 
+def _baseline_digest(name: str) -> str:
+    """Of its class and name, nested so that it equals the one that stored results quote."""
+
+    def sha(*parts: bytes) -> bytes:
+        return hashlib.sha256(b"".join(parts)).digest()
+
+    named = sha(b"dict", sha(b"tuple", sha(b"'name'"), sha(repr(name).encode())))
+    return sha(b"Baseline", sha(b"type", sha(b"'Baseline'")), named).hex()
+
+
 def _from_text(given: Any, seed: int, allow_pickle: bool, network: Any) -> Entrant:
     text, path = os.fspath(given), user_path(given)
     is_name = isinstance(given, str)  # a Path is never anything but a path
+    if is_name and (found := DECLARED.fullmatch(text)):
+        entrant = _from_text(found["policy"], seed, allow_pickle, network)
+        return dataclasses.replace(entrant, declared=found["digest"])
     if is_name and (text.startswith(BUILT_IN) or text in (*LADDER, *names())):
         return _built_in(text, seed)
     if is_name and text.startswith(PROGRAM):
         return Entrant(text, Program(text.removeprefix(PROGRAM), seed), text)
     if is_name and text.startswith(LANGUAGE_MODEL):
         model = importlib.import_module("jailbreak_agents.language.model")
-        return Entrant(text, model.from_server(text.removeprefix(LANGUAGE_MODEL), seed), text)
+        policy = model.from_server(text.removeprefix(LANGUAGE_MODEL), seed)
+        return Entrant(policy.name, policy, policy.name)  # without settings that leave play alone
     if text and os.path.exists(path):  # noqa: PTH110 (Path.exists raises for long names)
         return _from_path(text, path, seed, allow_pickle, network)
     if text.endswith(SAMPLED):
         plain = text.removesuffix(SAMPLED)
         return _sampled(_from_text(plain if is_name else Path(plain), seed, allow_pickle, network))
     if is_name and MODULE_ATTR.fullmatch(text):
-        found = find_attribute(text)
-        if isinstance(found, type):
+        value = find_attribute(text)
+        if isinstance(value, type):
             with loading(text):
-                found = found(seed=seed) if takes_seed(found) else found()
-        if not (isinstance(found, str) and found == text):
-            inner = resolve(found, seed=seed, allow_pickle=allow_pickle, network=network)
+                value = value(seed=seed) if takes_seed(value) else value()
+        if not (isinstance(value, str) and value == text):
+            inner = resolve(value, seed=seed, allow_pickle=allow_pickle, network=network)
             return dataclasses.replace(inner, name=text, source=text)
     raise ValueError(
         f"unknown policy {text[:200]!r}: it is not a checkpoint's path, not module:attr, "

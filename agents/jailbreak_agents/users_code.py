@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.support.errors import brief, place_in_user_code
+from jailbreak_env.support.errors import brief, users_code
 
 MODULE_ATTR = re.compile(r"\w[\w.]*:[\w.]+")
 
@@ -34,13 +34,8 @@ def find_attribute(source: str) -> Any:
 @contextlib.contextmanager
 def loading(source: str) -> Iterator[None]:
     """Run the user's code so that it can neither end the process nor reseed the caller."""
-    try:
-        with random_state_kept():
-            yield
-    except (Exception, SystemExit) as error:
-        raise ValueError(
-            f"cannot load {source}: {type(error).__name__}: {error}{place_in_user_code(error)}"
-        ) from error
+    with users_code(f"cannot load {source}: it"), random_state_kept():
+        yield
 
 
 @contextlib.contextmanager

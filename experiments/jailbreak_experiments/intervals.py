@@ -1,11 +1,14 @@
-"""95% intervals for a mean of independent observations, such as one figure for each deal."""
+"""Intervals for a mean of independent observations, such as one figure for each deal.
+
+Each misses the truth with a chance of `error`. For n of them to hold together, divide it by n.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-Z = float(special.ndtri(0.975))
+ERROR = 0.05
 STAKES = np.geomspace(0.004, 0.9, 12)  # shares of its wealth that each gambler bets on a value
 
 
@@ -23,58 +26,65 @@ class Estimate(NamedTuple):
         return "better" if low > 0 else "worse" if high < 0 else "undecided"
 
 
-def mean_of(values: np.ndarray) -> Estimate:
+def mean_of(values: np.ndarray, error: float = ERROR) -> Estimate:
     """Student's t interval."""
     count, mean = len(values), float(values.mean())
     if count < 2:
         return Estimate(mean, None)
-    reach = float(special.stdtrit(count - 1, 0.975) * values.std(ddof=1) / np.sqrt(count))
+    reach = float(special.stdtrit(count - 1, 1 - error / 2) * values.std(ddof=1) / np.sqrt(count))
     return Estimate(mean, [mean - reach, mean + reach])
 
 
-def share_of(values: np.ndarray, lowest: float = 0, highest: float = 1) -> Estimate:
+def share_of(
+    values: np.ndarray, lowest: float = 0, highest: float = 1, error: float = ERROR
+) -> Estimate:
     """The mean of bounded values, allowing for extremes that the sample happened to miss.
 
-    About two imaginary observations are added at each bound. For values of 0 and 1 this is the
-    Agresti-Coull interval. Unlike a t interval, it keeps a width when all values are equal.
+    Imaginary observations are added at each bound, about two at 95%. For values of 0 and 1 this is
+    the Agresti-Coull interval. Unlike a t interval, it keeps a width when all values are equal.
     """
-    added, mean = Z**2 / 2, float(values.mean())
+    z = special.ndtri(1 - error / 2)
+    added, mean = z**2 / 2, float(values.mean())
     count = len(values) + 2 * added
     centre = (values.sum() + added * (lowest + highest)) / count
     squares = np.square(values - centre).sum()
     squares += added * ((lowest - centre) ** 2 + (highest - centre) ** 2)
-    reach = Z * np.sqrt(squares) / count
+    reach = z * np.sqrt(squares) / count
     low, high = max(centre - reach, lowest), min(centre + reach, highest)
     return Estimate(mean, [float(min(low, mean)), float(max(high, mean))])
 
 
-def evidence_above(mean: float, values: np.ndarray, counts: np.ndarray) -> float:
+def evidence_above(
+    mean: float, values: np.ndarray, counts: np.ndarray, error: float = ERROR
+) -> float:
     """Positive if values of at least 0, each seen so often, rule out a mean as low as this one.
 
-    That is when betting against it, value by value, would have multiplied one's wealth by 40. For
-    the true mean, the chance that this ever happens is at most 1/40 (Ville's inequality; see
-    Waudby-Smith and Ramdas, "Estimating means of bounded random variables by betting").
+    That is when betting against it, value by value, would have multiplied wealth by 2 / error.
+    For the true mean, the chance that this ever happens is at most error / 2 (Ville's inequality;
+    see Waudby-Smith and Ramdas, "Estimating means of bounded random variables by betting").
     """
     wealths = np.log1p(np.outer(STAKES, values / mean - 1)) @ counts
-    return float(np.logaddexp.reduce(wealths) - np.log(40 * len(STAKES)))
+    return float(np.logaddexp.reduce(wealths) - np.log(2 / error * len(STAKES)))
 
 
-def anytime_share_of(values: np.ndarray, lowest: float, highest: float) -> Estimate:
+def anytime_share_of(
+    values: np.ndarray, lowest: float, highest: float, error: float = ERROR
+) -> Estimate:
     """The mean of bounded values, with an interval that holds however often one looks."""
     from scipy.optimize import brentq  # loads slowly
 
     distinct, counts = np.unique(values, return_counts=True)
 
     def least_mean(gains: np.ndarray) -> float:
-        if evidence_above(1e-9, gains, counts) <= 0:
+        if evidence_above(1e-9, gains, counts, error) <= 0:
             return 0
-        return brentq(evidence_above, 1e-9, highest - lowest, (gains, counts))
+        return brentq(evidence_above, 1e-9, highest - lowest, (gains, counts, error))
 
     low, high = lowest + least_mean(distinct - lowest), highest - least_mean(highest - distinct)
     return Estimate(float(values.mean()), [float(low), float(high)])
 
 
-def score_of(ours: np.ndarray, theirs: np.ndarray | None = None) -> Estimate:
+def score_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = ERROR) -> Estimate:
     """A mean share, or the difference of two on the same deals, as Welch's t interval.
 
     Each is one policy's shares at `[deal]`, or those of a group of runs at `[run, deal]`. A group
@@ -88,7 +98,7 @@ def score_of(ours: np.ndarray, theirs: np.ndarray | None = None) -> Estimate:
         return Estimate(mean, None)
     sizes = np.array([len(sample) for sample in (by_deal, *by_run)])
     if len(by_deal) < 2 or max(map(np.ptp, (by_deal, *by_run))) < 1e-12:  # no spread to go by
-        return share_of(by_deal, lowest)
+        return share_of(by_deal, lowest, error=error)
     variances = np.array([sample.var(ddof=1) for sample in (by_deal, *by_run)]) / sizes
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     if by_run:
@@ -96,7 +106,7 @@ def score_of(ours: np.ndarray, theirs: np.ndarray | None = None) -> Estimate:
         # This cap leaves it alone for two groups of one size.
         runs = sizes[1:]
         freedom = min(freedom, (runs.min() - 1) * runs.sum() / runs.max())
-    reach = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    reach = float(special.stdtrit(freedom, 1 - error / 2) * np.sqrt(variances.sum()))
     return Estimate(mean, [max(mean - reach, lowest), min(mean + reach, 1)])
 
 

@@ -118,7 +118,7 @@ def test_module_attr_in_the_current_folder(module):
 )
 def test_a_failure_in_a_users_module_names_its_line(module, code, message):
     module(code)
-    with pytest.raises(ValueError, match=f"cannot load users_bot:Bot: {message}"):
+    with pytest.raises(ValueError, match=f"cannot load users_bot:Bot: it raised {message}"):
         jailbreak_agents.load("users_bot:Bot")
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import shlex
+import threading
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import jailbreak_agents
 from arena_tools import csv_rows, figures, first_legal, jailbreak, last_legal
 from jailbreak_env import Game, View, records
 from jailbreak_env.engine.spec import GAMES, find_spec
-from jailbreak_experiments import arena
+from jailbreak_experiments import ArenaResult, arena
 
 
 def play(seed, policies, **options):
@@ -114,15 +115,47 @@ def test_all_pairings():
         assert cross["random", "greedy"] == cross["random", "heuristic"] == 0
         assert -math.inf < rating["random"] < rating["greedy"] == 0 < rating["heuristic"]
 
-        # Against the whole field, in which a policy among its own copies has a fair share.
-        field = ("heuristic", "random", "greedy")
-        gains = [
-            cross.get(("heuristic", k), 1 / players) - cross.get(("random", k), 1 / players)
-            for k in field
-        ]
-        comparison = next(row for row in result.comparisons if row["players"] == players)
-        assert comparison["win_share_gain"] == pytest.approx(np.mean(gains))
-        assert comparison["verdict"] == "better"
+        # A pair is judged by its own games, so that no third policy can sway the verdict.
+        comparison = next(row for row in result.comparisons[1::3] if row["players"] == players)
+        gain = cross["heuristic", "greedy"] - cross["greedy", "heuristic"]
+        assert (comparison["win_share_gain"], comparison["verdict"]) == (
+            pytest.approx(gain),
+            "better",
+        )
+        if players == 2:
+            for key in ("win_share_gain", "margin_gain", "margin_gain_ci"):
+                assert comparison[key] == pytest.approx(duel.comparisons[0][key])
+
+        order = ("heuristic", "random", "greedy")
+        cells = [[cross.get((one, other), 1 / players) for other in order] for one in order]
+        assert result.matrix("win_share", players=players).tolist() == cells
+    assert [(row["policy"], row["certain"]) for row in result.leaders] == [("heuristic", True)] * 2
+
+
+def test_a_lead_is_not_certain_while_a_rival_is_unbeaten():
+    (leader,) = arena("random", "heuristic", "heuristic", deals=40, rounds=1).leaders
+    assert (leader["entrant"], leader["certain"], leader["rivals"]) == (1, False, [2])
+
+
+def test_the_matrix_of_other_designs(tmp_path):
+    duel = arena("heuristic", "random", players=[2, 3], deals=10, rounds=1)
+    lead = duel.results[0]["margin"]
+    assert duel.matrix("margin", players=2).tolist() == [[0, lead], [-lead, 0]]
+    cells = [[1 / 3, duel.results[2]["win_share"]], [np.nan, 1 / 3]]
+    np.testing.assert_array_equal(duel.matrix("win_share", players=3), cells)
+    with pytest.raises(ValueError, match=r"one of this run's \[2, 3\]"):
+        duel.matrix("win_share")
+
+    unanchored = arena("heuristic", "random", first_legal, deals=4, rounds=1)
+    unanchored.save_json(tmp_path / "result.json")
+    cells = ArenaResult.load(tmp_path / "result.json").matrix()
+    assert (cells + cells.T).tolist() == np.ones((3, 3)).tolist()
+
+
+def test_a_network_under_rules_that_it_never_learned_is_marked():
+    assert arena("champion", "greedy", deals=1).warnings == []
+    (warning,) = arena("champion", "greedy", deals=1, highest_value=3, copies=12).warnings
+    assert warning.startswith("champion was trained with copies=5, highest_value=8")
 
 
 def test_greedy_joins_to_anchor_the_ratings():
@@ -194,6 +227,47 @@ def test_a_policy_with_memory_has_an_object_for_each_seat_of_each_game(settings)
     assert arena("random", Diarist(), **run).results == arena("random", first_legal, **run).results
 
 
+@pytest.mark.parametrize("kind", ["act", "act_batch", "__call__", "locked"])
+def test_no_copy_of_a_policy_meets_a_deal_twice(kind):
+    """A copy that sat at two games of a deal would know hidden cards in the second."""
+    memories = {}
+
+    def note(policy, hand):
+        policy.hands.append(hand)
+        memories[id(policy)] = policy  # which also keeps each id in use
+
+    class Spy:
+        def __init__(self):
+            self.hands, self.lock = [], kind == "locked" and threading.Lock()
+
+        def look(self, view):
+            if all(event.seat != view.seat for event in view.history):
+                note(self, tuple(view.hand))
+            return view.legal_actions()[0]
+
+    methods = {
+        "act_batch": lambda self, views: [self.look(view) for view in views],
+        "__call__": lambda self, observation, mask: note(self, None) or mask.argmax(),
+    }
+    spy = type("Spy", (Spy,), {"act" if kind == "locked" else kind: methods.get(kind, Spy.look)})()
+    arena(spy, spy, players=3, deals=1, rounds=1)
+    assert spy.hands == []
+    assert len(memories) == 9  # three seats in each of three games
+    assert kind == "__call__" or {len(copy.hands) for copy in memories.values()} == {1}
+
+
+def test_copies_are_asked_in_batches_across_deals():
+    sizes = []
+
+    class Batched:
+        def act_batch(self, views):
+            sizes.append(len(views))
+            return views.action_mask.argmax(axis=1)
+
+    arena(Batched(), "greedy", players=4, deals=320, rounds=1, hand_size=2)
+    assert max(sizes) == 40  # as many as ten deals in four rotations
+
+
 def test_a_run_stops_once_it_is_decided(tmp_path):
     run = {"against": "greedy", "players": [2, 3], "rounds": 1}
     stopped = arena("heuristic", "greedy", stop_early=True, record=tmp_path / "games.jsonl", **run)
@@ -203,7 +277,10 @@ def test_a_run_stops_once_it_is_decided(tmp_path):
     assert f"saved {1000 - saved['deals']} deals" in str(stopped)
     assert "--deals 1000 --seed 0 --stop-early" in saved["command"]
     assert [row["verdict"] for row in stopped.comparisons] == ["better"] * 2
-    assert stopped.results == arena("heuristic", "greedy", deals=saved["deals"], **run).results
+    fixed = arena("heuristic", "greedy", deals=saved["deals"], **run)
+    for row, usual in zip(stopped.results, fixed.results, strict=True):
+        assert (row["win_share"], row["margin"]) == (usual["win_share"], usual["margin"])
+        assert np.ptp(row["margin_ci"]) > np.ptp(usual["margin_ci"])
     stopped.save_csv(tmp_path / "games.csv")
     seeds = [int(row["deal_seed"]) for row in csv_rows(tmp_path / "games.csv")]
     assert [record.seed for record in records.read(tmp_path / "games.jsonl")] == seeds

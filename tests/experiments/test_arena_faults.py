@@ -1,5 +1,6 @@
 """Policies and checkpoints that go wrong."""
 
+import collections
 import concurrent.futures
 import contextlib
 import json
@@ -16,7 +17,8 @@ import psutil
 import pytest
 
 from arena_tools import csv_rows, first_legal, jailbreak
-from jailbreak_agents.registry import shipped_or_given
+from jailbreak_agents.programs import Program
+from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, IllegalActionError, records
 from jailbreak_experiments import ArenaResult, PolicyError, arena
 from released_runs import Moody
@@ -88,7 +90,7 @@ def test_damaged_and_foreign_checkpoints(tmp_path, capsys):
         assert jailbreak("arena", path, "random", "--deals", 2, *words) == 1
         return capsys.readouterr().err
 
-    folder = shutil.copytree(shipped_or_given("champion"), tmp_path / "net")
+    folder = shutil.copytree(resolve("champion").checkpoint, tmp_path / "net")
     assert "another game" in refusal(folder, "--game", "hunt")
     description, weights = folder / "checkpoint.json", folder / "weights.safetensors"
     weights.write_bytes(weights.read_bytes()[:1000])
@@ -212,7 +214,7 @@ for line in sys.stdin:
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("mood", "flags", "forfeits", "most_starts"),
-    [("fine", ["--workers", 2], 0, 2), ("hang", ["--time-limit", 1, "--deals", 1], 1, 2)],
+    [("fine", ["--workers", 2], 0, 4), ("hang", ["--time-limit", 1, "--deals", 1], 1, 2)],
 )
 def test_an_outside_program_leaves_no_process(mood, flags, forfeits, most_starts, tmp_path):
     (tmp_path / "bot.py").write_text(PROGRAM)
@@ -225,3 +227,74 @@ def test_an_outside_program_leaves_no_process(mood, flags, forfeits, most_starts
     started = [int(word) for word in (tmp_path / "ids").read_text().split()]
     assert 1 <= len(started) <= most_starts
     assert not any(map(psutil.pid_exists, started))
+
+
+SPY = """
+import json, os, sys
+with open(os.path.join(sys.argv[1], f"log-{os.getpid()}"), "w") as log:
+    for line in sys.stdin:
+        request = json.loads(line)
+        if all(event["seat"] != request["seat"] for event in request["history"]):
+            print(json.dumps(request["hand"]), file=log, flush=True)
+        print(request["legal_actions"][0], flush=True)
+"""
+
+
+class Relay:
+    def __init__(self, program):
+        self.program = program
+
+    def act(self, view):
+        return self.program.act(view)
+
+
+@pytest.mark.slow
+def test_no_process_of_a_program_meets_a_deal_twice(tmp_path):
+    (tmp_path / "spy.py").write_text(SPY)
+    command = shlex.join([sys.executable, "-S", str(tmp_path / "spy.py"), str(tmp_path)])
+    path = tmp_path / "games.jsonl"
+    with pytest.warns(UserWarning, match="duplicates"):
+        arena(Relay(Program(command)), f"exec:{command}", players=3, deals=4, rounds=1, record=path)
+    games = list(records.read(path))
+    deal_of = {json.dumps(hand): game.seed for game in games for hand in game.deals[0]["hands"]}
+    logs = [log.read_text().splitlines() for log in tmp_path.glob("log-*")]
+    assert len(logs) == 9
+    assert all(sorted(deal_of[hand] for hand in log) == sorted({*deal_of.values()}) for log in logs)
+
+
+def test_a_server_that_fails_forfeits_nothing_and_the_run_resumes(tmp_path):
+    patience = [400]
+
+    def remote(observation, mask):
+        patience[0] -= 1
+        if patience[0] < 0:
+            raise ConnectionRefusedError("the server is down")
+        return first_legal(observation, mask)
+
+    run = {"deals": 20, "rounds": 1, "on_fault": "forfeit"}
+    with pytest.raises(ConnectionError, match="policy remote could not be asked: the server is"):
+        arena(remote, "greedy", resume=tmp_path, **run)
+    assert any(tmp_path.glob("*.npz"))
+    patience[0] = 10**9
+    resumed = arena(remote, "greedy", resume=tmp_path, **run).results
+    assert (resumed, resumed[0]["forfeits"]) == (arena(remote, "greedy", **run).results, 0)
+
+
+def test_results_carry_what_a_policy_counts(tmp_path):
+    class Counting:
+        def __init__(self):
+            self.counts = collections.Counter(replies=1000)  # from before this run
+
+        def act(self, view):
+            self.counts.update(replies=1)
+            return view.legal_actions()[0]
+
+    run = {"players": 3, "deals": 5, "rounds": 1, "resume": tmp_path / "chunks"}
+    rows = arena("greedy", Counting(), record=tmp_path / "games.jsonl", **run).results
+    moves = sum(
+        record.players[game.to_move] == "Counting"
+        for record in records.read(tmp_path / "games.jsonl")
+        for game in list(record.games())[:-1]
+    )
+    assert [row.get("counts") for row in rows] == [None, {"replies": moves}]
+    assert arena("greedy", Counting(), **run).results == rows

@@ -1,10 +1,11 @@
 """A resumed run gives what a fresh one would, or refuses and says what changed."""
 
-import ctypes
 import functools
 import hashlib
 import importlib
 import json
+import os
+import shlex
 import shutil
 import sys
 import threading
@@ -15,10 +16,11 @@ import pytest
 
 import jailbreak_agents
 import released_runs
-from arena_tools import first_legal
+from arena_tools import first_legal, last_legal
 from jailbreak_agents.networks.checkpoint import load_checkpoint
-from jailbreak_agents.registry import shipped_or_given
+from jailbreak_agents.registry import resolve
 from jailbreak_experiments import arena
+from jailbreak_experiments.tournament import run as running
 
 DATA = Path(__file__).parents[1] / "data"
 TINY = {"deals": 2, "rounds": 1, "hand_size": 3}
@@ -29,7 +31,7 @@ class Bot:
         self.held, self.lock, self.dice = held, threading.Lock(), np.random.default_rng()
 
     def act(self, view):
-        return view.legal_actions()[0]
+        return view.legal_actions()[-self.held]
 
 
 def cell(source, name="act"):
@@ -45,36 +47,16 @@ def changed(name, **attributes):
 
 
 def scaled_champion(factor):
-    checkpoint = load_checkpoint(shipped_or_given("champion"))
+    checkpoint = load_checkpoint(resolve("champion").checkpoint)
     checkpoint.weights["trunk.0.bias"] = checkpoint.weights["trunk.0.bias"] * factor
     return checkpoint.policy()
-
-
-def network(bias):
-    import torch
-
-    layer = torch.nn.Linear(2, 2)
-    torch.nn.init.zeros_(layer.weight), torch.nn.init.constant_(layer.bias, bias)
-    return layer
-
-
-def eager(bonus):
-    class Eager(type(jailbreak_agents.load("heuristic"))):
-        def act(self, view):
-            return super().act(view)
-
-    policy = Eager()
-    policy.bonus = bonus
-    return policy
 
 
 PLAYS = "def act(observation, mask):\n    return mask.nonzero()[0][{}]\n"
 VARIANTS = {
     "weights": scaled_champion,
     "a budget": lambda n: changed("search", simulations=8 + n),
-    "an attribute": lambda n: Bot({"names": {"a", "b"}, "table": [np.arange(3) * n]}),
-    "a tensor": lambda n: Bot(network(n)),
-    "a subclass": eager,
+    "an attribute": Bot,
     "a closure": lambda n: lambda observation, mask: np.flatnonzero(mask)[-n],
     "a partial": lambda n: functools.partial(lambda n, _, mask: np.flatnonzero(mask)[-n], n),
     "a cell": lambda n: cell(PLAYS.format(-n)),
@@ -94,7 +76,7 @@ def test_the_same_policy_resumes_and_a_changed_one_is_refused(make, tmp_path):
     file = (tmp_path / "0-0-2.npz").stat().st_ino
     assert arena(make(0), "greedy", resume=tmp_path, **TINY).results == first.results
     assert (tmp_path / "0-0-2.npz").stat().st_ino == file
-    with pytest.raises(ValueError, match=r"differs in its entrants \(the weights, the code or a"):
+    with pytest.raises(ValueError, match=r"differs in its entrants \(.* has changed"):
         arena(make(1), "greedy", resume=tmp_path, **TINY)
 
 
@@ -114,15 +96,69 @@ def test_a_module_that_the_policy_imports_counts(place, tmp_path, monkeypatch):
         run(-1)
 
 
-def test_a_policy_that_cannot_be_read_resumes_only_with_a_digest_of_its_own(tmp_path):
-    policy = Bot(ctypes.pointer(ctypes.c_int(1)))
-    with pytest.warns(UserWarning, match="a run of Bot cannot be resumed"):
-        arena(policy, "greedy", resume=tmp_path / "a", **TINY)
-    with pytest.raises(ValueError, match="whether Bot has changed cannot be told"):
-        arena(policy, "greedy", resume=tmp_path / "a", **TINY)
-    policy.digest = "version 1"
-    first = arena(policy, "greedy", resume=tmp_path / "b", **TINY)
-    assert arena(policy, "greedy", resume=tmp_path / "b", **TINY).results == first.results
+def test_the_moves_are_compared_and_not_only_the_scores(tmp_path):
+    run = {"game": "hunt", "deals": 2, "max_hunts": 1, "names": ["bot", "odds"]}
+    arena(first_legal, "odds", resume=tmp_path, **run)
+    sheet = dict(np.load(tmp_path / "0-0-2.npz"))
+    np.savez(tmp_path / "0-0-2.npz", **sheet | {"checksum": sheet["checksum"] + 1})
+    with pytest.raises(ValueError, match="bot has changed"):
+        arena(first_legal, "odds", resume=tmp_path, **run)
+
+
+def erratic(observation, mask):
+    return mask.nonzero()[0][os.urandom(1)[0] % mask.sum()]
+
+
+def test_a_policy_that_cannot_repeat_itself_resumes_on_a_digest_that_it_declares(tmp_path):
+    def run(name, folder):
+        return arena(name, "greedy", resume=tmp_path / folder, deals=2).results
+
+    name = f"{__name__}:erratic"
+    assert run(f"{name}@digest=1", "a") == run(f"{name}@digest=1", "a")
+    with pytest.raises(ValueError, match=r"the digest of .*erratic has changed"):
+        run(f"{name}@digest=2", "a")
+    first = run(name, "b")
+    with pytest.raises(ValueError, match="add @digest=unchanged to its name"):
+        run(name, "b")
+    assert run(f"{name}@digest=unchanged", "b") == first
+
+
+@pytest.mark.slow
+def test_a_program_is_judged_by_its_play_and_not_by_its_files(tmp_path):
+    def run(pick, comment=""):
+        (tmp_path / "pick.py").write_text(f"PICK = {pick}{comment}")
+        command = shlex.join([sys.executable, "-B", "-S", str(tmp_path / "bot.py")])
+        return arena(f"exec:{command}", "greedy", resume=tmp_path / "chunks", **TINY).results
+
+    (tmp_path / "bot.py").write_text(
+        "import json, sys, pick\n"
+        "for line in sys.stdin: print(json.loads(line)['legal_actions'][pick.PICK], flush=True)"
+    )
+    assert run(0) == run(0, "  # the first")
+    with pytest.raises(ValueError, match="has changed"):
+        run(-1)
+
+
+@pytest.mark.parametrize("players", [2, 3])
+def test_a_new_member_plays_only_its_own_pairs(players, tmp_path):
+    run, members = {"players": players, "deals": 4, "rounds": 1}, ["heuristic", first_legal]
+    arena(*members, resume=tmp_path, **run)
+    for place, member in [(2, "random"), (1, last_legal), (4, "greedy")]:
+        files = {path: path.stat().st_ino for path in tmp_path.glob("*.npz")}
+        members.insert(place, member)
+        league, fresh = arena(*members, resume=tmp_path, **run), arena(*members, **run)
+        assert files.items() <= {p: p.stat().st_ino for p in tmp_path.glob("*.npz")}.items()
+        assert (league.results, league.cross_play) == (fresh.results, fresh.cross_play)
+    with pytest.raises(ValueError, match="random played, and is missing"):
+        arena("heuristic", last_legal, first_legal, "champion", "greedy", resume=tmp_path, **run)
+
+
+def test_two_runs_do_not_share_a_folder_at_once(tmp_path):
+    def intruder(observation, mask):
+        return arena("greedy", "random", resume=tmp_path, **TINY)
+
+    with pytest.raises(ValueError, match="another run is using"):
+        arena(intruder, "greedy", resume=tmp_path, **TINY)
 
 
 @pytest.mark.parametrize(
@@ -157,26 +193,12 @@ def test_folders_of_the_first_release_resume(name, entrants, options, tmp_path):
     assert resumed.results == arena(*entrants, deals=4, **options).results
 
 
-def test_a_folder_of_the_first_release_vouches_only_for_what_a_file_shows(tmp_path):
-    def resume_as_released(policy, folder):
-        arena(policy, "greedy", resume=folder, **TINY)
-        description = json.loads((folder / "run.json").read_text())
-        for entrant in description["entrants"]:
-            del entrant["digest"]
-        (folder / "run.json").write_text(json.dumps(description))
-        return arena(policy, "greedy", resume=folder, **TINY)
-
-    assert resume_as_released(first_legal, tmp_path / "a").results[0]["games"] == 4
-    with pytest.raises(ValueError, match="does not say enough of Bot"):
-        resume_as_released(Bot(1), tmp_path / "b")
-
-
 def test_results_give_each_built_in_policy_a_digest(tmp_path):
     names = ["champion", "champion-v0", "master", "search", "heuristic", "greedy", "random"]
     result = arena(*names[:-1], against=names[-1], deals=1, rounds=1, hand_size=1)
     result.save_json(tmp_path / "result.json")
     entrants = json.loads((tmp_path / "result.json").read_text())["entrants"]
-    weights = (shipped_or_given("champion") / "weights.safetensors").read_bytes()
+    weights = (resolve("champion").file).read_bytes()
     assert entrants[1]["sha256"] == hashlib.sha256(weights).hexdigest()
     for key in ("sha256", "digest"):
         digests = [entrant[key] for entrant in entrants]
@@ -185,10 +207,15 @@ def test_results_give_each_built_in_policy_a_digest(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_same_seeds_give_the_figures_of_the_first_release():
-    released = json.loads((DATA / "arena-runs-0.1.0.json").read_text())
-    for name, entrants, settings in released_runs.runs():
-        figures = released_runs.figures_of(entrants, settings)
-        assert figures["ratings"] == released[name]["ratings"], name
-        for now, then in zip(figures["results"], released[name]["results"], strict=True):
-            assert now == pytest.approx(then), name
+@pytest.mark.parametrize(("name", "entrants", "settings"), list(released_runs.runs()))
+def test_the_same_seeds_give_the_figures_of_the_first_release(
+    name, entrants, settings, monkeypatch
+):
+    """It gave an object one copy for all its seats, which is how its folders are checked."""
+    if not all(isinstance(entrant, str) for entrant in entrants):
+        monkeypatch.setattr(running, "Schedule", functools.partial(running.Schedule, one_copy=True))
+    released = json.loads((DATA / "arena-runs-0.1.0.json").read_text())[name]
+    figures = released_runs.figures_of(entrants, settings)
+    assert figures["ratings"] == released["ratings"]
+    for now, then in zip(figures["results"], released["results"], strict=True):
+        assert now == pytest.approx(then)

@@ -143,9 +143,13 @@ def test_finished_chunks_are_not_played_again(tmp_path):
         calls.append(1)
         return first_legal(observation, mask)
 
-    first = arena(counted, "greedy", resume=tmp_path, **SHORT)
-    calls.clear()
+    first, whole = arena(counted, "greedy", resume=tmp_path, **SHORT), len(calls)
     assert arena(counted, "greedy", resume=tmp_path, **SHORT).results == first.results
+    assert 0 < len(calls) - whole < whole / 3  # a few deals, to see that it plays as it did
+    counted.digest = "version 1"
+    arena(counted, "greedy", resume=tmp_path / "declared", **SHORT)
+    calls.clear()
+    assert arena(counted, "greedy", resume=tmp_path / "declared", **SHORT).results == first.results
     assert calls == []
 
 
@@ -171,10 +175,8 @@ def test_chunks_of_another_run_are_refused(bot, tmp_path):
         arena(bot, "greedy", resume="chunks", seed=1, **SHORT)
     with pytest.raises(ValueError, match="neither an empty folder"):
         arena(bot, "greedy", resume=tmp_path, **SHORT)
-    source = tmp_path / bot.replace(":act", ".py")
-    source.write_text(source.read_text() + "# edited\n")
     with pytest.raises(ValueError, match="differs in its entrants"):
-        arena(bot, "greedy", resume="chunks", **SHORT)
+        arena(bot, "random", resume="chunks", **SHORT)
 
 
 def test_memory_grows_only_by_the_results_of_each_deal():
@@ -294,4 +296,4 @@ def test_a_run_with_the_users_own_network(tmp_path, monkeypatch, capsys):
     assert jailbreak("study", "endings", "--policy", "run", *network, "--deals", 2) == 0
     sys.modules["own_net"].SIGN = 1
     assert jailbreak(*words, *network, "--resume", "c") == 1
-    assert "of run has changed" in capsys.readouterr().err
+    assert "run has changed" in capsys.readouterr().err

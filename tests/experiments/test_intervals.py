@@ -1,7 +1,5 @@
 """Do the 95% intervals cover the truth 95% of the time?"""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -16,8 +14,8 @@ from jailbreak_experiments.intervals import (
     share_of,
     slope_of,
 )
-from jailbreak_experiments.tournament.plan import make_plan
-from jailbreak_experiments.tournament.ratings import Pairing, rate
+from jailbreak_experiments.tournament.schedule import Schedule
+from jailbreak_experiments.tournament.summary import Pairing, rate
 
 
 def covers(interval, truth):
@@ -64,6 +62,31 @@ def test_coverage_in_the_arena_itself():
     ]:
         covered = [covers(getattr(run, section)[0][f"{key}_ci"], truth) for run in runs]
         assert 0.925 < np.mean(covered) < 0.985, key
+
+
+@pytest.mark.slow
+def test_the_verdicts_of_a_run_hold_together():
+    """At a table of five equals, each of the ten verdicts alone would err once in twenty."""
+    runs = [arena(*["greedy"] * 5, mixed=True, deals=150, rounds=1, seed=k) for k in range(150)]
+    wrong = np.mean([any(row["verdict"] != "undecided" for row in r.comparisons) for r in runs])
+    print(f"some verdict is wrong in {wrong:.1%} of runs")
+    assert wrong <= 0.05
+
+
+@pytest.mark.slow
+def test_every_interval_holds_after_an_early_stop():
+    """A run stops when luck has favoured the leader, so ordinary intervals would overstate."""
+    run = {"game": "hunt", "players": 2, "max_hunts": 200}
+    truth = arena("always-hunt", "random", deals=20_000, seed=10**6, **run).results[0]
+    rows = [
+        arena("always-hunt", "random", seed=seed, stop_early=True, **run).results[0]
+        for seed in range(60)
+    ]
+    assert np.mean([row["games"] for row in rows]) < 1000
+    for key in ("win_share", "mean_points", "margin"):
+        covered = np.mean([covers(row[f"{key}_ci"], truth[key]) for row in rows])
+        print(f"{key}: covered in {covered:.1%}")
+        assert covered >= 0.95, key
 
 
 def test_no_wins_is_not_certainty():
@@ -119,7 +142,7 @@ def test_a_policy_with_no_wins_has_no_narrow_rating():
 
 
 def test_ratings_stay_finite_when_a_long_run_is_all_one_way(monkeypatch):
-    monkeypatch.setattr("jailbreak_experiments.tournament.ratings.RESAMPLES", 40)
+    monkeypatch.setattr("jailbreak_experiments.tournament.summary.RESAMPLES", 40)
     sweep, even = np.ones(1_000_000), np.full(1_000_000, 0.5)
     pairings = [Pairing(one, other, sweep) for one in (2, 3) for other in (0, 1)]
     ratings = rate([*pairings, Pairing(0, 1, even), Pairing(3, 2, sweep)], 2, anchor=0)
@@ -129,7 +152,7 @@ def test_ratings_stay_finite_when_a_long_run_is_all_one_way(monkeypatch):
 
 @pytest.mark.slow
 def test_coverage_of_ratings(monkeypatch):
-    monkeypatch.setattr("jailbreak_experiments.tournament.ratings.RESAMPLES", 120)
+    monkeypatch.setattr("jailbreak_experiments.tournament.summary.RESAMPLES", 120)
     dice, truths, covered = np.random.default_rng(0), [0, -150, 100, 250], []
     for _ in range(40):
         estimates = rate(list(simulated_pairings(dice, truths, 3, 60)), 3, anchor=0)
@@ -172,8 +195,7 @@ def test_evidence_needs_a_fortyfold_gain():
 @pytest.mark.parametrize(("share", "duels"), [(0.5, 500), (0.52, 100), (0.55, 100), (0.6, 100)])
 def test_stopping_early_errs_seldom_and_saves_deals(share, duels):
     """Two-player duels of at most 10,000 deals, with a look wherever the arena takes one."""
-    plan = make_plan(["greedy"] * 2, game="one_am", players=2, deals=10_000, seed=0, options={})
-    looks = list(dataclasses.replace(plan, growing=True).stages())
+    looks = Schedule(None, "duel", (), 2, (), 10_000, 0, growing=True).stages()
     dice, wins, stops = np.random.default_rng(0), np.array([0, 0.5, 1]), []
     chances = stats.binom.pmf([0, 1, 2], 2, share)
     for _ in range(duels):

@@ -1,4 +1,4 @@
-"""Resume folders that release 0.2.0 wrote, with a user's function as the entrant."""
+"""Resume folders that releases wrote, with a user's function or object as the entrant."""
 
 import importlib
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from jailbreak_experiments import arena, evaluate
+from released_runs import Moody
 
 DATA = Path(__file__).parents[1] / "data" / "0.2.0"
 EXPECTED = json.loads((DATA / "expected.json").read_text())
@@ -37,3 +38,23 @@ def test_an_evaluation_resumes(bot, tmp_path):
     (row,) = evaluate(bot, players=2, deals=2, resume=folder).results
     assert row["score"] == EXPECTED["score"]
     assert chunks_of(folder) == before
+
+
+def test_a_changed_entrant_is_refused(tmp_path):
+    def last_legal(observation, mask):
+        return int(mask.argmax())
+
+    folder = shutil.copytree(DATA / "arena-resume", tmp_path / "chunks")
+    with pytest.raises(ValueError, match="last_legal has changed"):
+        arena(last_legal, "heuristic", deals=4, rounds=1, resume=folder)
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_an_object_with_state_resumes_and_a_new_member_joins(release, tmp_path):
+    folder = shutil.copytree(DATA.with_name(release) / "arena-resume-object", tmp_path / "chunks")
+    before, run = chunks_of(folder), {"players": 3, "deals": 2, "rounds": 1, "resume": folder}
+    share = arena(Moody(), "random", **run).results[0]["win_share"]
+    for _ in range(2):  # the second time, the folder has chunks of both releases
+        league = arena(Moody(), "random", "greedy", **run)
+        assert league.matrix()[0, 1] == share
+        assert before.items() < chunks_of(folder).items()

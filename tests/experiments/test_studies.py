@@ -11,10 +11,12 @@ from scipy import stats
 
 import jailbreak_agents
 from arena_tools import csv_rows, jailbreak
-from jailbreak_agents.registry import shipped_or_given
+from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, records
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments import arena
-from jailbreak_experiments.studies.moves import MOVES, Masked
+from jailbreak_experiments.studies.findings import MOVES
+from jailbreak_experiments.studies.lab import Denied
 
 pytestmark = pytest.mark.slow
 
@@ -102,7 +104,7 @@ def test_a_masked_policy_never_makes_the_move(name, tmp_path):
     usual = set(moves_made(policy))
     assert usual == set(MOVES) if name == "random" else "shooting ahead" in usual
     for move, mask in MOVES.items():
-        assert move not in set(moves_made(Masked(policy, *mask)))
+        assert move not in set(moves_made(Denied(resolve(name).player(SPEC), *mask)))
 
 
 def test_a_move_that_is_never_used_is_worth_nothing(tmp_path):
@@ -141,9 +143,18 @@ def test_rulings(out):
 
 
 def test_a_ladder_given_upside_down_is_broken(tmp_path):
-    words = ["--policy", "greedy", "--policy", "random", "--deals", 30, "--out", tmp_path]
+    words = ["--policy", "greedy", "--policy", "random", "--deals", 100, "--out", tmp_path]
     assert jailbreak("study", "rulings", *words) == 0
     assert {row["order"] for row in rows_of(tmp_path, "rulings")} == {"broken"}
+
+
+def test_a_study_never_replaces_another_file(tmp_path, capsys):
+    words = ["study", "endings", "--policy", "greedy", "--out", tmp_path]
+    assert jailbreak(*words, "--deals", 3) == jailbreak(*words, "--deals", 2) == 0
+    assert json.loads((tmp_path / "endings.json.old1").read_text())["deals"] == 3
+    (tmp_path / "endings.md").write_text("My notes")
+    assert jailbreak(*words) == 1
+    assert "endings.md is not a study's tables" in capsys.readouterr().err
 
 
 def test_bad_arguments(tmp_path, capsys):
@@ -161,6 +172,6 @@ def test_bad_arguments(tmp_path, capsys):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_docs_were_measured_with_the_shipped_champion(name):
-    weights = (shipped_or_given("champion") / "weights.safetensors").read_bytes()
+    weights = resolve("champion").file.read_bytes()
     champion = json.loads((DOCS / "studies" / f"{name}.json").read_text())["entrants"][-1]
     assert champion["sha256"] == hashlib.sha256(weights).hexdigest(), "run docs/studies/refresh.py"

@@ -1,31 +1,180 @@
-"""What `arena` and `evaluate` share."""
+"""`jailbreak arena` and `jailbreak study`, and the flags that `evaluate` shares with them."""
 
 import contextlib
+import functools
+import inspect
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from jailbreak_env.support.errors import brief
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.support.errors import brief, check_choice, check_names, printable
+from jailbreak_env.support.outputs import CSV, HTML, RECORDS, RESULT, check_outputs, save_each
+from jailbreak_experiments.cli import flags
+from jailbreak_experiments.cli.flags import flag
+from jailbreak_experiments.studies import DEFAULT_POLICIES, STUDIES
 
-
-def flag(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-Policies = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="POLICY...",
-        help="Built-in names, run or checkpoint folders, module:attr, or exec:COMMAND.",
-        show_default=False,
-    ),
-]
 Json = Annotated[Path | None, flag("FILE", "Save the figures and the settings.")]
 Html = Annotated[Path | None, flag("FILE", "Save a report with plots.")]
+
+
+def _condition_flags(
+    *,
+    network: flags.Networks = None,
+    allow_pickle: flags.AllowPickle = False,
+    time_limit: Annotated[float | None, flag("SECONDS", "The most for one decision.")] = None,
+    on_fault: Annotated[
+        str, flag("raise|forfeit", "A crash, a hang or an illegal move ends the run, or the game.")
+    ] = "raise",
+    workers: Annotated[int, flag("N", "Processes to play on; results are the same.")] = 1,
+    cluster: Annotated[str | None, flag("ADDRESS", "Play on a Dask cluster.")] = None,
+    resume: Annotated[
+        Path | None, flag("FOLDER", "Keep finished games here, and go on from any found.")
+    ] = None,
+) -> None:
+    """The flags for the fields of `Conditions`."""
+
+
+def with_conditions(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that ends in `**conditions` those flags, and a last word after Ctrl-C."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        try:
+            command(**given)
+        except KeyboardInterrupt:
+            advice = "Repeat the command to go on." if given["resume"] else "--resume keeps work."
+            print(f"Interrupted. {advice}", file=sys.stderr)
+            raise typer.Exit(130) from None
+
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = inspect.signature(_condition_flags).parameters.values()
+    vars(run)["__signature__"] = inspect.Signature([*own, *shared])
+    return run
+
+
+def table_sizes(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r" *[0-9]{1,3} *(, *[0-9]{1,3} *)*", text):
+        raise ValueError(f"--players takes a number, or several as in 2,3,4; not {brief(text)}")
+    return [int(size) for size in text.split(",")]
+
+
+@with_conditions
+def arena_command(
+    context: typer.Context,
+    policies: flags.Policies = None,
+    players: Annotated[
+        str | None, flag("N[,N...]", "The table size, or several.  [default: 2]")
+    ] = None,
+    deals: Annotated[int, flag("N", "Deals; each is played from every seat.")] = 1000,
+    seed: Annotated[int, flag("N", "Decides the cards and the policies' dice.")] = 0,
+    against: Annotated[str | None, flag("POLICY", "The one opponent that each meets.")] = None,
+    mixed: Annotated[
+        bool, typer.Option("--mixed", help="Seat the policies at one table, in the order given.")
+    ] = False,
+    stop_early: Annotated[
+        bool, typer.Option("--stop-early", help="End once decided; --deals is then the most.")
+    ] = False,
+    game: flags.Game = MAIN_GAME,
+    preset: flags.Preset = None,
+    option: flags.Options = None,
+    json: Json = None,
+    csv: Annotated[Path | None, flag("FILE", "Save one row for each game.")] = None,
+    html: Html = None,
+    record: Annotated[Path | None, flag("FILE", "Save every game's moves, to replay.")] = None,
+    load: Annotated[Path | None, flag("FILE", "Show a saved result; play nothing.")] = None,
+    **conditions: Any,
+) -> None:
+    """Measure policies against each other, with 95% intervals.
+
+    With two policies, one of the first sits among copies of the second. With more, so does every
+    pair, and they are rated.
+
+    Example: jailbreak arena champion-v1 greedy --players 2 --deals 1000 --html report.html
+    """
+    from jailbreak_experiments.tournament.result import ArenaResult
+    from jailbreak_experiments.tournament.run import RecordsNotSavedError, arena
+
+    check_outputs((json, RESULT), (csv, CSV), (html, HTML), (record, RECORDS))
+    unsaved = None
+    if load is not None:
+        given = {
+            p.name
+            for p in context.command.params
+            if context.params[p.name or ""] not in (p.default, ())
+        }
+        if given - {"load", "json", "html"}:
+            raise ValueError("--load plays no games, so it goes only with --json and --html")
+        result = ArenaResult.load(load)
+    else:
+        options = flags.rule_options(game, preset, option)
+        check_names("option", options, find_spec(game).check_options({}))
+        try:
+            result = arena(
+                *policies or [],
+                players=table_sizes(players),
+                deals=deals,
+                seed=seed,
+                game=game,
+                against=against,
+                mixed=mixed,
+                record=record,
+                stop_early=stop_early,
+                **conditions | options,
+            )
+        except RecordsNotSavedError as error:
+            result, unsaved = error.result, error
+    try:
+        outputs = (json, result.save_json), (html, result.save_html), (csv, result.save_csv)
+        save_each(*outputs, failed=unsaved)
+    finally:
+        result.show()
+
+
+def study_command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A study above, or all.")],
+    out: Annotated[Path, flag("FOLDER", "For NAME.md, .json and .svg.")] = Path("runs/studies"),
+    deals: Annotated[int | None, flag("N", "For each table.  [default: the study's own]")] = None,
+    seed: Annotated[int, flag("N", "Decides the cards.")] = 0,
+    policy: Annotated[
+        list[str] | None,
+        flag(
+            "POLICY",
+            f"One to study; repeat it, weakest first.  [default: {' '.join(DEFAULT_POLICIES)}]",
+            "--policy",
+        ),
+    ] = None,
+    network: flags.Networks = None,
+    allow_pickle: flags.AllowPickle = False,
+) -> None:
+    from jailbreak_agents.registry import BUILT_IN, resolve
+    from jailbreak_experiments.studies.findings import publish
+    from jailbreak_experiments.studies.lab import Lab
+
+    check_choice("study", name, [*STUDIES, "all"])
+    given = policy or [BUILT_IN + each for each in DEFAULT_POLICIES]
+    entrants = [resolve(each, network=network, allow_pickle=allow_pickle) for each in given]
+    for saved in publish(
+        Lab(entrants, seed), list(STUDIES) if name == "all" else [name], deals, out
+    ):
+        print(printable(f"Saved {saved}.md, .json and .svg"), end="\n\n")
+
+
+# \b keeps the lines of the paragraph after it as they are.
+study_command.__doc__ = "\n".join(
+    ["Answer a question about the game, with 95% intervals and a plot.\n\n\b"]
+    + [f"{name:9}{entry.question}" for name, entry in STUDIES.items()]
+)
+
+
+# Until evaluate has moved to with_conditions.
+Policies = flags.Policies
 Workers = Annotated[int, flag("N", "Processes to play on; results are the same.")]
 Cluster = Annotated[str | None, flag("ADDRESS", "Play on a Dask cluster.")]
 Resume = Annotated[
@@ -37,16 +186,8 @@ OnFault = Annotated[
 ]
 
 
-def table_sizes(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r" *[0-9]{1,3} *(, *[0-9]{1,3} *)*", text):
-        raise ValueError(f"--players takes a number, or several as in 2,3,4; not {brief(text)}")
-    return [int(size) for size in text.split(",")]
-
-
 @contextlib.contextmanager
-def interruptible(resume: Path | None) -> Iterator[None]:
+def interruptible(resume: Path | None) -> Any:
     try:
         yield
     except KeyboardInterrupt:

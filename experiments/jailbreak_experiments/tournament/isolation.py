@@ -1,4 +1,4 @@
-"""Making users' policies play a chunk the same way whatever they played before it."""
+"""Keeping users' policies from carrying anything from one seat, or one chunk, to another."""
 
 import contextlib
 import copy
@@ -14,25 +14,57 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from jailbreak_agents.networks.policy import TrainedPolicy
+from jailbreak_agents.programs import Program
+from jailbreak_agents.registry import members_of
 from jailbreak_agents.users_code import random_state_seeded
-from jailbreak_env.engine.policy import BatchPolicy, Policy
+from jailbreak_env.engine.policy import Baseline, BatchPolicy, FunctionPolicy
 from jailbreak_env.kernels.chance import derive_seed
 
-DEEPEST, WIDEST = 6, 64  # limits of the search for a policy's generators
+DEEPEST, WIDEST = 7, 64  # limits of the search for a policy's generators and programs
 
 # The global generators belong to the process, and a Dask worker may have several threads.
-_one_at_a_time = threading.RLock()
+one_at_a_time = threading.RLock()
+
+
+def users_network(policy: Any) -> Any:
+    """The torch module of a run that trained the user's own class."""
+    return getattr(policy, "module", None) if isinstance(policy, TrainedPolicy) else None
+
+
+def is_copied(policy: Any) -> bool:
+    """Whether it could remember a game. Ours keep nothing, and a plain function has no `self`."""
+    if members := members_of(policy):
+        return any(is_copied(member.policy) for member in members)
+    if type(policy) is FunctionPolicy:
+        return not inspect.isfunction(policy.function)
+    home = type(policy).__module__
+    if isinstance(policy, TrainedPolicy) and home.startswith("jailbreak_agents."):
+        return users_network(policy) is not None
+    return not (type(policy) is Baseline or home.startswith("jailbreak_agents.one_am."))
 
 
 @contextlib.contextmanager
-def isolated(policies: Mapping[int, Policy], seed: int) -> Iterator[dict[int, Policy]]:
-    """Copies of the policies, with every generator in reach seeded anew, on one thread.
+def isolated(
+    policies: Mapping[Any, Any], seed: int, programs: dict[Any, Program] | None = None
+) -> Iterator[dict[Any, Any]]:
+    """A copy of the policy under each key, with every generator in reach seeded, on one thread.
 
     Copies alone would repeat one random stream in every chunk. The caller's generators are put
     back afterwards. Threads are limited because they can change the order of a network's sums.
+
+    With `programs`, each key has processes of its own for its outside programs. They are kept
+    there for the next call, and the caller closes them.
     """
-    copies = {index: _copy(policy) for index, policy in policies.items()}
-    with _one_at_a_time, contextlib.ExitStack() as undo:
+    with one_at_a_time, contextlib.ExitStack() as undo:
+        copies = {}
+        for key, policy in policies.items():
+            stand_ins = {
+                id(found): programs.setdefault(path, found.another())
+                for path, found in _reach(policy, str(key), set(), DEEPEST)
+                if isinstance(found, Program) and programs is not None
+            }
+            copies[key] = _copy(policy, stand_ins) if is_copied(policy) else policy
         undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         undo.enter_context(random_state_seeded(seed))
         if torch := sys.modules.get("torch"):
@@ -40,8 +72,9 @@ def isolated(policies: Mapping[int, Policy], seed: int) -> Iterator[dict[int, Po
             torch.set_num_threads(1)
         seen: set[int] = set()
         for place, policy in enumerate(copies.values()):
-            for path, generator in _generators(policy, str(place), seen, DEEPEST):
-                undo.callback(_reseed(generator, derive_seed(seed, zlib.crc32(path.encode()))))
+            for path, found in _reach(policy, str(place), seen, DEEPEST):
+                if _has_dice(found):
+                    undo.callback(_reseed(found, derive_seed(seed, zlib.crc32(path.encode()))))
         yield copies
 
 
@@ -51,21 +84,22 @@ def _thread_pools(_modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def is_generator(value: Any) -> bool:
-    torch_generator = getattr(sys.modules.get("torch"), "Generator", random.Random)
-    kinds = np.random.Generator, np.random.RandomState, random.Random, torch_generator
-    return isinstance(value, kinds)
+def _copy(value: Any, stand_ins: dict[int, Any], depth: int = 2) -> Any:
+    """A deep copy. If a lock, a socket or the like prevents that, only what holds it is shared."""
+    with contextlib.suppress(Exception):
+        return copy.deepcopy(value, dict(stand_ins))
+    with contextlib.suppress(Exception):
+        if depth and hasattr(value, "__dict__"):
+            twin = copy.copy(value)
+            vars(twin).update({n: _copy(v, stand_ins, depth - 1) for n, v in vars(value).items()})
+            return twin
+    return value
 
 
 def _has_dice(value: Any) -> bool:
-    return is_generator(value) or isinstance(value, BatchPolicy)
-
-
-def _copy(policy: Policy) -> Policy:
-    try:
-        return copy.deepcopy(policy)
-    except Exception:  # it holds a lock, a socket or the like
-        return policy
+    torch_generator = getattr(sys.modules.get("torch"), "Generator", random.Random)
+    kinds = np.random.Generator, np.random.RandomState, random.Random, torch_generator, BatchPolicy
+    return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
 
 
 def _reseed(generator: Any, seed: int) -> Callable[[], Any]:
@@ -92,19 +126,18 @@ def _reseed(generator: Any, seed: int) -> Callable[[], Any]:
     return restore
 
 
-def _generators(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[str, Any]]:
-    """The generators that a value leads to, each under a path that is the same in any process."""
-    if id(value) in seen or isinstance(value, random.SystemRandom):
-        return
-    seen.add(id(value))
-    if _has_dice(value):
+def _reach(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[str, Any]]:
+    """What a value leads to, each under a path that is the same in any process."""
+    if id(value) not in seen:
+        seen.add(id(value))
         yield path, value
-    if depth:
-        for name, part in _parts(value):
-            yield from _generators(part, f"{path}.{name}", seen, depth - 1)
+        for name, part in _parts(value) if depth else ():
+            yield from _reach(part, f"{path}.{name}", seen, depth - 1)
 
 
 def _parts(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, TrainedPolicy) and not is_copied(value):
+        return []
     if inspect.isfunction(value):
         with contextlib.suppress(ValueError):  # a closure's cell may still be empty
             reach = inspect.getclosurevars(value)

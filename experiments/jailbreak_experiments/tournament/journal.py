@@ -1,100 +1,203 @@
-"""A folder of finished chunks, from which an interrupted run goes on."""
+"""A folder of finished chunks, from which a run goes on: after a stop, or with new entrants."""
 
+import collections
+import contextlib
+import dataclasses
 import json
-import os
-import warnings
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
 
+from jailbreak_agents.registry import Entrant
 from jailbreak_env.support.errors import brief
-from jailbreak_env.support.files import atomic_file, read_json, user_path, write_atomically
-from jailbreak_experiments.tournament.entrants import Entrant, Identity
-from jailbreak_experiments.tournament.outcomes import Outcome, blank_outcome
-from jailbreak_experiments.tournament.plan import Chunk, Plan
+from jailbreak_env.support.files import (
+    PathLike,
+    atomic_file,
+    read_json,
+    user_path,
+    write_atomically,
+)
+from jailbreak_experiments import legacy
+from jailbreak_experiments.tournament.dealer import is_opaque
+from jailbreak_experiments.tournament.outcomes import Scoresheet, blank_sheet
+from jailbreak_experiments.tournament.schedule import Chunk, Schedule
+from jailbreak_experiments.tournament.workers import play_chunks
 
-FORMAT, VERSION = "jailbreak-arena-chunks", 1
-DESCRIPTION = "run.json"
-ADDED_SETTINGS = {"time_limit": None, "on_fault": "raise", "stop_early": False}  # since 0.1.0
-UNTOLD = "it holds something that cannot be read, and has no `digest` text of its own"
+FORMAT, VERSION = "jailbreak-arena-chunks", 2
+DESCRIPTION, MOST_BYTES = "run.json", 16 << 20
+CHECKED_DEALS = 16  # that are played again for an entrant at each table size; at most a quarter
+UNCHANGED = "unchanged"  # a digest by which the user vouches for a policy that declared none
+
+
+class _Entrant(msgspec.Struct):
+    name: str
+    source: str | None
+    sha256: str | None
+    digest: str | None
+
+
+class _Match(msgspec.Struct):
+    lineup: tuple[int, ...]  # of the folder's entrants
+    joined: int
+
+
+def stored_settings(folder: PathLike | None) -> dict[str, Any]:
+    """What a folder says of its run, such as `design` and `seed`. Empty if it holds none."""
+    if folder is None or not (path := user_path(folder) / DESCRIPTION).is_file():
+        return {}
+    stored = read_json(path, MOST_BYTES)
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise ValueError(f"{path} is damaged, or not an arena's")
+    if stored.get("version") not in range(1, VERSION + 1):
+        raise ValueError(f"{path} has format version {brief(stored.get('version'))}, a later one")
+    return stored
 
 
 class Journal:
-    def __init__(self, folder: str | os.PathLike[str], plan: Plan) -> None:
-        self.folder, self.plan = user_path(folder), plan
-        wanted = {"format": FORMAT, "version": VERSION, **plan.describe()}
-        path = self.folder / DESCRIPTION
-        if path.exists():
-            try:
-                change = next(_changes(read_json(path), wanted, plan), None)
-            except msgspec.ValidationError as error:
-                raise ValueError(f"{path} is damaged: {error}") from None
-            if change:
-                raise ValueError(
-                    f"{self.folder} holds another run, which differs in its {change}. "
-                    "Repeat that run as it was, or name a new folder"
-                )
-        elif self.folder.is_file() or any(self.folder.glob("[!.]*")):
-            raise ValueError(f"{self.folder} is neither an empty folder nor an arena's chunks")
-        else:
-            for name in (entrant.name for entrant in plan.entrants if entrant.digest is None):
-                warnings.warn(f"a run of {name} cannot be resumed: {UNTOLD}", stacklevel=2)
-            write_atomically(path, json.dumps(wanted, indent=1) + "\n")
+    """The folder numbers entrants and matches in the order in which it met them."""
 
-    def write(self, chunk: Chunk, outcome: Outcome) -> None:
+    def __init__(self, folder: Path, schedule: Schedule) -> None:
+        """Raises ValueError unless the folder's chunks are those that `schedule` would give."""
+        self.folder, self.schedule = folder, schedule
+        wanted = {"format": FORMAT, "version": VERSION, **schedule.describe()}
+        stored = stored_settings(folder)
+        if not stored and any(folder.glob("[!.]*")):
+            raise ValueError(f"{folder} is neither an empty folder nor an arena's chunks")
+        try:
+            stored = legacy.resume_folder(stored, schedule) if stored else wanted | {"matches": []}
+            entrants = msgspec.convert(stored["entrants"], list[_Entrant])
+            self._matches = msgspec.convert(stored["matches"], list[_Match])
+            self._check_settings(stored, wanted, len(entrants))
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise ValueError(f"{folder / DESCRIPTION} is damaged: {error}") from None
+        numbers, known = self._number_entrants(entrants), len(self._matches)
+        self._numbers = self._number_matches(numbers)
+        has_moves = {c: "logged" in s for c in self.schedule.chunks() if (s := self.read(c))}
+        self.finished = {c for c in has_moves if has_moves[c] or not schedule.keep_moves}
+        doubted = [
+            index
+            for index, number in enumerate(numbers)
+            if number < len(entrants)
+            and self._is_in_doubt(schedule.entrants[index], entrants[number])
+        ]
+        self._play_again({chunk for index in doubted for chunk in self._sample(index, has_moves)})
+        if len(self._matches) > known:
+            added = [new for k, new in zip(numbers, wanted["entrants"]) if k >= len(entrants)]  # noqa: B905
+            lists = {"entrants": stored["entrants"] + added, "matches": self._matches}
+            text = json.dumps(wanted | msgspec.to_builtins(lists), indent=1)
+            write_atomically(folder / DESCRIPTION, text + "\n")
+
+    def write(self, chunk: Chunk, sheet: Scoresheet) -> None:
         with atomic_file(self._path(chunk)) as file:
-            np.savez(file, **outcome)  # type: ignore[arg-type]
+            np.savez(file, **sheet)  # type: ignore[arg-type]
 
-    def read(self, chunk: Chunk) -> Outcome | None:
-        """None if the chunk is missing, fails its checksum or lacks moves that are now wanted."""
+    def read(self, chunk: Chunk) -> Scoresheet | None:
+        """None if the chunk is missing or damaged."""
         try:
             with self._path(chunk).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                outcome = dict(arrays)
-        except (OSError, ValueError, EOFError, TypeError, RuntimeError, zipfile.BadZipFile):
+                stored = dict(arrays)
+            sheet = legacy.scoresheet(stored, self._matches[self._numbers[chunk.match]].lineup)
+            blank = blank_sheet(self.schedule, chunk.match, chunk.stop - chunk.start)
+            return sheet if all(sheet[name].shape == blank[name].shape for name in blank) else None
+        except (OSError, ValueError, EOFError, TypeError, LookupError, RuntimeError, BadZipFile):
             return None
-        blank = blank_outcome(self.plan, chunk.match, chunk.stop - chunk.start)
-        needed = {*blank, "clock", *(("moves", "lengths") if self.plan.keep_moves else ())}
-        whole = needed <= outcome.keys() and all(outcome[n].shape == blank[n].shape for n in blank)
-        return outcome if whole else None
 
     def _path(self, chunk: Chunk) -> Path:
-        return self.folder / f"{chunk.match}-{chunk.start}-{chunk.stop}.npz"
+        return self.folder / f"{self._numbers[chunk.match]}-{chunk.start}-{chunk.stop}.npz"
 
+    def _refusal(self, difference: str, advice: str = "") -> ValueError:
+        return ValueError(
+            f"{self.folder} holds another run, which differs in its {difference}. "
+            f"Repeat that run as it was, or name a new folder{advice}"
+        )
 
-def _changes(stored: Any, wanted: dict[str, Any], plan: Plan) -> Iterator[str]:
-    """What differs, in words. The release may: the environment's version stands for the rules."""
-    found = ADDED_SETTINGS | msgspec.convert(stored, dict[str, Any])
-    for key, value in wanted.items():
-        if key not in ("release", "entrants", "tables") and found.get(key) != value:
-            yield f"{key} ({brief(found.get(key))}, not {brief(value)})"
-    tables = msgspec.convert(found.get("tables"), list[dict[str, Any]])
-    entrants = msgspec.convert(found.get("entrants"), list[Identity])
-    for key, had in (("tables", tables), ("entrants", entrants)):
-        if len(had) != len(wanted[key]):
-            yield f"{key} ({len(had)} of them, not {len(wanted[key])})"
-    for table, options in zip(tables, wanted["tables"], strict=False):
-        for name, value in plan.spec.check_options(table).items():  # fills in later options
-            if value != options[name]:
-                yield f"tables ({name} was {value}, not {options[name]})"
-    for then, now in zip(entrants, plan.entrants, strict=False):
-        if change := _change(then, now, found.get("release") == wanted["release"]):
-            yield f"entrants ({change})"
+    def _check_settings(self, stored: dict[str, Any], wanted: dict[str, Any], count: int) -> None:
+        """The release may differ: the environment's version stands for the rules."""
+        may_differ = {"version", "release", "entrants", "tables"}
+        if stored["design"] == "duel" and len(wanted["entrants"]) > count:
+            may_differ.add("design")
+        for key in (key for key in wanted if key not in may_differ):
+            if stored.get(key) != wanted[key]:
+                raise self._refusal(f"{key} ({brief(stored.get(key))}, not {brief(wanted[key])})")
+        tables = msgspec.convert(stored["tables"], list[dict[str, Any]])
+        if len(tables) != len(wanted["tables"]):
+            raise self._refusal(f"tables ({len(tables)} of them, not {len(wanted['tables'])})")
+        for table, options in zip(tables, wanted["tables"], strict=True):
+            for name, value in self.schedule.spec.check_options(table).items():  # adds later ones
+                if value != options[name]:
+                    raise self._refusal(f"tables ({name} was {value}, not {options[name]})")
 
+    def _number_entrants(self, stored: list[_Entrant]) -> list[int]:
+        """Each of the folder's entrants is known again by its source, or an object by its name."""
+        entrants, numbers = self.schedule.entrants, {}
+        for number, then in enumerate(stored):
+            free = [k for k, now in enumerate(entrants) if now.source == then.source]
+            free = [k for k in free if k not in numbers]
+            if not free:
+                raise self._refusal(f"entrants ({then.source or then.name} played, and is missing)")
+            numbers[min(free, key=lambda k: entrants[k].name != then.name)] = number
+        for index in range(len(entrants)):
+            numbers.setdefault(index, len(numbers))
+        return [numbers[index] for index in range(len(entrants))]
 
-def _change(then: Identity, now: Entrant, same_release: bool) -> str | None:
-    if then.source != now.source:
-        return f"{then.source or 'a Python object'} played, not {now.source or 'a Python object'}"
-    if now.is_built_in and not (same_release and then.digest):
-        return None  # a built-in name plays the same in every release
-    if then.digest is msgspec.UNSET:  # release 0.1.0 kept only the digest of a file
-        if then.sha256 is None or (now.source is None and now.has_state):
-            return f"the folder does not say enough of {now.name} to tell whether it has changed"
-    elif None in (then.digest, now.digest):
-        return f"whether {now.name} has changed cannot be told: {UNTOLD}"
-    elif then.digest != now.digest:
-        return f"the weights, the code or a value of {now.name} has changed"
-    return None if then.sha256 == now.sha256 else f"the file of {now.name} has changed"
+    def _number_matches(self, entrants: list[int]) -> list[int]:
+        """Add the new matches. One that was begun goes on with its chunks cut as they were."""
+        known = {match.lineup: number for number, match in enumerate(self._matches)}
+        numbers, matches = [], []
+        for match in self.schedule.matches:
+            lineup = tuple(entrants[each] for each in match.lineup)
+            numbers.append(known.pop(lineup, len(self._matches)))
+            if numbers[-1] == len(self._matches):
+                self._matches.append(_Match(lineup, self.schedule.joined(match)))
+            matches.append(dataclasses.replace(match, joined=self._matches[numbers[-1]].joined))
+        if known:
+            raise self._refusal("entrants (they sat in another order)")
+        self.schedule = dataclasses.replace(self.schedule, matches=tuple(matches))
+        return numbers
+
+    def _is_in_doubt(self, now: Entrant, then: _Entrant) -> bool:
+        """Whether only its play can tell that it has not changed. Raises if it plainly has."""
+        if now.built_in or now.digest == UNCHANGED:  # a built-in name plays alike in every release
+            return False
+        if then.digest and now.digest:
+            if then.digest != now.digest:
+                raise self._refusal(f"entrants (the digest of {now.name} has changed)")
+        elif now.file and then.sha256 != now.describe()["sha256"]:
+            raise self._refusal(f"entrants (the weights of {now.name} have changed)")
+        return is_opaque(now) or not then.digest
+
+    def _sample(self, entrant: int, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """The first of these chunks in one of its matches at each table size."""
+        matches, by_size = self.schedule.matches, collections.defaultdict(list)
+        for chunk in sorted(chunks):
+            if entrant in matches[chunk.match].lineup:
+                by_size[matches[chunk.match].players].append(chunk)
+        enough = min(CHECKED_DEALS, self.schedule.deals / 4)
+        for first, *rest in by_size.values():
+            later = (c for c in rest if c.match == first.match and c.start < first.start + enough)
+            yield from (first, *later)
+
+    def _play_again(self, chunks: set[Chunk]) -> None:
+        sheets: dict[Chunk, Any] = {chunk: self.read(chunk) for chunk in sorted(chunks)}
+        for one_copy in (False, True):
+            some = [c for c, sheet in sheets.items() if ("one_copy" in sheet) == one_copy]
+            schedule = dataclasses.replace(self.schedule, one_copy=one_copy)
+            with contextlib.closing(play_chunks(schedule, some)) as played:
+                for chunk, again in zip(some, played, strict=True):
+                    compared = {"scores", "checksum"} & again.keys() & sheets[chunk].keys()
+                    if not all(np.array_equal(again[key], sheets[chunk][key]) for key in compared):
+                        raise self._changed(chunk)
+
+    def _changed(self, chunk: Chunk) -> ValueError:
+        seated = [self.schedule.entrants[k] for k in self.schedule.matches[chunk.match].entrants]
+        suspects = [each for each in seated if not each.built_in]
+        return self._refusal(
+            f"entrants ({' or '.join(each.name for each in suspects)} has changed: deals "
+            f"{chunk.start} to {chunk.stop - 1} now go otherwise)",
+            f". If it is the same policy but never plays a deal the same way twice, say so: add "
+            f"@digest={UNCHANGED} to its name, or set its `digest` to {UNCHANGED!r}",
+        )

@@ -1,40 +1,65 @@
 """From games to figures: results, paired comparisons, cross-play and ratings."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
-from jailbreak_experiments.intervals import anytime_share_of, mean_of, share_of
+from jailbreak_experiments.intervals import ERROR, Estimate, anytime_share_of, mean_of, share_of
 from jailbreak_experiments.tournament.outcomes import Outcomes
-from jailbreak_experiments.tournament.plan import find_anchor
+from jailbreak_experiments.tournament.schedule import find_anchor
 
 Row = dict[str, Any]
 SECTIONS = ("results", "comparisons", "cross_play", "ratings", "timing")
+ELO = 400 / np.log(10)
+PRIOR_WINS = 0.5  # for each side of each pairing, so that a policy with no wins stays finite
+RESAMPLES, MOST_BLOCKS = 400, 500
 
 
-def summarise(outcomes: Outcomes) -> dict[str, list[Row]]:
-    """Each section's rows, by table size and then in the order of the entrants."""
-    sizes = [_TableSize(outcomes, players) for players in outcomes.plan.table_sizes]
+def summarise(outcomes: Outcomes, looks: int) -> dict[str, list[Row]]:
+    """Each section's rows, by table size and then in the order of the entrants.
+
+    The run could have ended at any of so many `looks`, so an interval has to hold at all of them.
+    """
+    sizes = [_TableSize(outcomes, size, ERROR / looks) for size in outcomes.schedule.table_sizes]
     return {name: [row for size in sizes for row in getattr(size, name)()] for name in SECTIONS}
 
 
 def is_decided(outcomes: Outcomes) -> bool:
     """Whether every comparison has a verdict."""
-    sizes = (_TableSize(outcomes, players) for players in outcomes.plan.table_sizes)
+    sizes = (_TableSize(outcomes, size, ERROR) for size in outcomes.schedule.table_sizes)
     return all(row["verdict"] != "undecided" for size in sizes for row in size.comparisons())
 
 
-class _TableSize:
-    """The matches with one number of players."""
+def leaders(sections: Mapping[str, Any]) -> Iterator[Row]:
+    """At each table size, whoever is ahead in most comparisons, and the rivals not yet beaten."""
+    for players, group in itertools.groupby(sections["comparisons"], lambda row: row["players"]):
+        ahead: dict[int, int] = {}
+        beaten = set()
+        for row in group:
+            one, other, gain = row["entrant"], row["other_entrant"], row["win_share_gain"]
+            ahead |= {one: ahead.get(one, 0) + (gain > 0), other: ahead.get(other, 0) + (gain < 0)}
+            beaten.add({"better": (one, other), "worse": (other, one)}.get(row["verdict"]))
+        rows = {row["entrant"]: row for row in sections["results"] if row["players"] == players}
+        best = max(ahead, key=lambda entrant: (ahead[entrant], rows[entrant]["win_share"]))
+        rivals = [entrant for entrant in ahead if entrant != best and (best, entrant) not in beaten]
+        label = {key: rows[best][key] for key in ("policy", "entrant", "players")}
+        yield label | {"certain": not rivals, "rivals": rivals}
 
-    def __init__(self, outcomes: Outcomes, players: int) -> None:
-        self.outcomes, self.plan, self.players = outcomes, outcomes.plan, players
-        self._means: dict[tuple[str, int], np.ndarray] = {}
+
+class _TableSize:
+    """The matches with one number of players. `error` is for the intervals that give no verdict."""
+
+    def __init__(self, outcomes: Outcomes, players: int, error: float) -> None:
+        self.outcomes, self.schedule = outcomes, outcomes.schedule
+        self.players, self.error = players, error
+        self._means: dict[tuple[Any, ...], np.ndarray] = {}
         self.lineups = {
             index: match.lineup
-            for index, match in enumerate(outcomes.plan.matches)
+            for index, match in enumerate(self.schedule.matches)
             if match.players == players
         }
         # The match in which the first entrant sits alone among copies of the second.
@@ -43,105 +68,158 @@ class _TableSize:
             self.alone |= {pair[::-1]: index for pair, index in self.alone.items()}
 
     def results(self) -> Iterator[Row]:
-        for entrant in range(self.plan.listed):
+        for entrant in range(self.schedule.listed):
             matches = self._matches_of(entrant)
             wins = self.outcomes.by_seat("win_share", entrant, matches)
             points = self.outcomes.by_seat("mean_points", entrant, matches)
             row = self._label(entrant)
-            row |= share_of(wins.mean(axis=1), 0, self._most(entrant, matches)).under("win_share")
+            row |= self._share("win_share", wins.mean(axis=1), self._most(entrant, matches))
             row["fair_share"] = 1 / self.players
-            row |= mean_of(points.mean(axis=1)).under("mean_points")
-            row |= mean_of(self._by_deal("margin", entrant)).under("margin")
+            row |= self._mean("mean_points", points.mean(axis=1))
+            row |= self._mean("margin", self._by_deal("margin", entrant, matches))
             for name in self.outcomes.tallies:
-                row |= share_of(self.outcomes.by_deal(name, entrant, matches)).under(name)
-            row["games"] = self.plan.deals * self.players * len(matches)
+                row |= self._share(name, self.outcomes.by_deal(name, entrant, matches))
+            row["games"] = self.schedule.deals * self.players * len(matches)
             row["truncated_games"] = self.outcomes.count_truncated(matches)
-            row |= self.outcomes.faults_of(entrant, self.lineups)
+            row |= self.outcomes.faults_of(entrant, self._seated(entrant))
             row["by_seat"] = [
-                {
-                    "seat": seat,
-                    **share_of(wins[:, seat]).under("win_share"),
-                    **mean_of(points[:, seat]).under("mean_points"),
-                }
+                {"seat": seat}
+                | self._share("win_share", wins[:, seat])
+                | self._mean("mean_points", points[:, seat])
                 for seat in range(self.players)
             ]
             yield row
 
     def comparisons(self) -> Iterator[Row]:
-        """The first policy's figure minus the second's, deal by deal, in the same company."""
-        count, design = self.plan.listed, self.plan.design
-        field = {"pairings": list(range(count)), "field": [count - 1]}.get(design, [])
-        compared = range(count - 1 if design == "field" else count)
-        # In all pairings the field includes the two themselves. Among its own copies a policy
-        # gets a fair share and no margin, by symmetry, so those unplayed matches cancel.
-        weight = (count - 1) / count if design == "pairings" else 1
-        # At one table, each of the two margins already counts the other's points.
-        margin_weight = weight if field else (self.players - 1) / self.players
-        estimate = anytime_share_of if self.plan.stop_early else share_of
-        for one, other in itertools.combinations(compared, 2):
-            ours, theirs = self._matches_of(one), self._matches_of(other)
+        """One's figure minus the other's, deal by deal, where they meet or against the field."""
+        design, count = self.schedule.design, self.schedule.listed
+        field = [count - 1] if design == "field" else []
+        count -= len(field)
+        error = ERROR / (math.comb(count, 2) * len(self.schedule.table_sizes))  # for all together
+        estimate = anytime_share_of if self.schedule.stop_early else share_of
+        # Where the two meet, each of their margins already counts the other's points.
+        weight = {"field": 1, "pairings": 1 / 2}.get(design, (self.players - 1) / self.players)
+        for one, other in itertools.combinations(range(count), 2):
+            ours, theirs = self._seated(one), self._seated(other)
+            if design == "pairings":
+                ours, theirs = [self.alone[one, other]], [self.alone[other, one]]
             wins, margins = (
-                self._by_deal(name, one) - self._by_deal(name, other)
+                self._by_deal(name, one, ours) - self._by_deal(name, other, theirs)
                 for name in ("win_share", "margin")
             )
-            bounds = -self._most(other, theirs) * weight, self._most(one, ours) * weight
-            gain = estimate(wins * weight, *bounds)
+            gain = estimate(wins, -self._most(other, theirs), self._most(one, ours), error)
             yield {
                 **self._label(one, other),
                 "field": field,
                 **gain.under("win_share_gain"),
-                **mean_of(margins * margin_weight).under("margin_gain"),
+                **self._mean("margin_gain", margins * weight),
                 "verdict": gain.verdict,
             }
 
     def cross_play(self) -> Iterator[Row]:
-        if self.plan.design != "pairings":
-            return
-        for (one, other), match in sorted(self.alone.items()):
-            yield {
-                **self._label(one, other),
-                **share_of(self.outcomes.by_deal("win_share", one, [match])).under("win_share"),
-                **mean_of(self.outcomes.by_deal("margin", one, [match])).under("margin"),
-            }
+        if self.schedule.design == "pairings":
+            for (one, other), match in sorted(self.alone.items()):
+                yield (
+                    self._label(one, other)
+                    | self._share("win_share", self.outcomes.by_deal("win_share", one, [match]))
+                    | self._mean("margin", self.outcomes.by_deal("margin", one, [match]))
+                )
 
     def ratings(self) -> Iterator[Row]:
-        anchor = find_anchor(self.plan.spec, self.plan.entrants)
-        if self.plan.design != "pairings" or anchor is None:
+        anchor = find_anchor(self.schedule.spec, self.schedule.entrants)
+        if self.schedule.design != "pairings" or anchor is None:
             return
-        from jailbreak_experiments.tournament.ratings import Pairing, rate  # choix loads slowly
-
         pairings = [
             Pairing(lineup[0], lineup[1], self.outcomes.by_deal("win_share", lineup[0], [match]))
             for match, lineup in self.lineups.items()
         ]
-        for entrant, rating in enumerate(rate(pairings, self.players, anchor)):
+        for entrant, rating in enumerate(rate(pairings, self.players, anchor, self.error)):
             yield {**self._label(entrant), **rating.under("rating"), "anchor": entrant == anchor}
 
     def timing(self) -> Iterator[Row]:
-        for entrant in range(self.plan.listed):
-            seconds, decisions = self.outcomes.clocks[self.players][entrant].tolist()
-            each = seconds / decisions if decisions else None
+        for entrant in range(self.schedule.listed):
+            conduct = self.outcomes.conduct_of(entrant, self._seated(entrant))
+            each = conduct.seconds / conduct.decisions if conduct.decisions else None
             yield {**self._label(entrant), "seconds_per_decision": each}
+
+    def _seated(self, entrant: int) -> list[int]:
+        return [match for match, lineup in self.lineups.items() if entrant in lineup]
 
     def _matches_of(self, entrant: int) -> list[int]:
         """The matches that count toward an entrant's row."""
-        if self.plan.design == "pairings":
-            return [self.alone[entrant, k] for k in range(self.plan.listed) if k != entrant]
-        return [match for match, lineup in self.lineups.items() if entrant in lineup]
+        if self.schedule.design == "pairings":
+            return [self.alone[entrant, k] for k in range(self.schedule.listed) if k != entrant]
+        return self._seated(entrant)
 
-    def _by_deal(self, name: str, entrant: int) -> np.ndarray:
+    def _by_deal(self, name: str, entrant: int, matches: list[int]) -> np.ndarray:
+        if self.schedule.design == "pairings":  # each is used once, and there may be thousands
+            return self.outcomes.by_deal(name, entrant, matches)
         if (name, entrant) not in self._means:
-            self._means[name, entrant] = self.outcomes.by_deal(
-                name, entrant, self._matches_of(entrant)
-            )
+            self._means[name, entrant] = self.outcomes.by_deal(name, entrant, matches)
         return self._means[name, entrant]
+
+    def _share(self, name: str, values: np.ndarray, highest: float = 1) -> Row:
+        return share_of(values, 0, highest, self.error).under(name)
+
+    def _mean(self, name: str, values: np.ndarray) -> Row:
+        return mean_of(values, self.error).under(name)
 
     def _most(self, entrant: int, matches: Sequence[int]) -> float:
         """The highest win share per seat that is possible: copies have to divide one win."""
         return float(np.mean([1 / self.lineups[match].count(entrant) for match in matches]))
 
     def _label(self, entrant: int, other: int | None = None) -> Row:
-        row = {"policy": self.plan.entrants[entrant].name, "entrant": entrant}
+        row = {"policy": self.schedule.entrants[entrant].name, "entrant": entrant}
         if other is not None:
-            row |= {"other_policy": self.plan.entrants[other].name, "other_entrant": other}
+            row |= {"other_policy": self.schedule.entrants[other].name, "other_entrant": other}
         return {**row, "players": self.players}
+
+
+class Pairing(NamedTuple):
+    """`one` against copies of `other`, and its win share in each deal."""
+
+    one: int
+    other: int
+    shares: np.ndarray
+
+
+def rate(
+    pairings: Sequence[Pairing], players: int, anchor: int, error: float = ERROR
+) -> list[Estimate]:
+    """Bradley-Terry ratings on the Elo scale, with a Bayesian bootstrap of the deals.
+
+    A seat's chance of winning is taken to be its strength over the sum of the table's strengths.
+    So the lone seat's wins, set against the wins of one of its opponents, are a pairwise contest.
+    """
+    import choix  # loads slowly
+
+    count = 1 + max(max(pairing.one, pairing.other) for pairing in pairings)
+    deals = len(pairings[0].shares)
+    starts = np.linspace(0, deals, min(deals, MOST_BLOCKS), endpoint=False).astype(int)
+    sizes = np.diff(starts, append=deals)
+    wins = np.zeros((count, count, len(starts)))  # a deal's mean, in each block of deals
+    for one, other, shares in pairings:
+        mean = np.add.reduceat(shares, starts) / sizes
+        wins[one, other] += mean * players
+        wins[other, one] += (1 - mean) * players / (players - 1)
+    prior = PRIOR_WINS * (1 - np.eye(count))
+
+    def fit(contests: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        strengths = choix.ilsr_pairwise_dense(
+            contests, initial_params=start, max_iter=100_000, tol=1e-5
+        )
+        return strengths - strengths[anchor]
+
+    best = fit(wins @ sizes + prior)
+    # The prior is resampled too. Otherwise a policy with no wins would get a narrow interval.
+    dice = np.random.default_rng(0)
+    draws = [
+        fit(wins @ dice.gamma(sizes) + np.maximum(dice.gamma(prior), prior / 1000), best)
+        for _ in range(RESAMPLES)
+    ]
+    # So few draws cannot show rarer tails than those of 95%, so for these the interval is scaled.
+    scale = special.ndtri(error / 2) / special.ndtri(0.025)
+    lows, highs = best + scale * (np.quantile(draws, [0.025, 0.975], axis=0) - best)
+    # Rounding hides the last bits, which vary with the linear algebra library.
+    rows = np.round(ELO * np.array([best, np.minimum(lows, best), np.maximum(highs, best)]), 1)
+    return [Estimate(mean, [low, high]) for mean, low, high in rows.T.tolist()]

@@ -3,63 +3,58 @@
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import functools
 import itertools
 import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 import loky
 
+from jailbreak_agents.registry import Entrant
 from jailbreak_env import __version__
-from jailbreak_env.support.errors import brief, check_integer, require_extra
-from jailbreak_experiments.tournament.chunks import play_chunk
-from jailbreak_experiments.tournament.outcomes import Outcome
-from jailbreak_experiments.tournament.plan import Chunk, Plan
+from jailbreak_env.engine.policy import FunctionPolicy
+from jailbreak_env.support.errors import OUR_PACKAGES, require_extra
+from jailbreak_experiments.tournament.dealer import Dealer
+from jailbreak_experiments.tournament.isolation import users_network
+from jailbreak_experiments.tournament.outcomes import Scoresheet
+from jailbreak_experiments.tournament.schedule import Chunk, Schedule
 
-MOST_WORKERS = 512
 MOST_DEATHS = 3  # of a pool, with no chunk finished in between
 MOST_QUEUED = 2048  # chunks handed out at a time
 CONNECT_SECONDS, FIRST_WORKER_SECONDS, NEXT_WORKER_SECONDS = 10, 120, 30
 
-Played = Generator[Outcome, None, None]
+Played = Generator[Scoresheet, None, None]
 _packing = threading.Lock()  # cloudpickle's list of modules to send whole is global
 _pools_parcel: "_Parcel"  # in a pool's process
 
 
-@dataclasses.dataclass(frozen=True)
-class Workers:
-    count: int = 1
-    cluster: str | None = None
-
-    def __post_init__(self) -> None:
-        check_integer("workers", self.count, 1, MOST_WORKERS)
-        if self.cluster is not None and not (isinstance(self.cluster, str) and self.cluster):
-            raise ValueError(f"cluster is a Dask scheduler's address, not {brief(self.cluster)}")
-        if self.cluster is not None and self.count > 1:
-            raise ValueError("give workers or cluster, not both: a cluster brings its own workers")
-
-    def play(self, plan: Plan, chunks: Sequence[Chunk]) -> Played:
-        """The chunks' outcomes, in their order. Close the generator to stop the work."""
-        if self.cluster is not None:
-            return _on_cluster(plan, chunks, self.cluster)
-        if self.count > 1 and len(chunks) > 1:
-            return _on_pool(plan, chunks, int(min(self.count, len(chunks))))
-        return (play_chunk(plan, chunk) for chunk in chunks)
+def play_chunks(schedule: Schedule, chunks: Sequence[Chunk]) -> Played:
+    """The chunks' scoresheets, in their order. Close the generator to stop the work."""
+    workers, cluster = schedule.conditions.workers, schedule.conditions.cluster
+    if cluster is not None and chunks:
+        yield from _on_cluster(schedule, chunks, cluster)
+    elif workers > 1 and len(chunks) > 1:
+        yield from _on_pool(schedule, chunks, int(min(workers, len(chunks))))
+    else:
+        with contextlib.closing(Dealer(schedule)) as dealer:
+            yield from map(dealer.play, chunks)
 
 
 def _in_order(
-    submit: Callable[[Chunk], concurrent.futures.Future[Outcome]],
+    submit: Callable[[Chunk], concurrent.futures.Future[Scoresheet]],
     chunks: Sequence[Chunk],
     while_waiting: Callable[[], Any] = lambda: None,
-) -> Iterator[Outcome]:
+) -> Iterator[Scoresheet]:
     futures = map(submit, chunks)
     queue = collections.deque(itertools.islice(futures, MOST_QUEUED))
     while queue:
@@ -69,17 +64,17 @@ def _in_order(
         queue.extend(itertools.islice(futures, 1))
 
 
-def _on_pool(plan: Plan, chunks: Sequence[Chunk], count: int) -> Played:
+def _on_pool(schedule: Schedule, chunks: Sequence[Chunk], count: int) -> Played:
     """A process that dies breaks its pool, so a new pool takes over the unfinished chunks."""
-    parcel, done, deaths = _Parcel(__version__, _pack(plan)), 0, 0
+    parcel, done, deaths = _Parcel(__version__, _pack(schedule)), 0, 0
     lifeline, our_end = multiprocessing.Pipe(duplex=False)
     with lifeline, our_end:
         while done < len(chunks):
             pool = loky.ProcessPoolExecutor(count, initializer=_join, initargs=(parcel, lifeline))
             try:
-                for outcome in _in_order(functools.partial(pool.submit, _serve), chunks[done:]):
+                for sheet in _in_order(functools.partial(pool.submit, _serve), chunks[done:]):
                     done, deaths = done + 1, 0
-                    yield outcome
+                    yield sheet
             except loky.BrokenProcessPool:
                 if (deaths := deaths + 1) == MOST_DEATHS:
                     raise ChildProcessError(
@@ -102,11 +97,11 @@ def _join(parcel: "_Parcel", lifeline: Any) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-def _serve(chunk: Chunk) -> Outcome:
+def _serve(chunk: Chunk) -> Scoresheet:
     return _pools_parcel.play(chunk)
 
 
-def _on_cluster(plan: Plan, chunks: Sequence[Chunk], address: str) -> Played:
+def _on_cluster(schedule: Schedule, chunks: Sequence[Chunk], address: str) -> Played:
     """Dask itself gives the chunks of a lost worker to another."""
     require_extra("cluster", "distributed")
     import distributed
@@ -119,7 +114,7 @@ def _on_cluster(plan: Plan, chunks: Sequence[Chunk], address: str) -> Played:
                 f"the Dask cluster at {address} has had no worker for {seconds} seconds"
             ) from None
 
-    packed = _pack(plan)
+    packed = _pack(schedule)
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -140,7 +135,7 @@ def _on_cluster(plan: Plan, chunks: Sequence[Chunk], address: str) -> Played:
 
 
 class _Parcel:
-    """A plan on its way. A worker opens it once, and closes its programs when it lets go of it."""
+    """A schedule on its way. A worker opens it once, and closes its programs on letting go."""
 
     def __init__(self, release: str, packed: bytes) -> None:
         self.release, self.packed = release, packed
@@ -149,31 +144,49 @@ class _Parcel:
         return _Parcel, (self.release, self.packed)
 
     @functools.cached_property
-    def plan(self) -> Plan:
+    def dealer(self) -> Dealer:
         if self.release != __version__:
             raise ValueError(f"a worker has jailbreak-env {__version__}, not {self.release}")
-        plan = pickle.loads(self.packed)
-        weakref.finalize(self, plan.close)
-        return plan
+        dealer = Dealer(pickle.loads(self.packed))
+        weakref.finalize(self, dealer.close)
+        return dealer
 
-    def play(self, chunk: Chunk) -> Outcome:
-        return play_chunk(self.plan, chunk)
+    def play(self, chunk: Chunk) -> Scoresheet:
+        return self.dealer.play(chunk)
 
 
-def _pack(plan: Plan) -> bytes:
-    """The plan with its policies. A user's own modules go along, since workers may lack them."""
+def _pack(schedule: Schedule) -> bytes:
+    """The schedule with its policies. A user's own modules go along: workers may lack them."""
     with _packing, contextlib.ExitStack() as undo:
-        for module in {module for entrant in plan.entrants for module in entrant.users_modules()}:
+        for module in {module for entrant in schedule.entrants for module in _modules(entrant)}:
             cloudpickle.register_pickle_by_value(module)
             undo.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return cloudpickle.dumps(plan)
+            return cloudpickle.dumps(schedule)
         except Exception as error:
-            name = next((e.name for e in plan.entrants if not _can_pickle(e)), "a policy")
+            name = next((e.name for e in schedule.entrants if not _can_pickle(e)), "a policy")
             raise ValueError(
                 f"{name} cannot be sent to other processes ({error}). Use one worker, or have it "
                 "open such things on its first move"
             ) from None
+
+
+def _modules(entrant: Entrant) -> Iterator[ModuleType]:
+    """Those of its code and its network that are neither ours, nor Python's, nor a library's."""
+    policy = entrant.policy
+    for code in (
+        policy.function if type(policy) is FunctionPolicy else policy,
+        users_network(policy),
+    ):
+        name = getattr(getattr(code, "func", code), "__module__", None) or ""  # or a partial's
+        folders = Path(getattr(sys.modules.get(name), "__file__", None) or "").parts
+        is_known = name.partition(".")[0] in (*OUR_PACKAGES, *sys.stdlib_module_names)
+        if name in sys.modules and not (
+            is_known or {"site-packages", "dist-packages"} & {*folders}
+        ):
+            yield sys.modules[name]
+    for member in entrant.members:
+        yield from _modules(member)
 
 
 def _can_pickle(value: Any) -> bool:
@@ -182,3 +195,7 @@ def _can_pickle(value: Any) -> bool:
     except Exception:
         return False
     return True
+
+
+def Workers(workers: int, cluster: str | None) -> dict[str, Any]:
+    return {"workers": workers, "cluster": cluster}

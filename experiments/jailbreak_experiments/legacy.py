@@ -1,0 +1,46 @@
+"""Reading what earlier releases stored, as if this one had."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jailbreak_experiments.tournament.schedule import Schedule, lineups
+
+# Release 0.1.0 had no such settings, and played so.
+LATER_SETTINGS = {"time_limit": None, "on_fault": "raise", "stop_early": False}
+
+
+def resume_folder(stored: dict[str, Any], schedule: Schedule) -> dict[str, Any]:
+    """Version 1 of `run.json` listed no matches, and most of its digests are no longer made."""
+    if stored["version"] != 1:
+        return stored
+    current = {entrant.digest for entrant in schedule.entrants}
+    entrants = [{"digest": None} | each for each in stored["entrants"]]
+    entrants = [each | ({} if each["digest"] in current else {"digest": None}) for each in entrants]
+    sizes, count = [table["num_players"] for table in stored["tables"]], len(entrants)
+    if stored["design"] == "jailbreak-score-v1":  # the last two entrants are its opponents
+        pairs = [(one, other) for one in range(count - 2) for other in (count - 2, count - 1)]
+        seated = [(one, *[other] * (size - 1)) for one, other in pairs for size in sizes]
+    else:
+        seated = [lineup for size in sizes for lineup in lineups(stored["design"], count, size)]
+    matches = [{"lineup": lineup, "joined": 1} for lineup in seated]
+    return LATER_SETTINGS | stored | {"entrants": entrants, "matches": matches}
+
+
+def scoresheet(arrays: dict[str, np.ndarray], lineup: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Until release 0.2.0, one copy of a policy played all its seats in a chunk."""
+    if "conduct" in arrays:
+        return arrays
+    clock, faults = arrays["clock"].tolist(), arrays.get("faults", [""] * len(arrays["clock"]))
+    conduct = [
+        {"seconds": clock[each][0], "decisions": clock[each][1], "first_fault": str(faults[each])}
+        for each in dict.fromkeys(lineup)
+    ]
+    return arrays | {"conduct": np.array(json.dumps(conduct)), "one_copy": np.array(True)}
+
+
+def arena_result(stored: dict[str, Any]) -> dict[str, Any]:
+    """Keys that came later are added at the end, so that the JSON still opens with its format."""
+    later = LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": []}
+    return stored | {key: value for key, value in later.items() if key not in stored}

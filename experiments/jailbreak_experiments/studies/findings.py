@@ -1,0 +1,264 @@
+"""The five studies: from a lab's games to rows, tables and a plot, and the files that hold them."""
+
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jailbreak_agents.registry import Entrant
+from jailbreak_env import __version__
+from jailbreak_env.engine.rewards import margins
+from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
+from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.state import OPTIONAL_DRAW, TABLE_SIZES, TURN
+from jailbreak_env.support.errors import check_integer
+from jailbreak_env.support.outputs import RESULT, SVG, Kind, check_outputs, save_each, write_output
+from jailbreak_experiments.intervals import ERROR, mean_of, share_of, slope_of
+from jailbreak_experiments.reports.cells import percent, plus_minus
+from jailbreak_experiments.reports.plot import Dot, Plot
+from jailbreak_experiments.reports.table import Table, show
+from jailbreak_experiments.studies import STUDIES
+from jailbreak_experiments.studies.lab import Denied, Lab, Rounds
+
+FORMAT, VERSION = "jailbreak-study", 1
+FEWEST_DEALS, MOST_DEALS = 2, 1_000_000
+KINDS = {"md": Kind("a study's tables", rb"\*\*.*deals for each table"), "json": RESULT, "svg": SVG}
+# The phase in which each move is offered, and its actions. Some other move is always legal.
+MOVES = {
+    "shooting ahead": (TURN, range(SHOOT, DRAW_DECK)),
+    "the optional draw": (OPTIONAL_DRAW, range(DRAW_DECK, STOP)),
+}
+OURS = "ours"
+
+Row = dict[str, Any]
+
+
+class Findings(NamedTuple):
+    rows: list[Row]
+    tables: list[Table]
+    plot: Plot
+
+
+def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> Iterator[Path]:
+    """Run each study, print its tables and save its files. Yields their path, less the suffix."""
+    check_outputs(*((out / f"{name}.{end}", KINDS[end]) for name in names for end in KINDS))
+    deals = None if deals is None else check_integer("deals", deals, FEWEST_DEALS, MOST_DEALS)
+    tables = [SPEC.check_options({"num_players": size}) for size in TABLE_SIZES]
+    unlearned = [text for each in lab.entrants for text in map(each.unlearned, tables) if text]
+    for name in names:
+        question, count = STUDIES[name].question, deals or STUDIES[name].deals
+        findings = ANSWERS[name](lab, count)
+        show("\n".join([question, *unlearned]), *findings.tables)
+        document = {
+            "format": FORMAT,
+            "version": VERSION,
+            "study": name,
+            "release": __version__,
+            "environment": SPEC.env_id,
+            "entrants": [entrant.describe() for entrant in lab.entrants],
+            "deals": count,
+            "seed": lab.seed,
+            "rows": findings.rows,
+        } | ({"warnings": unlearned} if unlearned else {})
+        parts = [*(table.markdown() for table in findings.tables), *unlearned]
+        parts += [f"{count:,} deals for each table, seed {lab.seed}.", f"![{question}]({name}.svg)"]
+        texts = "\n\n".join(parts), json.dumps(document, indent=1), findings.plot.svg()
+        save_each(
+            *(
+                (
+                    out / f"{name}.{end}",
+                    functools.partial(write_output, kind=kind, content=f"{text}\n"),
+                )
+                for (end, kind), text in zip(KINDS.items(), texts, strict=True)
+            )
+        )
+        yield out / name
+
+
+def _by_policy(lab: Lab, deals: int, figures: Callable[[Rounds], list[Row]]) -> list[Row]:
+    """The rows that `figures` makes of each policy's self-play at each table size."""
+    rows = []
+    for players in TABLE_SIZES:
+        made = [figures(lab.self_play(each, deals, num_players=players)) for each in lab.entrants]
+        for line in zip(*made, strict=True):
+            for entrant, row in zip(lab.entrants, line, strict=True):
+                rows.append({"policy": entrant.name, "players": players} | row)
+    return rows
+
+
+def _grid(title: str, rows: list[Row], cell: Callable[[Row], str], note: str = "") -> Table:
+    """Those rows with a column for each policy."""
+    labels = [key for key in ("players", "seat") if key in rows[0]]
+    lines = itertools.groupby(rows, lambda row: [str(row[key]) for key in labels])
+    headings = [*labels, *dict.fromkeys(row["policy"] for row in rows)]
+    cells = [[*label, *map(cell, line)] for label, line in lines]
+    return Table(title, headings, cells, note, labels=len(labels))
+
+
+def _dots(rows: list[Row], key: str, reference: float | None = None) -> list[Dot]:
+    return [
+        Dot(f"{row['players']} players", row[key], row[f"{key}_ci"], row["policy"], reference)
+        for row in rows
+    ]
+
+
+def seats(lab: Lab, deals: int) -> Findings:
+    def figures(games: Rounds) -> list[Row]:
+        shares = enumerate(games.wins.T)
+        return [{"seat": seat} | share_of(wins).under("win_share") for seat, wins in shares]
+
+    rows, dots = _by_policy(lab, deals, figures), []
+    for row in rows:
+        gain, *interval = np.array([row["win_share"], *row["win_share_ci"]]) - 1 / row["players"]
+        place = f"{row['players']} players, seat {row['seat']}"
+        dots.append(Dot(place, gain, interval, row["policy"], 0))
+    title = "Win share by seat, with one policy in every seat"
+    return Findings(
+        rows,
+        [_grid(title, rows, lambda row: percent(row, "win_share"))],
+        Plot("The advantage of each seat", "win share minus a fair share", dots, 100, "%"),
+    )
+
+
+def leaders(lab: Lab, deals: int) -> Findings:
+    """The shuffle hands leaders out at random, so a slope on their number is their effect."""
+
+    def figures(games: Rounds) -> list[Row]:
+        margin = slope_of(games.leaders, margins(SPEC, games.points))
+        wins = slope_of(games.leaders.sum(axis=1), games.wins)
+        return [margin.under("margin_gain") | wins.under("win_share_gain")]
+
+    rows = _by_policy(lab, deals, figures)
+    points = "Points of margin gained in the round, for each leader"
+    shares = "Percentage points of win share gained, for each leader"
+    dots = _dots(rows, "margin_gain", 0)
+    return Findings(
+        rows,
+        [
+            _grid(points, rows, lambda row: plus_minus(row, "margin_gain", "+")),
+            _grid(shares, rows, lambda row: plus_minus(row, "win_share_gain", "+", 100, 1)),
+        ],
+        Plot("The worth of a leader in the opening hand", "points of margin in that round", dots),
+    )
+
+
+def endings(lab: Lab, deals: int) -> Findings:
+    def figures(games: Rounds) -> list[Row]:
+        escapes = share_of(1 - games.daybreaks).under("by_escape")
+        return [escapes | share_of(games.daybreaks).under("by_daybreak")]
+
+    rows = _by_policy(lab, deals, figures)
+    title = "Rounds ended by escape, with one policy in every seat"
+    return Findings(
+        rows,
+        [
+            _grid(
+                title, rows, lambda row: percent(row, "by_escape"), "Daybreak ends all the others."
+            )
+        ],
+        Plot(
+            title, "share of rounds; daybreak ends the others", _dots(rows, "by_escape"), 100, "%"
+        ),
+    )
+
+
+def moves(lab: Lab, deals: int) -> Findings:
+    subject, rows, lines, dots = lab.strongest, [], [], []
+    for players, move in itertools.product(TABLE_SIZES, MOVES):
+        denied = Entrant(subject.name, Denied(subject.player(SPEC), *MOVES[move]))
+        row = lab.duel(denied, subject, deals, num_players=players)
+        rows.append({**row, "without": move})
+        figures = [f"{1 / players:.1%}", percent(row, "win_share"), plus_minus(row, "margin", "+")]
+        lines.append([str(players), move, *figures])
+        place, series = f"{players} players", f"without {move}"
+        dots.append(Dot(place, row["win_share"], row["win_share_ci"], series, 1 / players))
+    title = f"One {subject.name} without a move, among copies that have it"
+    headings = ["players", "without", "fair share", "win share", "margin"]
+    return Findings(
+        rows,
+        [Table(title, headings, lines, "The policy was not retrained for the mask.", labels=2)],
+        Plot(title, "win share; the dashed line is a fair share", dots, 100, "%"),
+    )
+
+
+def rulings(lab: Lab, deals: int) -> Findings:
+    """How much play and the order of the policies change under the other reading of a ruling."""
+    rows, play_lines, order_lines, dots = [], [], [], []
+    readings, steps = list(_readings()), list(itertools.pairwise(lab.entrants))
+    error = ERROR / max(len(readings) * len(steps), 1)  # so that the verdicts hold together
+    for players, ruling, change in readings:
+        options = {"num_players": players, **change}
+        row: Row = {"policy": lab.strongest.name, "players": players}
+        row |= {"ruling": ruling, "options": options}
+        usual = _measures(lab.self_play(lab.strongest, deals, num_players=players))
+        for name, values in _measures(lab.self_play(lab.strongest, deals, **options)).items():
+            gains, bounded = values - usual[name], name == "by_escape"
+            row |= (share_of(values) if bounded else mean_of(values)).under(name)
+            if change:
+                gain = share_of(gains, -1, 1) if bounded else mean_of(gains)
+                row |= gain.under(f"{name}_change")
+        row["ladder"] = [
+            lab.duel(upper, lower, deals, error, **options) | {"among": lower.name}
+            for lower, upper in steps
+        ]
+        row["order"] = _order(row["ladder"], 1 / players)
+        rows.append(row)
+
+        suffix, sign = ("_change", "+") if change else ("", "")
+        figures = [
+            percent(row, f"by_escape{suffix}", sign),
+            plus_minus(row, f"mean_points{suffix}", sign),
+            plus_minus(row, f"decisions{suffix}", sign, digits=1),
+        ]
+        play_lines.append([str(players), ruling, *figures])
+        shares = [percent(step, "win_share") for step in row["ladder"]]
+        order_lines.append([str(players), ruling, row["order"], *shares])
+        place = f"{players} players" + (", our rulings" if ruling == OURS else f", {ruling}")
+        dots.append(Dot(place, row["decisions"], row["decisions_ci"]))
+
+    play = Table(
+        f"Play with {lab.strongest.name} in every seat",
+        ["players", "ruling", "rounds ended by escape", "points a game", "decisions a game"],
+        play_lines,
+        "Signed figures are changes from our rulings, on the same deals. No policy was retrained.",
+        labels=2,
+    )
+    order = Table(
+        "Win share of each policy among copies of the one below it",
+        ["players", "ruling", "order", *(f"{up.name} among {low.name}" for low, up in steps)],
+        order_lines,
+        "The order holds if every interval is above a fair share. The intervals hold together.",
+        labels=3,
+    )
+    plot = Plot(play.title, "decisions a game", dots)
+    return Findings(rows, [play, order] if steps else [play], plot)
+
+
+def _readings() -> Iterator[tuple[int, str, dict[str, Any]]]:
+    for players in TABLE_SIZES:
+        yield players, OURS, {}
+        if players > 2:  # with two players, one escape has to end the round
+            other = 1 if SPEC.check_options({"num_players": players})["escapes_to_end"] == 2 else 2
+            yield players, f"escapes_to_end={other}", {"escapes_to_end": other}
+        yield players, "pass_on_empty_tunnel", {"pass_on_empty_tunnel": True}
+
+
+def _measures(games: Rounds) -> dict[str, np.ndarray]:
+    return {
+        "by_escape": 1 - games.daybreaks,
+        "mean_points": games.points.sum(axis=1).mean(axis=1),
+        "decisions": games.decisions,
+    }
+
+
+def _order(ladder: list[Row], fair: float) -> str:
+    if any(step["win_share_ci"][1] < fair for step in ladder):
+        return "broken"
+    return "holds" if all(step["win_share_ci"][0] > fair for step in ladder) else "unclear"
+
+
+ANSWERS = {study.__name__: study for study in (seats, leaders, moves, endings, rulings)}

@@ -1,0 +1,279 @@
+"""Who sits with whom, on which deals and under what conditions, and how that work is cut up."""
+
+import dataclasses
+import itertools
+import numbers
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jailbreak_agents.registry import BUILT_IN, Entrant, resolve
+from jailbreak_env import __version__
+from jailbreak_env.engine.policy import Baseline
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels.chance import derive_seed, derive_seeds
+from jailbreak_env.support.errors import as_integer, brief, check_choice, check_flag, check_integer
+from jailbreak_env.support.files import PathLike
+from jailbreak_experiments.tournament.isolation import is_copied
+
+MOST_DEALS, MOST_ENTRANTS, MOST_WORKERS = 10_000_000, 64, 512
+LONGEST_TIME_LIMIT = 86_400  # seconds
+DEFAULT_PLAYERS = 2
+# Streams of a run's seed. The trainers use low numbers, so seed 0 here is not their seed 0.
+DEAL_STREAM, DICE_STREAM = 101, 102
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """The arguments that `arena`, `evaluate` and their commands share. `arena` describes them."""
+
+    network: Any = None
+    allow_pickle: bool = False
+    time_limit: float | None = None
+    on_fault: str = "raise"
+    workers: int = 1
+    cluster: str | None = None
+    resume: PathLike | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("on_fault", self.on_fault, ("raise", "forfeit"))
+        check_flag("progress", self.progress)
+        check_integer("workers", self.workers, 1, MOST_WORKERS)
+        limit: Any = self.time_limit
+        is_number = isinstance(limit, numbers.Real) and not isinstance(limit, bool)
+        if limit is not None and not (is_number and 0 < limit <= LONGEST_TIME_LIMIT):
+            raise ValueError(
+                f"time_limit must be above 0 and at most {LONGEST_TIME_LIMIT:,} seconds, "
+                f"not {brief(limit)}"
+            )
+        if self.cluster is not None and not (isinstance(self.cluster, str) and self.cluster):
+            raise ValueError(f"cluster is a Dask scheduler's address, not {brief(self.cluster)}")
+        if self.cluster is not None and self.workers > 1:
+            raise ValueError("give workers or cluster, not both: a cluster brings its own workers")
+
+    @classmethod
+    def take(cls, keywords: dict[str, Any]) -> Self:
+        """Remove those that are conditions from some keyword arguments."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        return cls(**{name: keywords.pop(name) for name in names if name in keywords})
+
+    def resolve(self, given: Any, spec: GameSpec, name: Any = None) -> Entrant:
+        return resolve(given, spec, name=name, allow_pickle=self.allow_pickle, network=self.network)
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    """One table. `lineup` names an entrant for each seat, and moves one seat on each rotation."""
+
+    lineup: tuple[int, ...]
+    options: Mapping[str, Any]
+    first_deal: int = 0  # matches that differ in this play other deals
+    once: bool = False  # each deal is played in one rotation only, and the next in the next
+    joined: int | None = None  # how many chunks are played as one; None to suit the entrants
+
+    @property
+    def players(self) -> int:
+        return len(self.lineup)
+
+    @property
+    def entrants(self) -> list[int]:
+        return list(dict.fromkeys(self.lineup))
+
+    @property
+    def games_a_deal(self) -> int:
+        return 1 if self.once else self.players
+
+    def rotations(self, start: int, stop: int) -> np.ndarray:
+        """That of each game of some deals, at `[deal, game]`."""
+        if self.once:
+            return np.arange(start, stop)[:, None] % self.players
+        return np.broadcast_to(np.arange(self.players), (stop - start, self.players))
+
+    @property
+    def places(self) -> np.ndarray:
+        """The place in the lineup that sits at `[rotation, seat]`."""
+        seats = np.arange(self.players)
+        return (seats - seats[:, None]) % self.players
+
+    @property
+    def seating(self) -> np.ndarray:
+        """The entrant at `[rotation, seat]`."""
+        return np.array(self.lineup)[self.places]
+
+
+class Chunk(NamedTuple):
+    """Some consecutive deals of one match."""
+
+    match: int
+    start: int
+    stop: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    spec: GameSpec
+    design: str  # duel, pairings, field or mixed; or the name of an evaluation's protocol
+    entrants: tuple[Entrant, ...]
+    listed: int  # how many are measured; the rest are their opponents, or anchor the ratings
+    matches: tuple[Match, ...]
+    deals: int
+    seed: int
+    conditions: Conditions = dataclasses.field(default_factory=Conditions)
+    stop_early: bool = False
+    growing: bool = False  # cut the deals so that the first N are played alike, whatever follows
+    ration: int | None = None  # of decisions, for a listed entrant in a chunk; see `Rationed`
+    keep_moves: bool = False
+    one_copy: bool = False  # of a policy for all its seats: only to repeat an old folder's chunks
+
+    @property
+    def table_sizes(self) -> list[int]:
+        return list(dict.fromkeys(match.players for match in self.matches))
+
+    @property
+    def forfeits(self) -> bool:
+        return self.conditions.on_fault == "forfeit"
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The cut depends on the schedule alone, never on who does the work.
+
+        Matches are played one after another, so that few outside programs run at a time. If the
+        chunks grow, each match has its first at once, so that a policy that fails does so soon.
+        """
+        stages = self.stages()
+        ends = stages if self.stop_early else sorted({stages[0], self.deals})
+        for first, last in itertools.pairwise([0, *ends]):
+            for index, match in enumerate(self.matches):
+                cuts, size = [n for n in [0, *stages] if first <= n <= last], self._size(match)
+                starts = [n for pair in itertools.pairwise(cuts) for n in range(*pair, size)]
+                edges = [*starts[:: self.joined(match)], last]
+                yield from (Chunk(index, *pair) for pair in itertools.pairwise(edges))
+
+    def stages(self) -> list[int]:
+        """The numbers of deals after which the run may stop."""
+        stages, deals = [], 0
+        while self.growing and (deals := deals + max(deals // 8, 2)) < self.deals:
+            stages.append(deals)
+        return [*stages, self.deals]
+
+    def joined(self, match: Match) -> int:
+        """A copied policy gets one game a deal, so it needs more deals for as large a batch."""
+        entrants = (self.entrants[index] for index in match.entrants)
+        needs_more = (is_copied(e.policy) and e.player(self.spec).batched for e in entrants)
+        return match.joined or (match.players if any(needs_more) and not self.one_copy else 1)
+
+    def _size(self, match: Match) -> int:
+        """Few let a slow policy show progress and spread over workers; many make large batches."""
+        if match.once or all(type(self.entrants[each].policy) is Baseline for each in match.lineup):
+            return 1024
+        return 256 if self.growing else min(max(self.deals // 32, 2), 256)
+
+    def games_in(self, chunk: Chunk) -> int:
+        return (chunk.stop - chunk.start) * self.matches[chunk.match].games_a_deal
+
+    def deal_seeds(self, chunk: Chunk) -> np.ndarray:
+        first = self.matches[chunk.match].first_deal
+        return deal_seeds(self.seed, first + chunk.start, first + chunk.stop)
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides the results."""
+        tables = {match.players: dict(match.options) for match in self.matches}
+        return {
+            "release": __version__,
+            "game": self.spec.name,
+            "environment": self.spec.env_id,
+            "design": self.design,
+            "entrants": [entrant.describe() for entrant in self.entrants],
+            "tables": list(tables.values()),
+            "deals": self.deals,
+            "seed": self.seed,
+            "time_limit": self.conditions.time_limit and float(self.conditions.time_limit),
+            "on_fault": self.conditions.on_fault,
+            "stop_early": self.stop_early,
+        }
+
+    def command(self, verb: str, entrants: Sequence[Entrant], words: Sequence[str]) -> str | None:
+        """The line that repeats the run, unless an entrant or a network was a Python object."""
+        given, limit = self.conditions.network or [], self.conditions.time_limit
+        networks = given if isinstance(given, list | tuple) else [given]
+        texts = [*networks, *(entrant.source for entrant in self.entrants[: self.listed])]
+        if not all(isinstance(text, str) for text in texts):
+            return None
+        sources = (str(entrant.source) for entrant in entrants)
+        words = [*(f"./{text}" if text.startswith("-") else text for text in sources), *words]
+        words += ["--players", ",".join(map(str, self.table_sizes))]
+        words += ["--deals", str(self.deals), "--seed", str(self.seed)]
+        words += [word for network in networks for word in ("--network", network)]
+        words += ["--time-limit", str(limit)] if limit else []
+        words += ["--on-fault", "forfeit"] if self.forfeits else []
+        words += ["--stop-early"] if self.stop_early else []
+        # It does not add --allow-pickle: whoever runs it has to decide that for themselves.
+        return shlex.join(["jailbreak", verb, *words])
+
+    def warnings(self) -> list[str]:
+        """Which entrants play under rules that they never learned."""
+        seated = ((index, match.options) for match in self.matches for index in match.entrants)
+        found = (self.entrants[index].unlearned(options) for index, options in seated)
+        return list(dict.fromkeys(filter(None, found)))
+
+
+def deal_seeds(seed: int, start: int, stop: int) -> np.ndarray:
+    """The matches of a run play the same deals, which is what pairs the comparisons."""
+    return derive_seeds(derive_seed(seed, DEAL_STREAM), np.arange(start, stop))
+
+
+def seat_entrants(
+    spec: GameSpec, design: str, entrants: Sequence[Entrant], tables: Sequence[Mapping[str, Any]]
+) -> tuple[tuple[Entrant, ...], tuple[Match, ...]]:
+    """The matches of one of the arena's designs. For ratings, the game's yardstick has to join."""
+    if design == "pairings" and find_anchor(spec, entrants) is None:
+        entrants = [*entrants, resolve(BUILT_IN + spec.yardstick)]
+    return tuple(entrants), tuple(
+        Match(lineup, table)
+        for table in tables
+        for lineup in lineups(design, len(entrants), table["num_players"])
+    )
+
+
+def lineups(design: str, count: int, players: int) -> list[tuple[int, ...]]:
+    if design == "mixed":
+        return [tuple(range(count))]
+    pairs: Any = [(one, count - 1) for one in range(count - 1)]
+    if design == "pairings":
+        # With two seats, A against B is already B against A.
+        pick = itertools.combinations if players == 2 else itertools.permutations
+        pairs = pick(range(count), 2)
+    return [(one, *[other] * (players - 1)) for one, other in pairs]
+
+
+def find_anchor(spec: GameSpec, entrants: Sequence[Entrant]) -> int | None:
+    """The entrant that is the game's yardstick, whatever it is called."""
+    for index, entrant in enumerate(entrants):
+        if type(entrant.policy) is Baseline and entrant.policy.name == spec.yardstick:
+            return index
+    return None
+
+
+def table_sizes(
+    players: Any, from_options: Any = None, seats_named: int | None = None
+) -> list[Any]:
+    if players is None:
+        players = from_options if from_options is not None else seats_named or DEFAULT_PLAYERS
+    sizes = list(players) if isinstance(players, list | tuple | range) else [players]
+    counts = [as_integer(size) for size in sizes]
+    if not sizes or None in counts or len(set(counts)) < len(counts):
+        raise ValueError(
+            f"players must be a table size or a list of different ones, not {brief(players)}"
+        )
+    if from_options is not None and counts != [from_options]:
+        raise ValueError(
+            f"players is {brief(players)}, but the options set num_players={brief(from_options)}"
+        )
+    if seats_named is not None and counts != [seats_named]:
+        raise ValueError(
+            f"a mixed table has a seat for each of its {seats_named} policies, "
+            f"but players is {brief(players)}"
+        )
+    return counts
