@@ -5,7 +5,7 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from jailbreak_experiments.evaluation.run import evaluate
-    from jailbreak_experiments.human.widget import play
+    from jailbreak_experiments.human import play
     from jailbreak_experiments.replay.replay import Replay
     from jailbreak_experiments.tournament.referee import PolicyError
     from jailbreak_experiments.tournament.result import ArenaResult
@@ -20,7 +20,7 @@ _HOMES = {
     "Replay": "replay.replay",
     "arena": "tournament.run",
     "evaluate": "evaluation.run",
-    "play": "human.widget",
+    "play": "human",
 }
 
 

@@ -1,1 +1,0 @@
-from jailbreak_experiments.human import play as play
