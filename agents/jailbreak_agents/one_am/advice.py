@@ -15,7 +15,7 @@ import numpy as np
 from jailbreak_agents.features.prospects import win_chances
 from jailbreak_agents.one_am.beliefs import shipped_beliefs
 from jailbreak_agents.one_am.ladder import BEST_CHAMPION, shipped
-from jailbreak_agents.one_am.masters import Master
+from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.trials import Endings, play_trials
 from jailbreak_agents.registry import BUILT_IN, resolve
 from jailbreak_env.engine.moves import read_move

@@ -7,7 +7,7 @@ from pathlib import Path
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint
 from jailbreak_agents.one_am.beliefs import ShapeBeliefs, shipped_beliefs
 from jailbreak_agents.one_am.heuristic import Heuristic
-from jailbreak_agents.one_am.masters import Master
+from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.search import Search
 from jailbreak_env.engine.policy import Policy
 

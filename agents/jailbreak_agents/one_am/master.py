@@ -1,110 +1,128 @@
-"""The masters: the likeliest moves of a champion, tried in sampled worlds that it plays on.
+"""The masters: the likeliest moves of a network, tried in sampled worlds that it plays on.
 
 Each trial plays on for a few decisions, then takes the network's value at the searcher's next
 decision, or the points if the round ends first. Candidates share their worlds, and after each
 stage those that are clearly behind are dropped.
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.features.prospects import win_rewards
+from jailbreak_agents.features.prospects import round_rewards, win_rewards
 from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_agents.one_am.beliefs import DEALS, Beliefs, pick_worlds
+from jailbreak_agents.one_am.beliefs import Sampler
 from jailbreak_agents.one_am.policy import OneAmPolicy
-from jailbreak_agents.one_am.trials import try_moves
+from jailbreak_agents.one_am.trials import play_among, play_trials
+from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.spec import SPEC
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Master(OneAmPolicy):
-    """Searches with a network, for about `evaluations` of it a decision."""
+    """Searches with a network, and plays for the reward that it learned."""
 
-    _release, reward, reads_history = "master-v0", "margin", False
-    evaluations = 16000  # of the network; no stage starts once a decision has spent as many
-    candidates = 4
-    least_logit = -7.0  # below the best move's; rarer moves are not worth trying
-    trust = 0.004  # reward that one unit of the champion's logit is worth
-    depth = 16  # decisions that a trial plays before a value may end it
-    worlds = 48  # in a stage
-    deals = DEALS
-    doubt = 1.5  # standard errors behind at which a candidate is dropped
+    release: str
+    network: NetworkPolicy
+    sampler: Sampler
+    seed: dataclasses.InitVar[int | None] = None
+    others: Player | None = None  # who plays the other seats in a trial, if not the network
+    evaluations: int = 4000  # of the network; no stage starts once a decision has spent as many
+    candidates: int = 4
+    least_logit: float = -8.0  # below the best move's; rarer moves are not worth trying
+    trust: float = 0.004  # reward that one unit of the network's logit is worth
+    depth: int | None = 8  # decisions before a value may end a trial; None plays out the round
+    worlds: int = 24  # in a stage
+    doubt: float = 1.5  # standard errors behind at which a candidate is dropped
 
-    def __init__(self, network: NetworkPolicy, seed: int | None = None) -> None:
+    def __post_init__(self, seed: int | None) -> None:
         super().__init__(seed)
-        self._network = network
+        self.reward = self.network.reward
+        self.reads_history = self.sampler.reads_history or self.others is not None
 
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
         """Probability 1 for the move that `act` would make now, and the reward that it expects.
 
         Asking changes no later move. Between close moves, another seed may choose otherwise.
         """
-        self.check_game(view.spec)
-        decisions = self._decisions
-        views = self._alone(view)
+        probabilities, values = self.assess_batch(view)
+        return probabilities[0], float(values[0])
+
+    def assess_batch(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`assess` for many views: `[n, actions]` and `[n]`."""
+        actions, values = self._search_each(self._asked_about(views))
+        return np.eye(SPEC.num_actions)[actions], values[np.arange(len(actions)), actions]
+
+    def move_values(self, views: Any) -> np.ndarray:
+        """The reward that the search expects of each move, `[n, actions]`; NaN if not tried."""
+        return self._search_each(self._asked_about(views))[1]
+
+    def _asked_about(self, given: Any) -> Views:
+        """Views with the seeds that `act_batch` would draw, which stay there to be drawn."""
+        decisions, views = self._decisions, self._checked(given)
         self._decisions = decisions
-        action, value = self._search(views)
-        probabilities = np.zeros(SPEC.num_actions)
-        probabilities[action] = 1
-        return probabilities, value
+        return views
 
     def _settings(self) -> tuple[Any, ...]:
         tried = self.candidates, self.least_logit, self.trust, self.doubt
-        work = self.evaluations, self.depth, self.worlds, self.deals
-        return self._release, self._network.digest, *tried, *work
+        work = self.evaluations, self.depth, self.worlds
+        return self.release, self.network.digest, *tried, *work, *self.sampler.settings
 
     def _choose(self, views: Views) -> np.ndarray:
-        return np.array([self._search(views[i : i + 1])[0] for i in range(len(views))])
+        return self._search_each(views)[0]
 
-    def _worlds(self, view: Views, seeds: np.ndarray) -> np.ndarray:
-        return pick_worlds(view.states, seeds, self.deals)
+    def _search_each(self, views: Views) -> tuple[np.ndarray, np.ndarray]:
+        if self.reads_history:
+            views.log.check_kept()
+        actions = np.empty(len(views), np.int64)
+        values = np.full((len(views), SPEC.num_actions), np.nan)
+        for row in range(len(views)):
+            view = views[row : row + 1]
+            actions[row] = self._search(view, values[row])
+            if self.reward == "win":
+                values[row] = win_rewards(view.states, values[row])
+        return actions, values
 
-    def _search(self, view: Views) -> tuple[int, float]:
-        """The best move, and its mean reward; the network's value if no other was worth trying."""
-        moves, logits, values = self._network.score(view.observation, view.action_mask)
+    def _search(self, view: Views, values: np.ndarray) -> int:
+        """The best move. Each candidate's `round_rewards` go into `values`."""
+        moves, logits, expected = self.network.score(view.observation, view.action_mask)
         logits -= logits.max()
         likeliest = np.argsort(-logits, kind="stable")[: self.candidates]
         likeliest = likeliest[logits[likeliest] >= self.least_logit]
-        actions = moves.actions[likeliest]
-        priors = self.trust * logits[likeliest]
+        actions, priors = moves.actions[likeliest], self.trust * logits[likeliest]
+        values[actions[0]] = expected[0]  # stands if no other move is worth trying
 
         results, spent = np.empty((len(actions), 0)), 0
         while len(actions) > 1 and spent < self.evaluations:
             seeds = derive_seeds(view.seeds[0], results.shape[1] + np.arange(self.worlds))
-            worlds, for_win = self._worlds(view, seeds), self.reward == "win"
-            rewards, cost = try_moves(self._network, worlds, actions, self.depth, for_win=for_win)
+            worlds = self.sampler.worlds(view.states, view.log, seeds)
+            rewards, cost = self._try(view, worlds, actions)
             results, spent = np.hstack([results, rewards + priors[:, None]]), spent + cost
-            order = np.argsort(-results.mean(axis=1), kind="stable")
+            means = results.mean(axis=1)
+            order = np.argsort(-means, kind="stable")
+            # Moves that were dropped stay as far behind the leader as their shared worlds showed.
+            leader = actions[order[0]]
+            values += np.nan_to_num(means[order[0]] - priors[order[0]] - values[leader])
+            values[actions] = means - priors
             behind = results[order[0]] - results[order]
             error = behind.std(axis=1) / np.sqrt(behind.shape[1])
             keep = behind.mean(axis=1) < self.doubt * error
             keep[0] = True
             actions, priors, results = (each[order[keep]] for each in (actions, priors, results))
-        value = results[0].mean() - priors[0] if spent else values[0]
-        return int(actions[0]), float(value)
+        return int(actions[0])
 
-
-class MasterV1(Master):
-    """Plays to win the game, in worlds that fit what the others did. Its values come sooner."""
-
-    _release, reward, reads_history = "master-v1", "win", True
-    evaluations = 4000
-    least_logit = -8.0
-    depth = 8
-    worlds = 24
-
-    def __init__(self, network: NetworkPolicy, beliefs: Beliefs, seed: int | None = None) -> None:
-        super().__init__(network, seed)
-        self._beliefs = beliefs
-
-    def _settings(self) -> tuple[Any, ...]:
-        return *super()._settings(), self._beliefs.settings[1]
-
-    def _worlds(self, view: Views, seeds: np.ndarray) -> np.ndarray:
-        return self._beliefs.worlds(view.states, view.log, seeds)
-
-    def _search(self, view: Views) -> tuple[int, float]:
-        action, value = super()._search(view)
-        return action, float(win_rewards(view.states, np.array([value]))[0])
+    def _try(self, view: Views, worlds: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, int]:
+        """The mover's `round_rewards`, `[actions, worlds]`, and the evaluations that it took."""
+        if self.others is None:
+            endings = play_trials(self.network, worlds, actions, self.depth)
+        else:
+            endings = play_among(self.network, self.others, view, worlds, actions, self.depth)
+        table, rewards, ended = worlds[0], endings.values, np.isnan(endings.values)
+        before = table["scores"][None, : table["num_players"]].astype(np.int64)
+        left = np.array([table["rounds"] - table["round"]])
+        earned = round_rewards(before, endings.totals[ended], left, self.reward == "win")
+        rewards[ended] = earned[:, table["to_move"]]
+        return rewards, endings.evaluations

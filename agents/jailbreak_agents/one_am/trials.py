@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.features.prospects import round_rewards
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_env.engine.games import Games
@@ -91,23 +90,6 @@ def play_among(
     totals = games.states["scores"][:, : games.num_players].astype(np.int64)
     cost = int((games.log.lengths - begun).sum())
     return Endings(totals.reshape(*shape, -1), stopped.reshape(shape), cost)
-
-
-def try_moves(
-    network: NetworkPolicy,
-    worlds: np.ndarray,
-    actions: Sequence[int] | np.ndarray,
-    depth: int | None = None,
-    placed: Sequence[int] | None = None,
-    for_win: bool = False,
-) -> tuple[np.ndarray, int]:
-    """The mover's `round_rewards`, `[actions, worlds]`, and the evaluations that it took."""
-    totals, rewards, evaluations = play_trials(network, worlds, actions, depth, placed)
-    table, ended = worlds[0], np.isnan(rewards)
-    before = table["scores"][None, : table["num_players"]].astype(np.int64)
-    left = np.array([table["rounds"] - table["round"]])
-    rewards[ended] = round_rewards(before, totals[ended], left, for_win)[:, table["to_move"]]
-    return rewards, evaluations
 
 
 def _once_for_each(actions: Sized, worlds: np.ndarray) -> np.ndarray:
