@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import numbers
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ from jailbreak_experiments.tournament.isolation import is_copied
 MOST_DEALS, MOST_ENTRANTS, MOST_WORKERS = 10_000_000, 64, 512
 LONGEST_TIME_LIMIT = 86_400  # seconds
 DEFAULT_PLAYERS = 2
+ENOUGH_GAMES = 48  # at a time, to hide the engine's overhead from a policy that is asked singly
 # Streams of a run's seed. The trainers use low numbers, so seed 0 here is not their seed 0.
 DEAL_STREAM, DICE_STREAM = 101, 102
 
@@ -159,10 +161,14 @@ class Schedule:
         return [*stages, self.deals]
 
     def joined(self, match: Match) -> int:
-        """A copied policy gets one game a deal, so it needs more deals for as large a batch."""
-        entrants = (self.entrants[index] for index in match.entrants)
-        needs_more = (is_copied(e.policy) and e.player(self.spec).batched for e in entrants)
-        return match.joined or (match.players if any(needs_more) and not self.one_copy else 1)
+        """A copied policy plays one game a deal at a time, so it needs more deals to be as fast."""
+        if match.joined or self.one_copy:
+            return match.joined or 1
+        entrants = [self.entrants[index] for index in match.entrants]
+        copied = [each.player(self.spec) for each in entrants if is_copied(each.policy)]
+        if any(player.batched for player in copied):
+            return match.players
+        return min(match.players, math.ceil(ENOUGH_GAMES / self._size(match))) if copied else 1
 
     def _size(self, match: Match) -> int:
         """Few let a slow policy show progress and spread over workers; many make large batches."""
