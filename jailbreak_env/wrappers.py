@@ -38,9 +38,7 @@ class NearestLegalAction(gymnasium.ActionWrapper, RecordConstructorArgs):
         self._mask = env.get_wrapper_attr("action_masks")
 
     def action(self, action: Any) -> Any:
-        mask = self._mask()
-        # After the end nothing is legal, and the environment has the better error.
-        return nearest_legal(action, mask) if mask.any() else action
+        return nearest_legal(action, self._mask())
 
 
 def nearest_legal(action: Any, mask: np.ndarray) -> int:

@@ -46,7 +46,8 @@ def single(game, opponents):
         (_, info), ended = env.reset(seed=seed), False
         while not ended:
             observation, reward, ended, _, info = env.step(pick(info["action_mask"], rng))
-            yield observation, reward, *info.values()
+            mask, *facts = info.values()
+            yield observation, reward, mask * (not ended), *facts
 
 
 def vector(game, opponents):

@@ -11,6 +11,7 @@ from pettingzoo import AECEnv
 from jailbreak_env.adapters.rendering import RENDER_MODES, render
 from jailbreak_env.adapters.resets import game_at, position_in
 from jailbreak_env.adapters.spaces import Discrete, observation_spaces, state_space
+from jailbreak_env.engine.game import advance
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.observations import FIRST, observe, whole_table
 from jailbreak_env.engine.rewards import Payoff
@@ -165,7 +166,7 @@ class TableEnv(OwnsMemory, AECEnv):
             self._was_dead_step(None)
             return
 
-        rewards = self._payoff.step(game, action)
+        rewards = advance(game, action, self._payoff)
         self._cumulative_rewards[agent], self._infos = 0.0, None
         if rewards is not None:
             self._settle(rewards, agent)

@@ -11,7 +11,7 @@ from jailbreak_env.adapters.resets import game_at, position_in
 from jailbreak_env.adapters.spaces import Discrete, learner_space
 from jailbreak_env.engine.observations import FIRST, observe
 from jailbreak_env.engine.play import CALLER
-from jailbreak_env.engine.solo import Solo
+from jailbreak_env.engine.solo import IDLE, Solo
 from jailbreak_env.records.recorder import Recorder
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
@@ -55,9 +55,8 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         self._recorder = None if record is None else Recorder(record)
         self.observation_space = learner_space(solo.spec, solo.history)
         self.action_space = Discrete(solo.spec.num_actions)
-        # Copied from the state when they change, since reading it takes a tenth of a step.
-        self._seat = self._score = 0
-        self._is_over = self._forfeited = False
+        # Copied from the state, since reading it takes a tenth of a step.
+        self._seat, self._is_over = 0, False
         super().reset(seed=first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     @property
@@ -70,7 +69,9 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         """A bool for each action: whether it is legal now."""
         solo = self._solo
         solo.check_started()
-        return observe(solo.spec, solo.games.states, self._seat)[1].view(bool)
+        mask = observe(solo.spec, solo.games.states, self._seat)[1]
+        mask[IDLE] |= self._is_over
+        return mask.view(bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -87,14 +88,14 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         else:
             solo.start_from(start, seed)
         super().reset(seed=seed)
-        self._seat, self._is_over, self._forfeited = solo.learners.item(), False, False
-        self._score = games.states["scores"].item(self._seat)
+        self._seat, self._is_over = solo.learners.item(), False
         if self._recorder is not None:
             start = start or solo.spec.game_type(seed=games.states["seed"].item(), **games.options)
             players, seating = solo.seats.players, solo.seats.seating[0]
             names = ["learner" if index == CALLER else players[index].name for index in seating]
             self._recorder.begin(start, names)
-        return self._report(*observe(solo.spec, games.states, self._seat))
+        score = games.states["scores"].item(self._seat)
+        return self._report(*observe(solo.spec, games.states, self._seat), score, False)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Move, and play on to the learner's next decision."""
@@ -105,16 +106,13 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         number = action if type(action) is int else as_integer(action)
         if number is None or not 0 <= number < len(solo.spec.action_names):
             raise solo.games.refusal(0, action)
-        vector, mask, reward = solo.step_one(number)
-        truncated = False
-        if reward is not None:
-            state = solo.games.states[0]
-            self._score, self._is_over = int(state["scores"][self._seat]), bool(state["is_over"])
-            if self._is_over:
-                truncated, self._forfeited = bool(state["truncated"]), bool(state["forfeited"])
-                self.close()
-        observation, info = self._report(vector, mask)
-        return observation, reward or 0.0, self._is_over and not truncated, truncated, info
+        vector, mask, reward, score, self._is_over = solo.step_one(number, self._seat)
+        truncated = forfeited = False
+        if self._is_over:
+            truncated, forfeited = (solo.games.states[f].item() for f in ("truncated", "forfeited"))
+            self.close()
+        observation, info = self._report(vector, mask, score, forfeited)
+        return observation, reward, self._is_over and not truncated, truncated, info
 
     def render(self) -> Any:
         """The table as the learner sees it, in the form that `render_mode` names."""
@@ -130,14 +128,16 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
             return None
         return self.game.picture(self._seat, all_hands=self._all_hands).html()
 
-    def _report(self, vector: np.ndarray, mask: np.ndarray) -> tuple[Any, dict[str, Any]]:
+    def _report(
+        self, vector: np.ndarray, mask: np.ndarray, score: int, forfeited: bool
+    ) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
         info = {
             "action_mask": mask,
             "seat": self._seat,
-            "score": self._score,
-            "illegal_action": self._forfeited,
+            "score": score,
+            "illegal_action": forfeited,
         }
         if self._solo.history:
             return {"observation": vector, "history": self._solo.histories(FIRST)[0]}, info

@@ -15,10 +15,12 @@ class Discrete(spaces.Discrete):
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
         if probability is None and type(mask) is np.ndarray and mask.dtype is _INT8:
-            legal = mask.nonzero()[0]
-            count = len(legal)
-            if mask.shape == (int(self.n),) and 0 < count == mask.tobytes().count(1):
-                return legal[_below(self.np_random, count) if count > 1 else 0]
+            flags = mask.tobytes()
+            count = flags.count(1)
+            if count and mask.ndim == 1 and count + flags.count(0) == len(flags) == int(self.n):
+                chosen = _below(self.np_random, count) if count > 1 else 0
+                after = flags.split(b"\1", chosen + 1)[-1]
+                return self.start + (len(flags) - len(after) - 1)
         return super().sample(mask, probability)
 
 

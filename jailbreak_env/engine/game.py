@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -12,14 +13,19 @@ from jailbreak_env.engine.log import EventLog
 from jailbreak_env.engine.moves import read_move, refusal
 from jailbreak_env.engine.observations import FIRST
 from jailbreak_env.engine.positions import open_position
+from jailbreak_env.engine.rewards import REWARDS, Payoff
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.engine.view import Table, assemble, make_view
 from jailbreak_env.kernels import loops, seeing
+from jailbreak_env.kernels.compile import Direct
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.support.copies import copy_array
-from jailbreak_env.support.errors import check_flag, check_integer, check_seed
+from jailbreak_env.support.errors import check_choice, check_flag, check_integer, check_seed
 
 ViewType = TypeVar("ViewType")
+
+_step_one = Direct(loops.step_one)
+_payoff = functools.cache(Payoff)
 
 
 class BaseGame(Table, Generic[ViewType]):
@@ -55,10 +61,13 @@ class BaseGame(Table, Generic[ViewType]):
             states["seed"] = check_seed(seed)
         return assemble(cls, spec, states, options, EventLog.empty(spec))
 
-    def step(self, action: int | str) -> None:
-        """Make a move, given by id or by name. A refused move changes nothing."""
-        if advance(self, action) == loops.REFUSED:
-            raise illegal_move(self, action)
+    def step(self, action: int | str, *, reward: str = "margin") -> np.ndarray:
+        """Make a move, given by id or by name, and return each seat's reward for it.
+
+        `reward` is "margin" or "win", as in the environments. A refused move changes nothing.
+        """
+        paid = advance(self, action, _payoff(self.spec, check_choice("reward", reward, REWARDS)))
+        return np.zeros(self._options["num_players"]) if paid is None else paid
 
     def view(self, seat: int) -> ViewType:
         """A snapshot of all that `seat` may know, with no way to the rest."""
@@ -90,21 +99,20 @@ class BaseGame(Table, Generic[ViewType]):
         return (self.to_move,)
 
 
-def advance(game: BaseGame, move: Any) -> int:
-    """Make a move if it is legal, and return `loops.REFUSED`, `MOVED` or `SCORED`."""
-    action, detail, log = move, 0, game.log
-    if type(move) is not int or not 0 <= move < len(game.spec.action_names):
-        action, detail = read_move(game.spec, game.states, move)
-    outcome = loops.step_one(game.states, action, detail, log.events, log.lengths)
+def advance(game: BaseGame, move: Any, payoff: Payoff) -> np.ndarray | None:
+    """Make a move or forfeit for it. Returns each seat's reward, or None if nobody is paid."""
+    spec, states, log = game.spec, game.states, game.log
+    action, detail = read_move(spec, states, move)
+    outcome = _step_one[spec, log.events is None](states, action, detail, log.events, log.lengths)
+    if outcome == loops.MOVED:
+        return None
+    if outcome == loops.SCORED:
+        return payoff.pay(states)
     if outcome == loops.LOG_FULL:
         log.make_room()
-        return advance(game, move)
-    return outcome
-
-
-def illegal_move(game: BaseGame, move: Any) -> ValueError:
-    """The error for a move that `advance` refused."""
-    return refusal(game.spec, game.states[0], read_move(game.spec, game.states, move)[0])
+        return advance(game, move, payoff)
+    payoff.refuse(refusal(spec, states[0], action))
+    return payoff.forfeit(states[0])
 
 
 def before_deal(game: BaseGame, move: int | str) -> Any:

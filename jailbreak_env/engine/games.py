@@ -8,22 +8,19 @@ import numpy as np
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, joined
 from jailbreak_env.engine.moves import check_actions, refusal
-from jailbreak_env.engine.observations import movers
+from jailbreak_env.engine.observations import NONE
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views, make_game
 from jailbreak_env.kernels import loops, seeing
-from jailbreak_env.kernels.chance import POLICIES, derive_seed, derive_seeds
-from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
+from jailbreak_env.kernels.chance import POLICIES, ROWS, derive_seed, derive_seeds
+from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.support.copies import OwnsMemory, copy_array
 from jailbreak_env.support.errors import IllegalActionError, brief, check_integer, check_seed
 
 MOST_GAMES = 10_000_000
-ROWS = -4  # the stream of a seed that gives each row of a batch its own
-NO_DETAILS = np.zeros(0, np.int64)
 
-
-def consecutive_seeds(first: int, count: int) -> np.ndarray:
-    return np.uint64(first) + np.arange(count, dtype=np.uint64)
+_conceal_rows = Direct(seeing.conceal_rows)
 
 
 def row_seeds(seed: Any, count: int, otherwise: np.ndarray | None = None) -> np.ndarray:
@@ -59,14 +56,13 @@ class Games(OwnsMemory):
         self.options = spec.check_options(options)
         self.num_players: int = self.options["num_players"]
         self.payoff = payoff or Payoff(spec)
-        self.rows = np.arange(count)
+        self.rows = np.arange(count, dtype=np.int64)
         self.states = np.repeat(spec.blank_state(self.options), count)
         self.log = EventLog.empty(spec, count) if keep_log else NO_LOG
         self.rewards = np.zeros((count, self.num_players))  # adds up until its reader clears it
         # The policies' dice. Each game's entry starts at a value derived from its seed and rises
         # by one with every move, so a decision's random bits do not depend on the other games.
         self.policy_seeds = np.zeros(count, np.uint64)
-        self._scratch = np.zeros(2 * loops.BLOCK, np.int64)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -99,14 +95,14 @@ class Games(OwnsMemory):
 
     def views(self, rows: np.ndarray, with_history: bool = True) -> Views:
         """What the seat to move may know in each of these games."""
-        states, seeds = zeroed(rows.shape, self.states.dtype), np.empty(len(rows), np.uint64)
-        seeing.conceal_rows(self.states, rows, self.policy_seeds, states, seeds)
-        log = self.log.seen_by(self.states, rows, movers(states)) if with_history else NO_LOG
+        rows, count, dtype = np.ascontiguousarray(rows, np.int64), len(rows), self.states.dtype
+        states = np.ndarray(count, dtype, bytearray(count * dtype.itemsize))  # as `zeroed` would
+        seeds = np.empty(count, np.uint64)
+        _conceal_rows[self.spec](self.states, rows, self.policy_seeds, states, seeds)
+        log = self.log.seen_by(self.states, rows) if with_history else NO_LOG
         return Views(self.spec, states, self.options, seeds, log)
 
-    def try_step(
-        self, rows: np.ndarray, actions: np.ndarray, details: np.ndarray = NO_DETAILS
-    ) -> bool:
+    def try_step(self, rows: np.ndarray, actions: np.ndarray, details: np.ndarray = NONE) -> bool:
         """Move these games by as many int64 actions. If one is illegal, none moves: False."""
         outcome = loops.step_rows(
             self.states,
@@ -151,24 +147,6 @@ class Games(OwnsMemory):
         if seat is not None:
             self.states["to_move"][row] = seat
         self.rewards[row] += self.payoff.forfeit(self.states[row])
-
-    def play_baselines(self, baselines: np.ndarray) -> int:
-        """Play on while `baselines[game, seat to move]` is not -1, and count the decisions."""
-        decisions, log_is_full = loops.play_baselines(
-            self.states,
-            baselines,
-            self.spec.point_value,
-            self.payoff.for_win,
-            self.rewards,
-            self.policy_seeds,
-            self.log.events,
-            self.log.lengths,
-            self._scratch,
-        )
-        if log_is_full:
-            self.log.make_room()
-            decisions += self.play_baselines(baselines)
-        return decisions
 
     def refusal(self, row: int, action: Any) -> IllegalActionError:
         prefix = f"game {row}: " if len(self.states) > 1 else ""

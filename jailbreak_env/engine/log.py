@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_env.engine.observations import NONE
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import seeing
 from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
@@ -100,12 +101,12 @@ class EventLog(OwnsMemory):
             as_bytes(wider)[:, :room] = as_bytes(self.events)
             self.events = wider
 
-    def seen_by(self, states: np.ndarray, rows: np.ndarray, seats: np.ndarray) -> EventLog:
-        """A copy of these games' events, with all erased that a seat of each did not see."""
+    def seen_by(self, states: np.ndarray, rows: np.ndarray, seats: np.ndarray = NONE) -> EventLog:
+        """A copy of these games' events, with all erased that `seats`, or the movers, missed."""
         if not self.is_kept:
             return self
         lengths = self.lengths[rows]
-        events = zeroed((len(rows), max(lengths.tolist(), default=0)), self.events.dtype)
+        events = zeroed((len(rows), max([0, *lengths.tolist()])), self.events.dtype)
         seeing.conceal_events(states, rows, seats, self.events, self.lengths, events)
         return EventLog(events, lengths)
 

@@ -8,21 +8,54 @@ from jailbreak_env.engine.observations import legal_actions
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.support.errors import IllegalActionError, as_integer, brief
 
-_INT64 = np.dtype(np.int64)
+_INT64, _USUAL = np.dtype(np.int64), (int, np.int64)
+
+
+class WrongAnswerError(IllegalActionError):
+    """A policy answered, but not with a legal move. The message goes on from its name."""
 
 
 def read_move(spec: GameSpec, states: np.ndarray, move: Any, row: int = 0) -> tuple[int, int]:
     """An action id within range, legal or not, and its detail."""
-    action = as_integer(move)
+    action = int(move) if type(move) in _USUAL else as_integer(move)
     if action is not None and 0 <= action < len(spec.action_names):
         return action, 0
     state = states[row]
     if not isinstance(move, str) or state["is_over"]:
         raise refusal(spec, state, move)
     try:
-        return spec.parse_move(state, move)
+        action, detail = spec.parse_move(state, move)
     except ValueError as error:
         raise IllegalActionError(f"{error}. {_offer(spec, state)}") from None
+    return int(action), int(detail)
+
+
+def legal_move(spec: GameSpec, states: np.ndarray, answer: Any, row: int = 0) -> tuple[int, int]:
+    """The action and detail of an id or a name that is legal there. Else IllegalActionError."""
+    action, detail = read_move(spec, states, answer, row)
+    if not states["legal"].item(row, action >> 6) >> (action & 63) & 1:
+        raise refusal(spec, states[row], action)
+    return action, detail
+
+
+def list_answers(answers: Any, count: int) -> list[Any]:
+    """What `act_batch` gave for that many views, if it is one answer for each."""
+    listed = answers.tolist() if hasattr(answers, "tolist") else answers
+    if not isinstance(listed, list | tuple) or len(listed) != count:
+        raise WrongAnswerError(
+            f"did not give one action a view: it gave {brief(answers)} for {count} view(s)"
+        )
+    return list(listed)
+
+
+def check_answer(spec: GameSpec, states: np.ndarray, answer: Any, row: int) -> tuple[int, int]:
+    """`legal_move` for a policy's answer, which may itself be the error of one game of a batch."""
+    if isinstance(answer, WrongAnswerError):
+        raise answer
+    try:
+        return legal_move(spec, states, answer, row)
+    except IllegalActionError as error:
+        raise WrongAnswerError(f"made an illegal move: {error}") from None
 
 
 def move_names(spec: GameSpec, events: np.ndarray) -> list[str]:
@@ -36,7 +69,7 @@ def check_actions(actions: Any, count: int) -> np.ndarray:
     """`count` action ids as a fresh int64 array, whatever their range."""
     if type(actions) is np.ndarray and actions.dtype is _INT64 and actions.shape == (count,):
         return actions.copy()
-    if isinstance(actions, list | tuple):
+    if isinstance(actions, (list, tuple)):
         # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.
         numbers = [action if type(action) is int else as_integer(action) for action in actions]
         for index, number in enumerate(numbers):

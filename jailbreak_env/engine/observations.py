@@ -6,13 +6,20 @@ import numpy as np
 
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import seeing
+from jailbreak_env.kernels.compile import Direct
 
 FIRST = np.zeros(1, np.int64)  # the rows of an array of one game
+NONE = np.zeros(0, np.int64)  # no rows, seats or actions
+
+_observe_one = Direct(seeing.observe_one)
 
 
 def legal_actions(state: Any) -> list[int]:
-    bits = np.unpackbits(state["legal"].astype("<i8").view(np.uint8), bitorder="little")
-    return np.flatnonzero(bits).tolist()
+    bits, actions = int.from_bytes(state["legal"].astype("<i8").tobytes(), "little"), []
+    while bits:
+        actions.append((bits & -bits).bit_length() - 1)
+        bits &= bits - 1
+    return actions
 
 
 def movers(states: np.ndarray) -> np.ndarray:
@@ -23,7 +30,7 @@ def observe(spec: GameSpec, states: np.ndarray, seat: int) -> tuple[np.ndarray, 
     """A seat's observation and action mask, from an array of one state."""
     observation = np.empty(spec.observation.size, np.float32)
     mask = np.empty(len(spec.action_names), np.int8)
-    seeing.observe_one(states, seat, observation, mask)
+    _observe_one[spec](states, seat, observation, mask)
     return observation, mask
 
 
@@ -38,7 +45,10 @@ def observe_seats(
 
 
 def observe_movers(spec: GameSpec, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return observe_seats(spec, states, np.arange(len(states)), movers(states))
+    observations = np.empty((len(states), spec.observation.size), np.float32)
+    masks = np.empty((len(states), len(spec.action_names)), np.int8)
+    seeing.observe_movers(states, observations, masks)
+    return observations, masks
 
 
 def whole_table(spec: GameSpec, states: np.ndarray, observations: np.ndarray) -> np.ndarray:

@@ -8,21 +8,19 @@ import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.games import Games
-from jailbreak_env.engine.moves import check_actions, read_move, refusal
-from jailbreak_env.engine.observations import legal_actions
+from jailbreak_env.engine.moves import WrongAnswerError, check_actions, check_answer, list_answers
+from jailbreak_env.engine.observations import NONE
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import SEAT, derive_seed, derive_seeds
+from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.loops import ASKED, ASKED_LAST, CALLER, NEVER_ASKED
 from jailbreak_env.support.copies import OwnsMemory
-from jailbreak_env.support.errors import IllegalActionError, brief
+from jailbreak_env.support.errors import FAULTS, IllegalActionError
 
-CALLER = -1  # in a seating: a seat that no policy plays
+_relay = Direct(loops.relay)
 _FAULTED = object()  # in place of the answer for a game that was forfeited
-
-
-class WrongAnswerError(IllegalActionError):
-    """A policy answered, but not with a legal move."""
 
 
 class Referee(Protocol):
@@ -36,158 +34,203 @@ class Referee(Protocol):
 
 
 class Seats(OwnsMemory):
-    """Who plays each seat of some games. `seating[game, seat]` indexes `players`, or is CALLER."""
+    """Who plays each seat of some games. `seating[game, seat]` indexes `players`, or is CALLER.
+
+    Those who are asked are the members: a mixture has several, and any other player is its own.
+    """
 
     def __init__(
         self, games: Games, players: Sequence[Player], referee: Referee | None = None
     ) -> None:
         self.games, self.referee = games, referee
-        self.seating = np.full((len(games), games.num_players), CALLER)
-        self.baselines = np.full_like(self.seating, -1)  # the one that plays each seat, if any
-        self._waiting = np.zeros(len(games), np.int64)
+        self.seating = np.full((len(games), games.num_players), CALLER, np.int64)
+        self._playing = self.seating.copy()  # the same, as places among the members
+        self._members: list[Player] = []
+        self._owners: list[int] = []  # each member's index among the players
         self._own: dict[tuple[int, int], Player] = {}  # what `new_game` made, by game and seat
+        self._waiting = np.zeros(len(games), np.int64)
+        self._scratch = np.zeros(2 * loops.BLOCK, np.int64)
         self.set_players(players)
+        if referee is not None:
+            self.play()  # nobody is seated yet, so this only loads the kernel, off the clock
 
     def set_players(self, players: Sequence[Player]) -> None:
-        """A policy with `new_game` takes over from the next `fill`, and any other at once."""
-        self.players = list(players)
-        self._baseline_of = np.array([*(player.baseline for player in players), -1])
-        self.baselines[:] = self._baseline_of[self.seating]
-        self._compiled = np.flatnonzero(self._baseline_of[:-1] >= 0).tolist()
-        self._asked = np.flatnonzero(self._baseline_of[:-1] < 0).tolist()
+        """They take over from the next `fill`. Games in progress keep the members they have."""
+        listed = [(i, one) for i, each in enumerate(players) for one in each.members or [each]]
+        places = {(owner, id(member.policy)): place for place, (owner, member) in enumerate(listed)}
+        moved = np.full(len(self._members) + 1, CALLER, np.int64)
+        for old in np.unique(self._playing[self._playing != CALLER]).tolist():
+            owner, member = self._owners[old], self._members[old]
+            moved[old] = places.setdefault((owner, id(member.policy)), len(listed))
+            if moved[old] == len(listed):
+                listed.append((owner, member))
+        self.players, self._playing = list(players), moved[self._playing]
+        self._owners, self._members = map(list, zip(*listed, strict=True))
+
+        # These three end in an entry for CALLER.
+        self._firsts = np.array([*map(self._owners.index, range(len(players))), CALLER])
+        self._bounds = np.array([*(bound for each in players for bound in each.bounds), 1.0])
+        kinds = [ASKED if each.baseline < 0 else each.baseline for each in self._members]
+        self._kinds = np.array([*kinds, NEVER_ASKED], np.int64)
+        self._compiled = sorted({owner for owner, member in listed if member.baseline >= 0})
+        self._remembering = [place for place, each in enumerate(self._members) if each.remembers]
 
     def fill(self, rows: np.ndarray, seating: Any) -> None:
         """Seat the players at games that have just begun."""
         self.seating[rows] = seating
-        self.baselines[rows] = self._baseline_of[self.seating[rows]]
-        for index, player in enumerate(self.players):
-            if player.remembers:
-                for place, seat in np.argwhere(self.seating[rows] == index).tolist():
-                    self._introduce(index, int(rows[place]), seat)
+        self._playing[rows] = self._firsts[self.seating.take(rows, axis=0)]
+        if len(self._bounds) > len(self._firsts):
+            loops.draw_members(rows, self.games.policy_seeds, self._bounds, self._playing)
+        for place in self._remembering:
+            for index, seat in np.argwhere(self._playing[rows] == place).tolist():
+                self._introduce(place, int(rows[index]), seat)
 
-    def play(self) -> int:
-        """Play every game to its end or to a CALLER's turn, and count the decisions.
+    def play(
+        self, rows: np.ndarray = NONE, actions: np.ndarray = NONE, last: int | None = None
+    ) -> int:
+        """Play every game to its end or to a CALLER's turn, and count the policies' decisions.
 
-        Stored results depend on this order: the baselines as far as they can go, then one decision
-        of each other player in turn.
+        First the caller's own `actions` are made in `rows`, as by `Games.step`; both are contiguous
+        int64. The player `last` is asked only when no other can move, for the largest batches.
         """
-        decisions = 0
-        while True:
-            decisions += self._play_baselines() if self._compiled else 0
-            before = decisions
-            for index in self._asked:
-                decisions += len(self._serve(index))
-            if decisions == before:
-                return decisions
+        kinds = self._kinds
+        if last is not None:
+            is_last = (np.array([*self._owners, CALLER]) == last) & (kinds == ASKED)
+            kinds = np.where(is_last, ASKED_LAST, kinds)
+        place, count, decisions = self._relay(kinds, CALLER, rows, actions)
+        while count:
+            rows, decisions = self._waiting[:count], decisions + count
+            place, count, compiled = self._relay(kinds, place, rows, self._ask(place, rows))
+            decisions += compiled
+        return decisions
 
     def steps(self) -> Iterator[np.ndarray]:
         """`play`, pausing whenever some games have made one move each. Yields their rows."""
-        moved = True
-        while moved:
-            moved = False
-            for index in range(len(self.players)):
-                if len(rows := self._serve(index)):
-                    moved = True
-                    yield rows.copy()
+        kinds = np.minimum(self._kinds, ASKED)  # the baselines too are asked
+        place, count, _ = self._relay(kinds, CALLER, NONE, NONE)
+        while count:
+            rows = self._waiting[:count].copy()
+            place, count, _ = self._relay(kinds, place, rows, self._ask(place, rows))
+            yield rows
 
-    def _introduce(self, index: int, row: int, seat: int) -> None:
+    def _relay(
+        self, kinds: np.ndarray, place: int, rows: np.ndarray, actions: np.ndarray
+    ) -> tuple[int, int, int]:
+        """Make a member's moves, then go on as `loops.relay` does, and return what it finds."""
+        games, started = self.games, self.referee and time.perf_counter()
+        outcome, place, count, decisions = _relay[games.spec, games.log.events is None](
+            games.states,
+            self._playing,
+            kinds,
+            place,
+            rows,
+            actions,
+            games.spec.point_value,
+            games.payoff.for_win,
+            games.rewards,
+            games.policy_seeds,
+            games.log.events,
+            games.log.lengths,
+            self._scratch,
+            self._waiting,
+        )
+        if started and decisions:
+            self.referee.clock(self._compiled, time.perf_counter() - started, decisions)
+        if outcome == loops.MOVED:
+            return place, count, decisions
+        if outcome == loops.LOG_FULL:
+            games.log.make_room()
+        elif place == CALLER:
+            games.step(rows, actions)
+        elif not games.try_step(rows, actions):
+            self._step_singly(place, rows, actions)
+        place, count, more = self._relay(kinds, place, NONE, NONE)
+        return place, count, decisions + more
+
+    def _introduce(self, place: int, row: int, seat: int) -> None:
         seed = derive_seed(int(self.games.policy_seeds[row]), SEAT, seat) >> 1  # fits an int64
         try:
-            self._own[row, seat] = self.players[index].new_game(seat, seed)
-        except (Exception, SystemExit) as error:
-            self._fault(index, row, error, seat)
+            self._own[row, seat] = self._members[place].new_game(seat, seed)
+        except FAULTS as error:
+            self._fault(place, row, error, seat)
 
-    def _play_baselines(self) -> int:
-        if self.referee is None:
-            return self.games.play_baselines(self.baselines)
-        self.games.play_baselines(self.baselines[:0])  # loads the kernel, off the clock
-        started = time.perf_counter()
-        decisions = self.games.play_baselines(self.baselines)
-        self.referee.clock(self._compiled, time.perf_counter() - started, decisions)
-        return decisions
-
-    def _serve(self, index: int) -> np.ndarray:
-        """Make one move in each game that waits for this player, and return their rows."""
-        games, player = self.games, self.players[index]
-        rows = self._waiting[: loops.waiting_for(games.states, self.seating, index, self._waiting)]
-        if len(rows):
-            views = games.views(rows, player.reads_history or player.remembers)
-            together = player.batched and not player.remembers
-            answers = (self._ask_together if together else self._ask_singly)(index, rows, views)
+    def _ask(self, place: int, rows: np.ndarray) -> np.ndarray:
+        """A member's actions for these games; or none, if its answers had to be made one by one."""
+        member = self._members[place]
+        views = self.games.views(rows, member.reads_history)
+        if member.remembers or not member.batched:
+            answers = self._ask_singly(place, rows, views)
+        else:
             try:
-                moved = games.try_step(rows, check_actions(answers, len(rows)))
-            except (ValueError, TypeError):
-                moved = False
-            if not moved:
-                self._step_singly(index, rows, answers)
-        return rows
-
-    def _ask_together(self, index: int, rows: np.ndarray, views: Views) -> Any:
+                ask = member.policy.act_batch
+                answers = self._timed(place, ask, views, len(rows)) if self.referee else ask(views)
+            except FAULTS as error:
+                answers = self._find_faults(place, rows, views, error)
         try:
-            return self._timed(index, self.players[index].policy.act_batch, views, len(rows))
-        except (Exception, SystemExit) as error:
-            if self.referee is None:
-                raise
-            failure = error
-        # Find the games that made the batch fail. If none fails alone, the first takes the blame.
-        answers = self._ask_singly(index, rows, views) if len(rows) > 1 else [None]
+            return check_actions(answers, len(rows))
+        except (ValueError, TypeError):
+            pass
+        self._step_singly(place, rows, answers)
+        return NONE
+
+    def _find_faults(
+        self, place: int, rows: np.ndarray, views: Views, error: BaseException
+    ) -> list[Any]:
+        """Find the games that made a batch fail. If none fails alone, the first takes the blame."""
+        if self.referee is None or isinstance(error, ConnectionError):
+            raise error
+        answers = self._ask_singly(place, rows, views) if len(rows) > 1 else [None]
         if not any(answer is _FAULTED for answer in answers):
-            answers[0] = self._fault(index, rows[0], failure)
+            answers[0] = self._fault(place, rows[0], error)
         return answers
 
-    def _ask_singly(self, index: int, rows: np.ndarray, views: Views) -> list[Any]:
-        answers, player = [], self.players[index]
-        for place, row in enumerate(rows.tolist()):
-            view = views[place]
-            seated = self._own[row, view.seat] if player.remembers else player
+    def _ask_singly(self, place: int, rows: np.ndarray, views: Views) -> list[Any]:
+        answers, member = [], self._members[place]
+        for index, row in enumerate(rows.tolist()):
+            view = views.at(index)
+            seated = self._own[row, view.seat] if member.remembers else member
             try:
                 if seated.batched:
-                    alone = views[place : place + 1]
-                    answers += _listed(self._timed(index, seated.policy.act_batch, alone, 1), 1)
+                    alone = views if len(rows) == 1 else views[index : index + 1]
+                    answers += list_answers(self._timed(place, seated.decide, alone, 1), 1)
                 else:
-                    answers.append(self._timed(index, seated.policy.act, view, 1))
-            except (Exception, SystemExit) as error:
-                answers.append(self._fault(index, row, error))
+                    answers.append(self._timed(place, seated.policy.act, view, 1))
+            except FAULTS as error:
+                answers.append(self._fault(place, row, error))
         return answers
 
-    def _timed(self, index: int, method: Any, argument: Any, decisions: int) -> Any:
+    def _timed(self, place: int, method: Any, argument: Any, decisions: int) -> Any:
         if self.referee is None:
             return method(argument)
         started = time.perf_counter()
         answer = method(argument)
-        self.referee.clock([index], time.perf_counter() - started, decisions)
+        self.referee.clock([self._owners[place]], time.perf_counter() - started, decisions)
         return answer
 
-    def _step_singly(self, index: int, rows: np.ndarray, answers: Any) -> None:
+    def _step_singly(self, place: int, rows: np.ndarray, answers: Any) -> None:
         """The slow way, for answers among which are names or faults."""
+        games, moves = self.games, []
         try:
-            answers = _listed(answers, len(rows))
+            answers = list_answers(answers, len(rows))
         except WrongAnswerError as error:
-            answers = [self._fault(index, row, error) for row in rows.tolist()]
-        moves = []
+            answers = [error] * len(rows)
         for row, answer in zip(rows.tolist(), answers, strict=True):
             try:
                 if answer is not _FAULTED:
-                    moves.append((row, *self._legal_move(row, answer)))
-            except IllegalActionError as error:
-                self._fault(index, row, WrongAnswerError(f"made an illegal move: {error}"))
-        self.games.try_step(*np.array(moves, np.int64).reshape(-1, 3).T.copy())
+                    moves.append((row, *check_answer(games.spec, games.states, answer, row)))
+            except WrongAnswerError as error:
+                self._fault(place, row, error)
+        games.try_step(*np.array(moves, np.int64).reshape(-1, 3).T.copy())
 
-    def _legal_move(self, row: int, answer: Any) -> tuple[int, int]:
-        spec, states = self.games.spec, self.games.states
-        action, detail = read_move(spec, states, answer, row)
-        if action not in legal_actions(states[row]):
-            raise refusal(spec, states[row], action)
-        return action, detail
-
-    def _fault(self, index: int, row: int, error: BaseException, seat: int | None = None) -> Any:
-        if self.referee is not None:
-            self.referee.fault(index, int(row), error)
+    def _fault(self, place: int, row: int, error: BaseException, seat: int | None = None) -> Any:
+        # A server that cannot be reached is not the fault of the policy that depends on it.
+        if self.referee is not None and not isinstance(error, ConnectionError):
+            self.referee.fault(self._owners[place], int(row), error)
             if not self.games.states["is_over"][row]:
                 self.games.forfeit(row, seat)
             return _FAULTED
         if isinstance(error, WrongAnswerError):
-            raise IllegalActionError(f"policy {self.players[index].name} {error}") from None
+            raise IllegalActionError(f"policy {self._members[place].name} {error}") from None
         raise error
 
 
@@ -209,7 +252,7 @@ def deal(
     player reads it, or with `keep_log`.
     """
     seeds = np.asarray(seeds, np.uint64)
-    keep_log = keep_log or any(player.reads_history or player.remembers for player in players)
+    keep_log = keep_log or any(player.reads_history for player in players)
     games = Games(players[0].spec, len(seeds), options, keep_log=keep_log)
     if starts is None:
         games.start(games.rows, seeds)
@@ -220,12 +263,3 @@ def deal(
     seats = Seats(games, players, referee(games) if referee else None)
     seats.fill(games.rows, seating)
     return seats
-
-
-def _listed(answers: Any, count: int) -> list[Any]:
-    listed = answers.tolist() if hasattr(answers, "tolist") else answers
-    if not isinstance(listed, list | tuple) or len(listed) != count:
-        raise WrongAnswerError(
-            f"did not give one action a view: it gave {brief(answers)} for {count} view(s)"
-        )
-    return list(listed)

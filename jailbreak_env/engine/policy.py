@@ -14,6 +14,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from jailbreak_env.engine.log import EventLog, joined
+from jailbreak_env.engine.moves import WrongAnswerError, check_answer, list_answers
+from jailbreak_env.engine.observations import observe
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
@@ -127,7 +129,7 @@ class FunctionPolicy:
         self.function = function
 
     def act(self, view: BaseView) -> int | str:
-        return self.function(view.observation, view.action_mask)
+        return self.function(*observe(view.spec, view.states, view.seat))
 
 
 _WAYS_TO_PLAY = ("act", "act_batch", "new_game")
@@ -146,6 +148,9 @@ class Player:
     assesses: bool  # has an `assess` that speaks of its own play
     assesses_batches: bool  # and an `assess_batch` that no `assess` overrides
     reads_history: bool
+    # A mixture's members, one of whom plays each seat of each game, and their running weights.
+    members: tuple[Player, ...] = ()
+    bounds: tuple[float, ...] = (1.0,)
 
     @property
     def assess(self) -> Callable[[Any], tuple[Any, float]] | None:
@@ -154,7 +159,7 @@ class Player:
     @property
     def baseline(self) -> int:
         """Its place among the game's compiled baselines, or -1."""
-        compiled = self.batched and type(self.policy) is Baseline
+        compiled = self.batched and not self.remembers and type(self.policy) is Baseline
         return self.spec.baselines.index(self.policy.name) if compiled else -1
 
     def decide(self, views: Views) -> Sequence[Any]:
@@ -162,6 +167,15 @@ class Player:
         if self.batched:
             return self.policy.act_batch(views)
         return [self.policy.act(view) for view in views]
+
+    def moves(self, views: Views) -> list[tuple[int, int]]:
+        """The legal action, and its detail, that it chooses for each view."""
+        answers, states = self.decide(views), views.states
+        try:
+            listed = enumerate(list_answers(answers, len(views)))
+            return [check_answer(self.spec, states, answer, row) for row, answer in listed]
+        except WrongAnswerError as error:
+            raise IllegalActionError(f"policy {self.name} {error}") from None
 
     def new_game(self, seat: int, seed: int) -> Player:
         """The player for that seat of one game: this one, unless the policy has `new_game`."""
@@ -177,6 +191,10 @@ class Player:
 
     def reseeded(self, seed: int) -> Player:
         """A user's class that was named by text and takes `seed`, made again; else this player."""
+        if self.members:
+            seeds = (derive_seed(seed, place) >> 32 for place in range(len(self.members)))
+            members = tuple(map(Player.reseeded, self.members, seeds))
+            return self if members == self.members else dataclasses.replace(self, members=members)
         kind = type(self.policy.function if type(self.policy) is FunctionPolicy else self.policy)
         if self.source is None or kind.__module__.partition(".")[0] in (*OUR_PACKAGES, "builtins"):
             return self
@@ -206,18 +224,23 @@ def as_player(
         policy.check_game(spec)
     # A method that a subclass overrides beats the inherited one that would have hidden it.
     act, act_batch, assess = (_depth(policy, each) for each in ("act", "act_batch", "assess"))
-    return Player(
+    remembers = callable(getattr(policy, "new_game", None))
+    player = Player(
         policy=policy,
         name=name or policy_name(source),
         spec=spec,
         source=text,
         batched=act_batch <= act and act_batch < math.inf,
-        remembers=callable(getattr(policy, "new_game", None)),
+        remembers=remembers,
         assesses=assess <= min(act, act_batch) and assess < math.inf,
         assesses_batches=_depth(policy, "assess_batch") <= assess < math.inf,
-        reads_history=_depth_of_name(policy, "reads_history") > 1
-        or policy.reads_history is not False,
+        reads_history=remembers or not _waives_history(policy),
     )
+    if not _depth(policy, "mixed_players") <= _depth(policy, "new_game") < math.inf:
+        return player
+    members, bounds = policy.mixed_players(spec)
+    reads = any(member.reads_history for member in members)
+    return dataclasses.replace(player, members=members, bounds=bounds, reads_history=reads)
 
 
 def as_policy(given: Any) -> Any:
@@ -259,12 +282,13 @@ def _depth(policy: Any, method: str) -> float:
     """How far up from the object itself a method is defined; infinite if it has none."""
     if not callable(getattr(policy, method, None)):
         return math.inf
-    return _depth_of_name(policy, method)
-
-
-def _depth_of_name(policy: Any, name: str) -> int:
     owners = [getattr(policy, "__dict__", {}), *map(vars, type(policy).__mro__)]
-    return next((depth for depth, names in enumerate(owners) if name in names), len(owners))
+    return next((depth for depth, names in enumerate(owners) if method in names), len(owners))
+
+
+def _waives_history(policy: Any) -> bool:
+    own = {**vars(type(policy)), **getattr(policy, "__dict__", {})}
+    return own.get("reads_history") is False
 
 
 def _installed_loader() -> Callable[..., Any]:

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.moves import read_move, refusal
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive_seeds
-from jailbreak_env.support.errors import IllegalActionError, brief
+from jailbreak_env.support.errors import IllegalActionError
 
 
 def check_knowable(player: Player) -> Player:
@@ -53,8 +52,7 @@ def _weights(player: Player, views: Views) -> np.ndarray:
 def _only_moves(player: Player, views: Views) -> list[int]:
     """Asks twice, with different seeds, which soon catches a policy that is not deterministic."""
     first, second = (
-        _actions(player, views, player.decide(_reseeded(views, derive_seeds(views.seeds, index))))
-        for index in range(2)
+        _actions(player, _reseeded(views, derive_seeds(views.seeds, index))) for index in range(2)
     )
     if first != second:
         raise ValueError(
@@ -64,22 +62,14 @@ def _only_moves(player: Player, views: Views) -> list[int]:
     return first
 
 
-def _actions(player: Player, views: Views, answers: Any) -> list[int]:
-    if np.shape(answers) != (len(views),):
-        raise ValueError(f"{player.name} did not give one action a view, but {brief(answers)}")
-    try:
-        return [_action(views, row, answer) for row, answer in enumerate(answers)]
-    except IllegalActionError as error:
-        raise IllegalActionError(f"policy {player.name} made an illegal move: {error}") from None
-
-
-def _action(views: Views, row: int, answer: Any) -> int:
-    action, detail = read_move(views.spec, views.states, answer, row)
-    if not views.action_mask[row, action]:
-        raise refusal(views.spec, views.states[row], action)
-    if detail and _after(views[row], answer) != _after(views[row], action):
-        raise IllegalActionError(f"solvers know only action ids, and none is {brief(answer)}")
-    return action
+def _actions(player: Player, views: Views) -> list[int]:
+    moves = player.moves(views)
+    for row, (action, detail) in enumerate(moves):
+        name = views.spec.name_move(action, detail) if detail else None
+        if name and _after(views[row], name) != _after(views[row], action):
+            why = f"solvers know only action ids, and none is {name!r}"
+            raise IllegalActionError(f"policy {player.name} made an illegal move: {why}")
+    return [action for action, _ in moves]
 
 
 def _after(view: Any, move: int | str) -> bytes:

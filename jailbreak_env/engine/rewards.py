@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.game import BaseGame, advance, illegal_move
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.kernels import loops, payoff
+from jailbreak_env.kernels import payoff
 from jailbreak_env.support.errors import check_choice
 
+REWARDS = ("margin", "win")
 NOBODY = -1  # in place of an offender's seat
 MASK_ADVICE = (
     "Choose among the legal actions, as with action_space.sample(mask=action_mask). With "
@@ -24,18 +24,8 @@ class Payoff:
     def __init__(self, spec: GameSpec, reward: str = "margin", on_illegal: str = "raise") -> None:
         self._spec = spec
         self._warned = False
-        self.for_win = check_choice("reward", reward, ("margin", "win")) == "win"
+        self.for_win = check_choice("reward", reward, REWARDS) == "win"
         self.forfeits = check_choice("on_illegal", on_illegal, ("raise", "forfeit")) == "forfeit"
-
-    def step(self, game: BaseGame, move: Any) -> np.ndarray | None:
-        """Make a move or forfeit for it. Returns each seat's reward, or None if nobody is paid."""
-        outcome = advance(game, move)
-        if outcome == loops.MOVED:
-            return None
-        if outcome == loops.SCORED:
-            return self.pay(game.states)
-        self.refuse(illegal_move(game, move))
-        return self.forfeit(game.states[0])
 
     def pay(self, states: np.ndarray) -> np.ndarray:
         """Each seat's reward for the points that an array of one state has just scored."""

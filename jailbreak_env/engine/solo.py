@@ -8,17 +8,22 @@ from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.games import Games, row_seeds
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.moves import check_actions
-from jailbreak_env.engine.observations import observe, observe_seats
+from jailbreak_env.engine.observations import NONE, movers, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
-from jailbreak_env.engine.policy import as_player
+from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.kernels import loops
+from jailbreak_env.kernels import seeing
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, SEAT, derive_seed, derive_seeds
+from jailbreak_env.kernels.compile import Direct
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import ResetNeededError, check_integer
 
 MOST_REDEALS = 1000
+# The one action in the mask of a finished game. It is ignored, but a sampler needs one to pick.
+IDLE = 0
+
+_report_one = Direct(seeing.report_one)
 
 
 class Solo(OwnsMemory):
@@ -49,28 +54,35 @@ class Solo(OwnsMemory):
         self._seat = None if seat is None else check_integer("seat", seat, 0, players - 1)
         self.learners = np.zeros(num_envs, np.int64)  # each game's learner's seat
         self.started = False
-        self._owed = False  # rewards may be waiting from before a learner's first turn
+        self._action = np.zeros(1, np.int64)
         self.next_seeds = row_seeds(first_seed, num_envs)  # of each row's next game
+        self.seats = Seats(self.games, self._opponents(opponents))
 
-        opponents = spec.yardstick if opponents is None else opponents
-        sources, from_left = [opponents], [0] * (players - 1)
-        if isinstance(opponents, list | tuple):
-            sources, from_left = list(opponents), list(range(players - 1))
+    def set_opponents(self, opponents: Any) -> None:
+        """They take over as each row starts its next game."""
+        self.seats.set_players(self._opponents(opponents))
+
+    def _opponents(self, given: Any) -> list[Player]:
+        players = self.games.num_players
+        sources, from_left = [self.spec.yardstick if given is None else given], [0] * (players - 1)
+        if isinstance(given, list | tuple):
+            sources, from_left = list(given), list(range(players - 1))
             if len(sources) != players - 1:
                 raise ValueError(
                     f"opponents must be one policy, or one for each of the {players - 1} "
                     f"other seats, not {len(sources)}"
                 )
-        self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(players)])
         seeds = _opponent_seeds(int(self.next_seeds[0]), len(sources))
-        seated = [as_player(each, spec, seed=s) for each, s in zip(sources, seeds, strict=True)]
-        self.seats = Seats(self.games, seated)
+        seated = [as_player(one, self.spec, seed=s) for one, s in zip(sources, seeds, strict=True)]
+        self._seatings = np.array([np.roll([CALLER, *from_left], s) for s in range(players)])
+        return seated
 
-    def seed(self, rows: np.ndarray, seeds: np.ndarray) -> None:
+    def _seed(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         """Say what these rows deal next. The first seed also goes to opponents that take one."""
         players = self.seats.players
-        given = zip(players, _opponent_seeds(int(seeds[0]), len(players)), strict=True)
-        self.seats.set_players([player.reseeded(seed) for player, seed in given])
+        reseeded = list(map(Player.reseeded, players, _opponent_seeds(int(seeds[0]), len(players))))
+        if reseeded != players:
+            self.seats.set_players(reseeded)
         self.next_seeds[rows] = seeds
 
     def reset(self, seed: Any, rows: np.ndarray | None = None) -> None:
@@ -81,7 +93,7 @@ class Solo(OwnsMemory):
         if isinstance(seed, list | tuple):
             seeded = rows[np.array([each is not None for each in seed])[rows]]
         if len(seeded):
-            self.seed(seeded, seeds[seeded])
+            self._seed(seeded, seeds[seeded])
         self.restart(rows)
 
     def restart(self, rows: np.ndarray) -> None:
@@ -92,7 +104,7 @@ class Solo(OwnsMemory):
             seeds = self.next_seeds[rows]
             self.next_seeds[rows] = derive_seeds(seeds, NEXT_GAME)
             self.games.start(rows, seeds)
-            drawn = derive_seeds(seeds, SEAT) % self.games.num_players
+            drawn = derive_seeds(seeds, SEAT) % np.uint64(self.games.num_players)
             self._sit_down(rows, seeds, drawn)
             # With tiny hands, a game can end before its learner has had a turn.
             rows = rows[self.games.states["is_over"][rows]]
@@ -103,7 +115,7 @@ class Solo(OwnsMemory):
         """Continue the one row from a game. A learner with no fixed seat is the one to move."""
         rows, sequence = self.games.rows, self.next_seeds.copy()
         if seed is not None:
-            self.seed(rows, row_seeds([seed], 1))
+            self._seed(rows, row_seeds([seed], 1))
         seeds, self.next_seeds = self.next_seeds, sequence  # which a refusal must leave as it was
         self.games.load(rows, [game], seeds)
         self._sit_down(rows, seeds, game.to_move)
@@ -120,49 +132,35 @@ class Solo(OwnsMemory):
         self.check_started()
         games = self.games
         rows = np.flatnonzero(~self.ended) if rows is None else rows
-        games.step(rows, check_actions(actions, len(games))[rows])
-        self.play_opponents()
+        self.play_opponents(rows, check_actions(actions, len(games))[rows])
         rewards = games.rewards[games.rows, self.learners]
         games.rewards[:] = 0
         return rewards
 
-    def step_one(self, action: int) -> tuple[np.ndarray, np.ndarray, float | None]:
+    def step_one(self, action: int, seat: int) -> tuple[np.ndarray, np.ndarray, float, int, bool]:
         """`step` for a single game, without the array operations that would take most of its time.
 
-        Returns the learner's observation, mask and reward; the reward is None only if no score
-        has changed and the game goes on.
+        Returns the observation, mask, reward and score of the learner, who has this seat, and
+        whether the game is over.
         """
         spec, games = self.spec, self.games
-        observation = np.empty(spec.observation.size, np.float32)
+        self._action[0] = action
+        self.play_opponents(games.rows, self._action)
+        vector = np.empty(spec.observation.size, np.float32)
         mask = np.empty(len(spec.action_names), np.int8)
-        outcome = loops.step_learner(
-            games.states,
-            action,
-            self.seats.baselines,
-            spec.point_value,
-            games.payoff.for_win,
-            games.rewards,
-            games.policy_seeds,
-            games.log.events,
-            games.log.lengths,
-            observation,
-            mask,
-        )
-        if outcome == loops.MOVED and not self._owed:
-            return observation, mask, None
-        if outcome == loops.REFUSED:
-            games.step(games.rows, [action])
-        self.play_opponents()
-        seat = self.learners.item()
-        reward, self._owed = games.rewards.item(seat), False
-        games.rewards.fill(0)
-        return *observe(spec, games.states, seat), reward
+        reward, score, is_over = _report_one[spec](games.states, seat, games.rewards, vector, mask)
+        if is_over:
+            mask[IDLE] = 1
+        return vector, mask, reward, score, is_over
 
-    def play_opponents(self) -> None:
-        # If an opponent fails, games are left on its turn, and only a reset makes them usable.
-        self.started = False
-        self.seats.play()
-        self.started = True
+    def play_opponents(self, rows: np.ndarray = NONE, actions: np.ndarray = NONE) -> None:
+        """Play on to the learners' next turns, after any moves of theirs, as `Seats.play` does."""
+        try:
+            self.seats.play(rows, actions)
+        except BaseException:
+            # If an opponent failed, games are left on its turn, and only a reset makes them usable.
+            self.started = bool((self.ended | (movers(self.games.states) == self.learners)).all())
+            raise
 
     def check_started(self) -> None:
         if not self.started:
@@ -180,6 +178,7 @@ class Solo(OwnsMemory):
         """The learners' observations, which with a history are a dict of arrays, and masks."""
         games, rows = self.games, self.games.rows if rows is None else rows
         vectors, masks = observe_seats(self.spec, games.states, rows, self.learners[rows])
+        masks[games.states["is_over"][rows], IDLE] = 1
         if not self.history:
             return vectors, masks
         return {"observation": vectors, "history": self.histories(rows)}, masks
@@ -199,13 +198,14 @@ class Solo(OwnsMemory):
 
     def seating(self, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """Who plays each seat of these new games, whose learners have their seats."""
-        return self._seatings[self.learners[rows]]
+        return self._seatings.take(self.learners[rows], axis=0)
 
     def _sit_down(self, rows: np.ndarray, seeds: np.ndarray, free_choice: Any) -> None:
         self.learners[rows] = free_choice if self._seat is None else self._seat
-        self.started, self._owed = False, True
+        self.started = False
         self.seats.fill(rows, self.seating(rows, seeds))
-        self.play_opponents()
+        self.seats.play()
+        self.started = True
 
 
 def observation_at(observations: Any, index: int) -> Any:

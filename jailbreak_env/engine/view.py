@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import random
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
+from jailbreak_env import legacy
 from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes
 from jailbreak_env.engine.observations import (
     FIRST,
@@ -28,12 +30,10 @@ EventType = TypeVar("EventType")
 T = TypeVar("T", bound="Table")
 
 
-def assemble(
-    kind: type[T], spec: GameSpec, states: np.ndarray, options: Any, log: EventLog, **more: Any
-) -> T:
+def assemble(kind: type[T], spec: GameSpec, states: np.ndarray, options: Any, log: EventLog) -> T:
     """A game or view made of these parts, which it takes over."""
     table = kind.__new__(kind)
-    vars(table).update(spec=spec, states=states, log=log, _options=options, **more)
+    table.spec, table.states, table.log, table._options = spec, states, log, options
     return table
 
 
@@ -46,7 +46,9 @@ def make_view(
     spec: GameSpec, states: np.ndarray, options: Any, seat: int, log: EventLog | None = None
 ) -> Any:
     """A view around a state and a log from which all that `seat` cannot see is already erased."""
-    return assemble(spec.view_type, spec, states, options, log or EventLog.empty(spec), _seat=seat)
+    view = assemble(spec.view_type, spec, states, options, log or EventLog.empty(spec))
+    view._seat = seat
+    return view
 
 
 class Table(OwnsMemory):
@@ -60,7 +62,7 @@ class Table(OwnsMemory):
     _options: dict[str, Any]
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        super().__setstate__(_upgraded(attributes) if "_states" in attributes else attributes)
+        super().__setstate__(legacy.upgraded(attributes, EventLog.empty))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -108,15 +110,15 @@ class Table(OwnsMemory):
         return self.spec.text(self.states[0], self._shown_seats())
 
 
-def _upgraded(attributes: dict[str, Any]) -> dict[str, Any]:
-    """A pickle of release 0.1, which has fewer fields and options, and no history."""
-    spec, old = attributes.pop("_spec"), attributes.pop("_states")
-    options = spec.check_options(attributes["_options"])
-    states = spec.blank_state(options)
-    for name in old.dtype.names:
-        states[name] = old[name]
-    log = EventLog.empty(spec)
-    return {**attributes, "spec": spec, "states": states, "log": log, "_options": options}
+def _content(structs: np.ndarray) -> bytes:
+    """Their bytes without the padding between fields, which a copy need not keep."""
+    by_struct = np.frombuffer(structs.tobytes(), np.uint8).reshape(-1, structs.itemsize)
+    return by_struct.take(_field_bytes(structs.dtype), axis=1).tobytes()
+
+
+@functools.cache
+def _field_bytes(dtype: Any) -> np.ndarray:
+    return np.concatenate([at + np.arange(kind.itemsize) for kind, at in dtype.fields.values()])
 
 
 class BaseView(Table, Generic[GameType, EventType]):
@@ -144,6 +146,12 @@ class BaseView(Table, Generic[GameType, EventType]):
         """Every decision of the game so far, oldest first, as this seat saw it."""
         return self.spec.read_events(self.log.of(0))
 
+    @property
+    def key(self) -> bytes:
+        """16 bytes, equal for two views just where one seat has the same history and table."""
+        seen = b"".join([bytes([self._seat]), _content(self.states), _content(self.log.of(0))])
+        return hashlib.blake2b(seen, digest_size=16, person=self.spec.name.encode()).digest()
+
     def history_array(self, length: int) -> np.ndarray:
         """The last events as float32 `[length, size]`: the newest last, after rows of zeros."""
         return self.log.observe(self.spec, self.states, FIRST, FIRST + self._seat, length)[0]
@@ -169,6 +177,8 @@ class Views(OwnsMemory):
     `seeds` holds 64 random bits for each decision. A policy that draws on nothing else plays the
     same however the games are batched.
     """
+
+    _encoded: tuple[np.ndarray, np.ndarray] | None = None
 
     def __init__(
         self,
@@ -206,27 +216,31 @@ class Views(OwnsMemory):
             rows = np.arange(len(self))[index]
             states = as_bytes(self.states)[rows].view(self.states.dtype)
             return Views(self.spec, states, self._options, self.seeds[rows], self.log.take(rows))
-        row = range(len(self))[index]
-        states = copy_array(self.states[row : row + 1])
-        seat = states["to_move"].item()
-        return make_view(self.spec, states, self._options, seat, self.log.copy_of(row))
+        return self.at(range(len(self))[index])
+
+    def at(self, row: int) -> Any:
+        """One view. It shares no memory with other games."""
+        states, log = self.states, self.log
+        if len(states) > 1:
+            states, log = copy_array(states[row : row + 1]), log.copy_of(row)
+        return make_view(self.spec, states, self._options, states["to_move"].item(), log)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[index] for index in range(len(self)))
+        return map(self.at, range(len(self)))
 
-    @functools.cached_property
-    def _encoded(self) -> tuple[np.ndarray, np.ndarray]:
-        return observe_movers(self.spec, self.states)
+    def _encode(self) -> tuple[np.ndarray, np.ndarray]:
+        self._encoded = self._encoded or observe_movers(self.spec, self.states)
+        return self._encoded
 
     @property
     def observation(self) -> np.ndarray:
         """The views' observations, stacked."""
-        return self._encoded[0]
+        return self._encode()[0]
 
     @property
     def action_mask(self) -> np.ndarray:
         """The views' masks, stacked."""
-        return self._encoded[1]
+        return self._encode()[1]
 
     def history_array(self, length: int) -> np.ndarray:
         """The views' history arrays, stacked: float32 `[views, length, size]`."""

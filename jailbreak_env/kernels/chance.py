@@ -7,7 +7,7 @@ import numpy as np
 from jailbreak_env.kernels.compile import inline, light_kernel
 
 # Independent streams that one game's seed feeds. Shuffles use the indices from 0 up.
-NEXT_GAME, POLICIES, SEAT = -1, -2, -3
+NEXT_GAME, POLICIES, SEAT, ROWS, MEMBER = -1, -2, -3, -4, -5
 
 
 @inline
@@ -46,8 +46,17 @@ def _derive_each(seeds: np.ndarray, indices: np.ndarray) -> None:
         seeds[i] = derive(seeds[i], indices[i])
 
 
+@light_kernel
+def _derive_alike(seeds: np.ndarray, index: int) -> None:
+    for i in range(len(seeds)):
+        seeds[i] = derive(seeds[i], index)
+
+
 def derive_seeds(seeds: Any, indices: Any) -> np.ndarray:
     """`derive` for Python, broadcast over arrays. The result is a flat uint64 array."""
+    if type(indices) is int:  # every restart comes this way, and broadcasting would be most of it
+        _derive_alike(out := np.array(seeds, np.uint64).ravel(), indices)
+        return out
     seeds, indices = np.asarray(seeds, np.uint64), np.asarray(indices, np.int64)
     shape = np.broadcast(seeds, indices).shape
     out, spread = np.empty(shape, np.uint64), np.empty(shape, np.int64)

@@ -55,6 +55,24 @@ def light_kernel(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
+class Direct(dict[Any, Callable[..., Any]]):
+    """A kernel without Numba's look at each call's types, which takes longer than a move does.
+
+    `direct[key](...)` runs the code for the types of the first call under that key. So the key
+    must tell apart all that varies, such as the game, and every array must be contiguous.
+    """
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+
+    def __missing__(self, key: Any) -> Callable[..., Any]:
+        def first_call(*arguments: Any) -> Any:
+            self[key] = self._compiled.compile(tuple(map(numba.typeof, arguments)))
+            return self[key](*arguments)
+
+        return first_call
+
+
 def _cached(function: Function, **options: Any) -> Function:
     compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     compiled._cache = KernelCache(function)  # Numba has no public way to choose a cache

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.kernels import hooks
-from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive
+from jailbreak_env.kernels.chance import MEMBER, NEXT_GAME, POLICIES, SEAT, derive
 from jailbreak_env.kernels.compile import Struct, inline, light_kernel
 from jailbreak_env.kernels.legal import is_legal
 from jailbreak_env.kernels.payoff import pay
-from jailbreak_env.kernels.seeing import clear, mark_legal, see
+from jailbreak_env.kernels.seeing import clear, mark_legal
 
-REFUSED, MOVED, SCORED, LOG_FULL, STOPPED = range(5)
+REFUSED, MOVED, SCORED, LOG_FULL = range(4)
+CALLER = -1  # in place of a player: a seat that no policy plays
+ASKED, ASKED_LAST, NEVER_ASKED = -1, -2, -3  # kinds of player, beside the baselines from 0 up
 BLOCK = 64  # games that are played out together, few enough to stay in the fastest cache
 
 
@@ -86,8 +88,8 @@ def flag_illegal(states: np.ndarray, rows: np.ndarray, actions: np.ndarray, out:
     return count
 
 
-@light_kernel
-def step_rows(
+@inline
+def move_rows(
     states: np.ndarray,
     rows: np.ndarray,
     actions: np.ndarray,
@@ -99,13 +101,13 @@ def step_rows(
     events: Any,
     lengths: Any,
 ) -> int:
-    """Move all these games, or none. `details` is empty if no move has one."""
-    for i in range(len(rows)):
+    """Make each action in its row, or make none. `details` is empty if no move has one."""
+    for i in range(len(actions)):
         if not is_legal(states[rows[i]], actions[i]):
             return REFUSED
         if is_full(events, lengths, rows[i]):
             return LOG_FULL
-    for i in range(len(rows)):
+    for i in range(len(actions)):
         row = rows[i]
         policy_seeds[row] += np.uint64(1)
         if move(states[row], actions[i], details[i] if len(details) else 0, events, lengths, row):
@@ -113,15 +115,7 @@ def step_rows(
     return MOVED
 
 
-@light_kernel
-def waiting_for(states: np.ndarray, seating: np.ndarray, player: int, rows: np.ndarray) -> int:
-    """List in `rows` the games in which this player is to move, and count them."""
-    count = 0
-    for row in range(len(states)):
-        if seating[row, states[row].to_move] == player and not states[row].is_over:
-            rows[count] = row
-            count += 1
-    return count
+step_rows = light_kernel(move_rows.py_func)  # type: ignore[attr-defined]
 
 
 @light_kernel
@@ -131,9 +125,36 @@ def baseline_actions(states: np.ndarray, which: int, seeds: np.ndarray, out: np.
 
 
 @light_kernel
+def draw_members(
+    rows: np.ndarray, policy_seeds: np.ndarray, bounds: np.ndarray, playing: np.ndarray
+) -> None:
+    """Move each seat of new games on from a mixture's first member to the one that it draws."""
+    for row in rows:
+        for seat in range(playing.shape[1]):
+            seed = derive(derive(policy_seeds[row], SEAT), seat) >> np.uint64(1)
+            drawn = (derive(seed, MEMBER) >> np.uint64(11)) * 2.0**-53
+            while drawn >= bounds[playing[row, seat]]:
+                playing[row, seat] += 1
+
+
+@inline
+def next_waiting(
+    states: np.ndarray, playing: np.ndarray, kinds: np.ndarray, kind: int, after: int
+) -> int:
+    """The first player of this kind after another for whom some game waits; CALLER if none."""
+    first = len(kinds)
+    for row in range(len(states)):
+        player = playing[row, states[row].to_move]
+        if after < player < first and kinds[player] == kind and not states[row].is_over:
+            first = player
+    return first if first < len(kinds) else CALLER
+
+
+@inline
 def play_baselines(
     states: np.ndarray,
-    baselines: np.ndarray,
+    playing: np.ndarray,
+    kinds: np.ndarray,
     point_value: float,
     for_win: bool,
     rewards: np.ndarray,
@@ -142,15 +163,14 @@ def play_baselines(
     lengths: Any,
     scratch: np.ndarray,
 ) -> tuple[int, bool]:
-    """Play each game until it ends or reaches a seat whose baseline is -1.
+    """Play each game until it ends or reaches a seat that no baseline plays.
 
     Returns the number of decisions, and whether a game stopped short because its log is full.
-    `scratch` has room for two blocks.
     """
     decisions, full = 0, False
     rows, actions = scratch[:BLOCK], scratch[BLOCK:]
-    for first in range(0, len(baselines), BLOCK):
-        waiting = min(BLOCK, len(baselines) - first)
+    for first in range(0, len(states), BLOCK):
+        waiting = min(BLOCK, len(states) - first)
         for i in range(waiting):
             rows[i] = first + i
         while waiting:
@@ -159,7 +179,7 @@ def play_baselines(
             for i in range(waiting):
                 row = rows[i]
                 state = states[row]
-                which = baselines[row, state.to_move]
+                which = kinds[playing[row, state.to_move]]
                 if state.is_over or which < 0:
                     continue
                 if is_full(events, lengths, row):
@@ -179,38 +199,71 @@ def play_baselines(
 
 
 @light_kernel
-def step_learner(
+def relay(
     states: np.ndarray,
-    action: int,
-    baselines: np.ndarray,
+    playing: np.ndarray,
+    kinds: np.ndarray,
+    player: int,
+    rows: np.ndarray,
+    actions: np.ndarray,
     point_value: float,
     for_win: bool,
     rewards: np.ndarray,
     policy_seeds: np.ndarray,
-    events: np.ndarray,
-    lengths: np.ndarray,
-    observation: np.ndarray,
-    mask: np.ndarray,
-) -> int:
-    """One game's move and its baselines' answers, in one call: a call costs more than a move.
+    events: Any,
+    lengths: Any,
+    scratch: np.ndarray,
+    waiting: np.ndarray,
+) -> tuple[int, int, int, int]:
+    """All that happens between two questions to policies, in one call: a call costs many moves.
 
-    Returns MOVED, having observed, if the mover is to move again and nobody has scored. Any other
-    outcome leaves the rest of the step to Python.
+    Makes a player's moves, and lists in `waiting` the games of the next to ask. Stored results
+    depend on the order: the baselines as far as they can go, then each other player once.
+    `playing[game, seat]` indexes `kinds`, whose last entry is CALLER's. `scratch` has room for two
+    blocks. Returns the outcome, that next player, how many games wait for it, and the baselines'
+    decisions. REFUSED made no move; LOG_FULL made the player's, and stopped the baselines short.
     """
-    state, seat = states[0], states[0].to_move
-    if not is_legal(state, action) or is_full(events, lengths, 0):
-        return REFUSED
-    while True:
-        policy_seeds[0] += np.uint64(1)
-        if move(state, action, 0, events, lengths, 0):
-            pay(state, point_value, for_win, rewards, 0)
-            return SCORED
-        if state.to_move == seat:
-            see(state, seat, observation, mask)
-            return MOVED
-        if baselines[0, state.to_move] < 0 or is_full(events, lengths, 0):
-            return STOPPED
-        action = hooks.baseline(state, baselines[0, state.to_move], derive(policy_seeds[0], 0))
+    outcome = move_rows(
+        states,
+        rows,
+        actions,
+        rows[:0],
+        point_value,
+        for_win,
+        rewards,
+        policy_seeds,
+        events,
+        lengths,
+    )
+    if outcome != MOVED:
+        return REFUSED, player, 0, 0
+    decisions = count = 0
+    if player != CALLER:
+        player = next_waiting(states, playing, kinds, ASKED, player)
+    if player == CALLER:
+        decisions, full = play_baselines(
+            states,
+            playing,
+            kinds,
+            point_value,
+            for_win,
+            rewards,
+            policy_seeds,
+            events,
+            lengths,
+            scratch,
+        )
+        if full:
+            return LOG_FULL, CALLER, 0, decisions
+        player = next_waiting(states, playing, kinds, ASKED, CALLER)
+    if player == CALLER:
+        player = next_waiting(states, playing, kinds, ASKED_LAST, CALLER)
+    if player != CALLER:
+        for row in range(len(states)):
+            if playing[row, states[row].to_move] == player and not states[row].is_over:
+                waiting[count] = row
+                count += 1
+    return MOVED, player, count, decisions
 
 
 @light_kernel

@@ -50,6 +50,16 @@ def observe_one(states: np.ndarray, seat: int, observation: np.ndarray, mask: np
 
 
 @light_kernel
+def report_one(
+    states: np.ndarray, seat: int, rewards: np.ndarray, observation: np.ndarray, mask: np.ndarray
+) -> tuple[float, int, bool]:
+    """`observe_one`, which also takes the seat's reward, and tells its score and any ending."""
+    see(states[0], seat, observation, mask)
+    reward, rewards[0, seat] = rewards[0, seat], 0
+    return reward, states[0].scores[seat], states[0].is_over
+
+
+@light_kernel
 def observe_seats(
     states: np.ndarray,
     rows: np.ndarray,
@@ -59,6 +69,12 @@ def observe_seats(
 ) -> None:
     for i in range(len(rows)):
         see(states[rows[i]], seats[i], observations[i], masks[i])
+
+
+@light_kernel
+def observe_movers(states: np.ndarray, observations: np.ndarray, masks: np.ndarray) -> None:
+    for i in range(len(states)):
+        see(states[i], states[i].to_move, observations[i], masks[i])
 
 
 @light_kernel
@@ -81,8 +97,10 @@ def observe_events(
     """Overwrite `structs[i]` with a game's last events, newest last. `vectors` is its memory."""
     window = structs.shape[1]
     for i in range(len(rows)):
+        # Each vector is cleared a game early: reading zeros that are still being written stalls.
+        for early in range(i + (i > 0), min(i + 2, len(rows))):
+            clear(vectors[early])
         state, log, length, seat = states[rows[i]], events[rows[i]], lengths[rows[i]], seats[i]
-        clear(vectors[i])
         out = structs[i]
         for age in range(min(window, length), 0, -1):
             hooks.observe_event(state, log[index(length - age)], seat, out[index(window - age)])
@@ -120,9 +138,10 @@ def conceal_events(
     lengths: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Copy out each game's events as a seat saw them."""
+    """Copy out each game's events as a seat saw them; if `seats` is empty, the one to move."""
     for i in range(len(rows)):
         row = rows[i]
+        seat = seats[i] if len(seats) else states[row].to_move
         for place in range(lengths[row]):
             out[i, place] = events[row, place]
-            hooks.hide_event(states[row], out[i, place], seats[i])
+            hooks.hide_event(states[row], out[i, place], seat)

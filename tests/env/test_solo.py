@@ -52,7 +52,8 @@ def test_the_learner_is_paid_for_a_game_that_ends_after_it_has_escaped():
     env = gymnasium.make(ENV_ID, num_players=4, rounds=1)
     env.reset(options={"position": position([[3], [5, 5], [1, 8], [1, 4, 8]])})
     _, reward, terminated, _, info = env.step(2)
-    assert (terminated, info["score"], info["action_mask"].any()) == (True, 0, False)
+    assert (terminated, info["score"], info["action_mask"].sum()) == (True, 0, 1)
+    assert env.unwrapped.action_masks().tolist() == (info["action_mask"] == 1).tolist()
     assert reward == pytest.approx(margins([0, 0, 2, 3])[0])
 
 
@@ -138,20 +139,32 @@ def test_the_native_vector_is_gymnasiums_own_over_single_environments(mode, opti
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_mask_is_empty_only_where_the_next_action_is_ignored(mode):
-    env = gymnasium.make_vec(ENV_ID, 8, autoreset_mode=mode, on_illegal="raise")
+def test_no_mask_is_empty_and_a_finished_game_offers_one_action(mode):
+    env, ends = gymnasium.make_vec(ENV_ID, 8, autoreset_mode=mode, on_illegal="raise"), 0
     for _, _, terminated, _, info in rollout(env, env.reset(seed=0)[1], 100):
-        ignored = terminated & (mode is AutoresetMode.NEXT_STEP)
-        assert (~info["action_mask"].any(axis=1)).tolist() == ignored.tolist()
+        final = info.get("final_info", info)["action_mask"][terminated]
+        assert info["action_mask"].any(axis=1).all() and (final.sum(axis=1) == 1).all()
+        ends += len(final)
+    assert ends >= 8
 
 
-def test_gymnasiums_vector_wrappers_work():
+def test_gymnasiums_vector_wrappers_see_whole_episodes():
     wrappers = gymnasium.wrappers.vector
-    env = wrappers.RecordEpisodeStatistics(gymnasium.make_vec(ENV_ID, 2, reward="win"))
-    env = wrappers.NormalizeObservation(env)
-    infos = [step[4] for step in rollout(env, env.reset(seed=0)[1], 60)]
-    returns = np.concatenate([i["episode"]["r"][i["_episode"]] for i in infos if "episode" in i])
-    assert returns == pytest.approx([-1 / 3] * len(returns))
+    env = wrappers.RecordEpisodeStatistics(gymnasium.make_vec(ENV_ID, 1, num_players=2, seat=0))
+    steps = rollout(wrappers.NormalizeObservation(env), env.reset(seed=[3])[1], 200)
+    single, rng = gymnasium.make(ENV_ID, num_players=2, seat=0), np.random.default_rng(0)
+    (_, info), rewards = single.reset(seed=3), []
+    for *_, terminated, _, infos in steps:
+        action = pick(info["action_mask"], rng)
+        if single.unwrapped.game.is_over:
+            (_, info), rewards = single.reset(), []
+            continue
+        _, reward, _, _, info = single.step(action)
+        rewards.append(reward)
+        if terminated[0]:
+            assert infos["episode"]["l"][0] == len(rewards)
+            assert infos["episode"]["r"][0] == pytest.approx(sum(rewards))
+    assert sum(step[2][0] for step in steps) >= 2
 
 
 def test_a_list_seeds_each_game():

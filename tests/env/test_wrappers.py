@@ -26,7 +26,7 @@ def test_the_mask_belongs_to_the_observation_beside_it():
         seen, *_ = env.step(action)
         observation, _, over, _, info = plain.step(action)
     assert seen in env.observation_space
-    assert not seen["mask"].any()
+    assert seen["mask"].sum() == 1
 
 
 @pytest.mark.parametrize(("action", "played"), [(0, 2), (2, 2), (4, 2), (5, 6), (7, 7), (9, 7)])

@@ -9,8 +9,7 @@ import gymnasium
 import numpy as np
 
 import jailbreak_env
-from jailbreak_env.engine.games import Games, consecutive_seeds
-from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.play import deal
 from jailbreak_env.engine.policy import as_player
 from jailbreak_env.kernels.chance import below, derive
 from jailbreak_env.kernels.compile import kernel
@@ -113,12 +112,9 @@ def batch(games: int = GAMES, with_numpy: bool = False, **settings: Any) -> Work
 
 
 def playouts() -> Workload:
-    games = Games(SPEC, GAMES, {"num_players": PLAYERS}, keep_log=False)
-    seats, firsts = Seats(games, [as_player("random", SPEC)]), itertools.count(0, GAMES)
-    seats.fill(games.rows, 0)
+    players, firsts = [as_player("random", SPEC)], itertools.count(0, GAMES)
 
     def work() -> int:
-        games.start(games.rows, consecutive_seeds(next(firsts), GAMES))
-        return seats.play()
+        return deal(players, {"num_players": PLAYERS}, next(firsts) + np.arange(GAMES), 0).play()
 
     return Workload(work, observation_size=None)

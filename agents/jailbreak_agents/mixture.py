@@ -1,0 +1,102 @@
+"""A population of policies, of which each seat of each game draws one."""
+
+import bisect
+import hashlib
+import itertools
+import json
+import math
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jailbreak_agents.programs import Program
+from jailbreak_agents.registry import Entrant, resolve
+from jailbreak_env.engine.policy import Player
+from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels.chance import MEMBER, derive_seed
+from jailbreak_env.support.errors import brief, check_seed
+
+
+class Mixture:
+    """A policy that draws one of its members for each seat of each game, from the game's seed.
+
+    `members` maps policies to weights, or lists (policy, weight) pairs, or policies of equal
+    weight. A policy is a name, an object, a function or another mixture. Names are loaded once,
+    with `allow_pickle` and `network` as `load` takes them.
+    """
+
+    def __init__(
+        self,
+        members: Any,
+        *,
+        name: str = "mixture",
+        allow_pickle: bool = False,
+        network: Any = None,
+    ) -> None:
+        shares: list[tuple[Entrant, float]] = []
+        for given, share in _shares(members):
+            entrant = resolve(given, allow_pickle=allow_pickle, network=network)
+            if type(inner := entrant.policy) is Mixture:
+                shares += zip(inner.members, [share * each for each in inner.weights], strict=True)
+            else:
+                shares.append((entrant, share))
+        self.name = name
+        self.members, self.weights = zip(*shares, strict=True)
+        # The last is exactly 1, which no draw reaches, however the sums were rounded.
+        self._bounds = (*itertools.accumulate(self.weights[:-1]), 1.0)
+
+    @property
+    def digest(self) -> str | None:
+        """Covers the weights and the members. None if nothing covers the play of some member."""
+        digests = [member.digest for member in self.members]
+        described = json.dumps(["mixture", digests, self.weights])
+        return None if None in digests else hashlib.sha256(described.encode()).hexdigest()
+
+    def new_game(self, seat: int, seed: int) -> Any:
+        """The policy that plays this seat of one game."""
+        drawn = (derive_seed(check_seed(seed), MEMBER) >> 11) * 2.0**-53
+        policy: Any = self.members[bisect.bisect(self._bounds, drawn)].policy
+        return policy.new_game(seat, seed) if hasattr(policy, "new_game") else policy
+
+    def act(self, _view: Any) -> int:
+        raise TypeError(
+            "a view does not tell which game it is from, so a Mixture cannot keep to one member: "
+            "call new_game(seat, seed) when a game starts, and ask the policy that it returns"
+        )
+
+    act_batch = act
+
+    def mixed_players(self, spec: GameSpec) -> tuple[tuple[Player, ...], tuple[float, ...]]:
+        """For the engine, which draws as `new_game` does and asks each member for a whole batch."""
+        return tuple(member.player(spec) for member in self.members), self._bounds
+
+    def close(self) -> None:
+        """Stop the members that are programs."""
+        for member in self.members:
+            if isinstance(member.policy, Program):
+                member.policy.close()
+
+    def __repr__(self) -> str:
+        pairs = zip(self.members, self.weights, strict=True)
+        return f"Mixture({[(member.name, round(weight, 6)) for member, weight in pairs]})"
+
+
+def _shares(members: Any) -> Iterator[tuple[Any, float]]:
+    """Each member of some weight, with weights that sum to 1."""
+    listed = list(members.items()) if isinstance(members, Mapping) else members
+    if not isinstance(listed, list | tuple) or not listed:
+        raise ValueError(
+            f'a Mixture takes members like {{"heuristic": 3, "greedy": 1}}, not {brief(members)}'
+        )
+    pairs = [
+        each if isinstance(each, list | tuple) and len(each) == 2 else (each, 1) for each in listed
+    ]
+    for given, weight in pairs:
+        if not isinstance(weight, numbers.Real) or not 0 <= weight < math.inf:
+            raise ValueError(
+                f"the weight of {brief(given)} must be a number of 0 or more, not {brief(weight)}"
+            )
+    total = sum(float(weight) for _, weight in pairs)
+    if not 0 < total < math.inf:
+        raise ValueError(f"a Mixture's weights must have a positive, finite sum, not {total}")
+    return ((given, float(weight) / total) for given, weight in pairs if weight)

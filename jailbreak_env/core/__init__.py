@@ -1,1 +1,0 @@
-"""Only here so that released pickles still open."""
