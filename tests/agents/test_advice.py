@@ -168,7 +168,7 @@ def test_advise_prints_the_table_the_moves_and_how_sure_it_is(tmp_path, capsys):
     status, text = advise(endgame([3, 4, "L"], [1, 1, 5, 5, 6, 8], [6]), tmp_path, capsys)
     assert status == 0
     assert "> Seat 0, 0 points: 3 4 L\n  Seat 1, 0 points: 6 cards" in text
-    row = r"play 3 4 L5 +8\d\.\d% ± 0.0% +0.0% ± 0.0% +\+6.00 ± 0.00"
+    row = r"play 3 4 L5 +8\d\.\d% ± 0.0% +0.0% ± 0.0% +\+6.00"
     assert re.search(row, text)
     assert "Best: play L2 3 4\nAs likely to win on every deal: play 3 4 L5\nAll other" in text
     assert "never" not in text

@@ -143,6 +143,7 @@ def test_a_game_outlives_its_kernel_and_its_notebook_reopens_without_errors(lab)
     expect(old).to_contain_text("model not found")  # JupyterLab's own words, which stay hidden
     assert old.inner_text().strip() == STAND_IN
 
+    old.click()  # new cells go below the active one
     lab.run(SETUP)
     board = Board(lab, source)
     board.click("Continue my last game", "stop")

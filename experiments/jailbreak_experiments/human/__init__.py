@@ -37,6 +37,5 @@ def play(
     require_extra("notebook", "ipywidgets")
     from jailbreak_experiments.human.board import Board
 
-    return Board(
-        Sitting(opponents, game, options, seat, seed, position, hint, record, network=network)
-    )
+    sitting = Sitting(opponents, game, options, seat, seed, position, hint, record, network=network)
+    return Board(sitting)

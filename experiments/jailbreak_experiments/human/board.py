@@ -19,15 +19,14 @@ from jailbreak_experiments.replay.review import review_game, why_no_review
 from jailbreak_experiments.reports import render
 
 TEXT_DELAY = 0.5  # seconds within which the typed text follows its Enter key
-_TURN_CLASSES = ("jailbreak-even", "jailbreak-odd")  # board.html pauses the mouse at each change
 
 Act = Callable[[], None]
 
 
 class Board(widgets.VBox):
     def __init__(self, sitting: Sitting) -> None:
-        self._sitting, self._turn = sitting, 0
-        self._unfinished = sitting.left_unfinished()
+        self._sitting, self._unfinished = sitting, sitting.left_unfinished()
+        self._pauses = ["jailbreak-even", "jailbreak-odd"]  # classes that board.html explains
         self._table, self._message, self._review, self._kept = (widgets.HTML() for _ in range(4))
         self._compact, self._button_style = widgets.Layout(width="auto"), widgets.ButtonStyle()
         self._choices, self._retired = _row(), ()
@@ -38,9 +37,8 @@ class Board(widgets.VBox):
         controls, saving = _row(entry, hint, new_game), _row(self._kept, file, save)
         style = Markup(markup.style())
         rules = widgets.HTML(render("human/board.html", table_style=style, spec=sitting.spec))
-        super().__init__(
-            [self._table, self._choices, self._message, controls, self._review, saving, rules]
-        )
+        parts = [self._table, self._choices, self._message, controls, self._review, saving, rules]
+        super().__init__(parts)
         self.add_class("jailbreak-board")
         self._go_on()
 
@@ -52,8 +50,8 @@ class Board(widgets.VBox):
     def save(self, path: PathLike | None = None) -> None:
         """Store the game now. With `path`, in that file of records, which then gets each move."""
         self._sitting.store_in(path or self._sitting.path or FILE)
-        self._sitting.save()
         self._keep()
+        self._sitting.save()  # raises if that failed
 
     def __repr__(self) -> str:
         """What a saved notebook shows in the widget's place."""
@@ -92,12 +90,8 @@ class Board(widgets.VBox):
             start()
             return
         self._offer({"Keep this game": self._show, "Start a new game": start})
-        fate = (
-            "It stays in its file"
-            if self._sitting.is_saved
-            else "It is not saved, and will be lost"
-        )
-        self._say(f"Leave this game? {fate}.")
+        fate = "stays in its file" if self._sitting.is_saved else "is not saved, and will be lost"
+        self._say(f"Leave this game? It {fate}.")
 
     def _show_review(self) -> None:
         show = functools.partial(setattr, self._review, "value")
@@ -108,12 +102,11 @@ class Board(widgets.VBox):
 
     def _go_on(self, act: Callable[[], Any] | None = None) -> None:
         """Do what the person chose, and let the opponents move. The game is kept if one fails."""
-        if act:
-            act()
-            self._unfinished, self._review.value = None, ""
         try:
-            for _ in self._sitting.opponents_move():
-                pass
+            if act:
+                act()
+                self._unfinished, self._review.value = None, ""
+            list(self._sitting.opponents_move())
         finally:
             self._keep()
             self._show()
@@ -158,10 +151,8 @@ class Board(widgets.VBox):
 
     def _offer(self, choices: Mapping[str, Act]) -> None:
         """Buttons for this turn alone: a click that arrives after the table changed is void."""
-        self._turn += 1
-        self.add_class(_TURN_CLASSES[self._turn % 2]).remove_class(
-            _TURN_CLASSES[1 - self._turn % 2]
-        )
+        self._pauses.reverse()
+        self.add_class(self._pauses[0]).remove_class(self._pauses[1])
         # A late click on a closed button would put "No such comm" in the log, so they wait a turn.
         for button in self._retired:
             button.close()

@@ -69,13 +69,10 @@ class Sitting:
             opponent = adviser = self.spec.yardstick
         from_left = (list(opponents) or [BUILT_IN + opponent]) * (count - 1)
         given = [BUILT_IN + adviser if hint is None else hint, *from_left]
-        # One for each seat. The person's gives the hints.
-        entrants = [
-            resolve(
-                given[(at - self.seat) % count], seed=derive_seed(seed, POLICIES, at), **loading
-            )
-            for at in range(count)
-        ]
+        entrants = []  # one for each seat; the person's gives the hints
+        for each in range(count):
+            dice = derive_seed(seed, POLICIES, each)
+            entrants.append(resolve(given[(each - self.seat) % count], seed=dice, **loading))
         self._players = [single_player(entrant, self.spec) for entrant in entrants]
         self.warnings = sorted({each.unlearned(start.options) or "" for each in entrants} - {""})
         self.names = self._names("you")

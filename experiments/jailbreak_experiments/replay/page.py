@@ -12,7 +12,7 @@ from jailbreak_env.engine.game import before_deal
 from jailbreak_env.pictures import markup
 from jailbreak_env.pictures.picture import THEMES
 from jailbreak_env.pictures.scene import Pile, Scene
-from jailbreak_env.pictures.words import seat_labels, sentence
+from jailbreak_env.pictures.words import seat_labels
 from jailbreak_env.records.record import FORFEITED, UNFINISHED, Record
 from jailbreak_experiments.replay.opinions import Opinion, spelled
 from jailbreak_experiments.replay.review import Review
@@ -76,18 +76,8 @@ def make_page(
                 scene = _marked(scene, shown, mistake.better, "better")
             rows = markup.rows(scene, record.players)
             tables[each] = [parts.setdefault(row, len(parts)) for row in rows]
-        steps.append(
-            {
-                "number": number,
-                "seat": game.to_move,
-                "move": moment.move,
-                "status": sentence(scene.status),
-                "last_move": scene.last_move,
-                "mistake": mistake,
-                "opinion": opinions.get(number),
-                "tables": tables,
-            }
-        )
+        step = {"number": number, "seat": game.to_move, "move": moment.move, "tables": tables}
+        steps.append(step | {"mistake": mistake, "opinion": opinions.get(number), "scene": scene})
     page = render(
         "replay/page.html",
         spec=spec,
@@ -102,7 +92,7 @@ def make_page(
         steps=steps,
         parts=map(Markup, parts),
         review=review,
-        warning=review.warning if review and review.warning else warning,
+        warnings=filter(None, [review and review.warning, warning]),
     )
     return page.encode(errors="replace").decode()  # JSON lets a name hold half a character
 

@@ -92,10 +92,9 @@ class Replay:
         last = moves if last is None else check_integer("last", last, first, moves)
         if last - first >= MOST_FRAMES:
             raise ValueError(f"a GIF holds {MOST_FRAMES:,} frames: choose its first and last move")
-        tables = [
-            seen(game, self._view) for game, made, _ in self._moments if first <= made <= last
-        ]
-        _write_gif(path, [self._spec.picture(*each, self.record.players) for each in tables], theme)
+        games = [game for game, made, _ in self._moments if first <= made <= last]
+        pictures = [self._spec.picture(*seen(g, self._view), self.record.players) for g in games]
+        _write_gif(path, pictures, theme)
 
     @functools.cached_property
     def _opinions(self) -> dict[int, Opinion]:
@@ -138,16 +137,9 @@ def _write_gif(path: PathLike, pictures: Sequence[Picture], theme: str) -> None:
         each.image(theme).quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures
     )
     durations = [FRAME_MS] * (len(pictures) - 1) + [LAST_FRAME_MS]
+    settings = {"save_all": True, "duration": durations, "loop": 0, "comment": MARK}
     with output_file(path, GIF) as file:
-        next(frames).save(
-            file,
-            "GIF",
-            save_all=True,
-            append_images=frames,
-            duration=durations,
-            loop=0,
-            comment=MARK,
-        )
+        next(frames).save(file, "GIF", append_images=frames, **settings)
 
 
 def _palette(samples: list[Image.Image]) -> Image.Image:

@@ -29,11 +29,9 @@ def advise(view: Any, top: int, seed: int, evaluations: int) -> tuple[Table, str
     rows = []
     for move in trials.ranked[:top]:
         worth, lead = trials.worth(move), trials.lead(best, move)
+        chance = _percent(worth.win_chance, worth.win_error)
         behind = "" if move == best else _percent(lead.win_chance, lead.win_error)
-        points = f"{worth.points:+z.2f} ± {worth.error:.2f}"
-        rows.append(
-            [spelled(view, move), _percent(worth.win_chance, worth.win_error), behind, points]
-        )
+        rows.append([spelled(view, move), chance, behind, f"{worth.points:+z.2f}"])
     title = f"Moves for seat {view.seat}: the best {len(rows)} of {len(trials.points)}"
     note = (
         "± is a standard error. Points are this round's: the others' cards left, on average, less "
