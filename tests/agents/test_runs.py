@@ -206,7 +206,7 @@ def test_maskable_ppo_that_diverges_says_so(tmp_path, monkeypatch):
 def test_a_stop_that_arrives_twice_saves_at_once(number, tmp_path):
     network = misbehaving(lambda: signal.raise_signal(number) or signal.raise_signal(number))
     handler = signal.getsignal(number)
-    with pytest.raises(KeyboardInterrupt, match="saved"):
+    with pytest.raises(KeyboardInterrupt, match=r"saved.*goes on from there"):
         selfplay(tmp_path, network=network, **SMALL | {"steps": 999})
     assert (steps_saved(tmp_path), signal.getsignal(number)) == ([0, 384], handler)
     run = selfplay(tmp_path, network=Net, resume=True, steps=384, progress=False)

@@ -8,23 +8,53 @@ import numpy as np
 import pytest
 import torch
 
-from jailbreak_agents.networks import features, mirror
+from jailbreak_agents.algorithms import PPO, Choices
+from jailbreak_agents.algorithms.games import TrainingGames
+from jailbreak_agents.algorithms.ranks import Ranks
+from jailbreak_agents.algorithms.rollout import Minibatch, Rollout, compute_gae
+from jailbreak_agents.features import encoding, plain
 from jailbreak_agents.networks.checkpoint import Checkpoint
-from jailbreak_agents.networks.design import Design
-from jailbreak_agents.networks.inputs import NO_HISTORY, pick_moves
-from jailbreak_agents.networks.modules import Network, make_inputs, weights_of
+from jailbreak_agents.networks.inputs import NO_HISTORY, Design, input_arrays, pick_moves
+from jailbreak_agents.networks.modules import Network, PolicyNetwork, as_inputs, weights_of
+from jailbreak_agents.networks.optimizer import Optimizer, orthogonalised
 from jailbreak_agents.nn import MOVE_FEATURES, MoveHead, network_inputs
-from jailbreak_agents.training import ppo
-from jailbreak_agents.training.experience import TrainingGames
-from jailbreak_agents.training.optimizer import Optimizer, orthogonalised
-from jailbreak_agents.training.ranks import Ranks
-from jailbreak_agents.training.rollout import Minibatch, Rollout
-from jailbreak_agents.training.settings import SelfPlaySettings
 from jailbreak_env import Batch, Game
 from jailbreak_env.engine.policy import as_player
 from jailbreak_env.one_am.spec import SPEC
 
-LOOKAHEAD = Design(move_features=True, lookahead=True)
+LOOKAHEAD = Design("lookahead")
+
+
+def make_inputs(design, observations, masks, histories=NO_HISTORY):
+    arrays, moves = input_arrays(design, observations, masks, histories)
+    return as_inputs(arrays), moves
+
+
+class Fixed(Network):
+    def __init__(self, logits, values):
+        super().__init__()
+        self.outputs = logits, values
+
+    def score_moves(self, inputs):
+        return self.outputs
+
+
+def learner(network, optimizer=None, games=None, rollout=None, kind=PPO, **settings):
+    rng = np.random.default_rng(0)
+    return kind(PPO.Settings.of(settings), network, optimizer, games, rollout, Ranks(), rng)
+
+
+def loss_terms(logits, values, rows, entropy, **columns):
+    """The parts of PPO's loss for two decisions, each of which took its first move."""
+    terms = {}
+
+    class Telling(PPO):
+        record = staticmethod(terms.update)
+
+    inputs = {"move_rows": torch.tensor(rows), "observation": torch.zeros(2, 1)}
+    batch = Minibatch(inputs, actions=None, moves=torch.tensor([0, 2]), values=None, **columns)
+    terms["loss"] = learner(Fixed(logits, values), kind=Telling, entropy=entropy).loss(batch)
+    return terms
 
 
 def played(steps, **options):
@@ -50,7 +80,7 @@ def test_advantages_follow_each_seats_own_decisions(truncated, expected):
     rewards, ended = np.zeros((6, 1, 2), np.float32), np.zeros((6, 1), bool)
     rewards[1, 0], rewards[3, 0], ended[3] = (1, -1), (10, -10), True
     ends = ended & (not truncated), ended & truncated
-    advantages, complete = ppo.compute_gae(seats, values, values, rewards, *ends, 0.5)
+    advantages, complete = compute_gae(seats, values, values, rewards, *ends, 0.5)
     assert {step: advantages[step, 0] for step in np.flatnonzero(complete)} == expected
 
 
@@ -58,14 +88,15 @@ def test_the_loss_and_its_clipping():
     # Two decisions, with the probabilities (3/4, 1/4) and (1/2, 1/4, 1/4). Each took its first
     # move, at 1/2 and 5/11: ratios of 1.5 and 1.1. The advantages normalise to 1 and -1.
     logits = torch.tensor([3.0, 1, 4, 2, 2]).log().requires_grad_()
-    batch = Minibatch(
-        {"move_rows": torch.tensor([0, 0, 1, 1, 1])},
-        moves=torch.tensor([0, 2]),
+    terms = loss_terms(
+        logits,
+        torch.tensor([[0.0], [2]]),
+        rows=[0, 0, 1, 1, 1],
+        entropy=0.1,
         log_probs=torch.tensor([1 / 2, 5 / 11]).log(),
         advantages=torch.tensor([5.0, 1]),
         returns=torch.tensor([1.0, 0]),
     )
-    terms = ppo.loss(logits, torch.tensor([[0.0], [2]]), batch, clip_coef=0.2, ent_coef=0.1)
     entropy = (0.75 * log(4 / 3) + 0.25 * log(4) + 0.5 * log(2) + 0.5 * log(4)) / 2
     assert {name: term.item() for name, term in terms.items()} == pytest.approx(
         {
@@ -83,27 +114,27 @@ def test_the_loss_and_its_clipping():
 
 def test_a_bad_move_is_clipped_from_below_and_each_value_head_has_its_own_error():
     # Both moves were taken at 1/2, and now have 1/2 and 1/4. The advantages are 1 and -1.
-    batch = Minibatch(
-        {"move_rows": torch.tensor([0, 0, 1, 1])},
-        moves=torch.tensor([0, 2]),
+    terms = loss_terms(
+        torch.tensor([1.0, 1, 1, 3]).log(),
+        torch.tensor([[1.0, 2], [3, 0]]),
+        rows=[0, 0, 1, 1],
+        entropy=0,
         log_probs=torch.tensor([0.5, 0.5]).log(),
         advantages=torch.tensor([1.0, -1]),
         returns=torch.zeros(2),
     )
-    values = torch.tensor([[1.0, 2], [3, 0]])
-    terms = ppo.loss(torch.tensor([1.0, 1, 1, 3]).log(), values, batch, clip_coef=0.2, ent_coef=0)
     assert terms["policy_loss"].item() == pytest.approx(-(1 - 0.8) / 2)
     assert terms["value_loss"].item() == (1 + 9) / 2 + (4 + 0) / 2
 
 
 def test_advantages_come_from_the_critic_that_sees_the_hands():
-    class Informed(torch.nn.Module):
-        def forward(self, inputs):
+    class Informed(Network):
+        def score_moves(self, inputs):
             return torch.zeros(len(inputs["move_rows"])), torch.tensor([[1.0, 2]] * 4)
 
-    settings = SelfPlaySettings.of({"players": 2, "games": 4, "critic_sees_hands": True})
+    settings = PPO.Settings.of({"players": 2, "games": 4, "critic_sees_hands": True})
     games, rollout = TrainingGames(settings, Design(), None, 0, "cpu"), Rollout(3, 4, 2, "cpu")
-    ppo.collect(Informed(), games, rollout, np.random.default_rng(0))
+    learner(Informed(), None, games, rollout).collect()
     assert rollout.values.tolist() == [[2] * 4] * 3
 
 
@@ -118,9 +149,10 @@ def stored_rollout(design, device):
     for step in range(2):
         seen = played(3 + step)[1]
         inputs, moves = make_inputs(design, seen.observation, seen.action_mask, NO_HISTORY)
-        sent = {name: tensor.to(device) for name, tensor in inputs.items()}
-        rollout.store(step, sent, moves.starts, picks=moves.starts[1:] - 1)
+        last_legal = Choices(moves.actions[moves.starts[1:] - 1], np.zeros(40))
+        rollout.store(step, inputs, moves, seen.to_move, last_legal)
         steps.append(seen)
+    rollout._inputs = {name: tensor.to(device) for name, tensor in rollout._inputs.items()}
     return rollout, steps
 
 
@@ -133,32 +165,35 @@ def test_a_minibatch_holds_its_decisions_inputs_and_moves():
     expected, _ = make_inputs(LOOKAHEAD, observations, masks, NO_HISTORY)
     torch.testing.assert_close(batch.inputs, expected)
     last_legal = [np.flatnonzero(mask)[-1] for mask in masks]
-    assert batch.inputs["move_actions"][batch.moves].tolist() == last_legal
+    assert (
+        batch.inputs["move_actions"][batch.moves].tolist() == batch.actions.tolist() == last_legal
+    )
     assert batch.advantages.tolist() == group.tolist()
 
 
-@pytest.mark.parametrize("design", [Design(), Design(move_features=True), LOOKAHEAD])
+@pytest.mark.parametrize("design", [Design(), Design("plain"), LOOKAHEAD])
 def test_the_update_never_reads_its_device(design, monkeypatch):
     # A "meta" tensor has no data, so any copy to the host or any CPU kernel would raise.
     monkeypatch.setattr(torch.optim, "Adam", lambda groups, **_: torch.optim.SGD(groups))
     rollout, _ = stored_rollout(design, "meta")
-    network = Network(SPEC, design, [8], [8]).to("meta")
+    network = PolicyNetwork(SPEC, design, [8], [8]).to("meta")
     batches = rollout.minibatches(rollout.values, [np.arange(50), np.arange(50, 80)])
-    optimizer = Optimizer(network, network.hidden_matrices())
-    assert ppo.update(network, optimizer, batches, 0.2, 0.1, Ranks(False))["loss"].is_meta
+    optimizer = Optimizer(network, network.hidden_matrices(), max_grad_norm=1)
+    learner(network, optimizer).update(batches)
+    assert all(parameter.grad.is_meta for parameter in network.parameters())
 
 
 @pytest.mark.parametrize(
     "design",
     [
         Design(),
-        Design(move_features=True, mirror=True),
-        Design(move_features=True, mirror=True, lookahead=True, history=3),
+        Design("plain", mirror=True),
+        Design("lookahead", mirror=True, history=3),
     ],
 )
 def test_the_kernels_and_torch_run_the_same_network(design):
     torch.manual_seed(0)
-    network, (batch, step) = Network(SPEC, design, [70, 9], [16, 8]), played(30, history=3)
+    network, (batch, step) = PolicyNetwork(SPEC, design, [70, 9], [16, 8]), played(30, history=3)
     for parameter in network.parameters():
         parameter.data.normal_(std=0.2)
     history = step.history if design.history else NO_HISTORY
@@ -167,9 +202,9 @@ def test_the_kernels_and_torch_run_the_same_network(design):
     policy = Checkpoint(SPEC, design, weights_of(network), {}).policy()
     assert as_player(policy, SPEC).assesses_batches
     probabilities, same_values = policy.assess_batch(batch.views())
-    expected = ppo.log_softmax(logits, inputs["move_rows"], 40).exp().tolist()
+    expected = logits.softmax(1)[moves.rows, inputs["move_actions"]].tolist()
     assert probabilities[moves.rows, moves.actions] == pytest.approx(expected, abs=1e-5)
-    assert same_values == pytest.approx(values[:, 0].tolist(), abs=1e-4)
+    assert same_values == pytest.approx(values.tolist(), abs=1e-4)
     assert (policy.act_batch(batch.views()) == probabilities.argmax(axis=1)).all()
 
 
@@ -204,14 +239,14 @@ def test_the_mirror_is_a_symmetry_of_the_rules():
         for key in ("hands", "cell", "deck", "tunnel", "tunnel_leaders", "known"):
             position[key] = flip(position[key])
         view, twin = game.view(game.to_move), Game.from_position(position).view(game.to_move)
-        assert (view.observation[mirror.MIRRORED_OBSERVATION] == twin.observation).all()
-        assert (view.action_mask[mirror.MIRRORED_ACTIONS] == twin.action_mask).all()
+        assert (view.observation[encoding.MIRRORED_OBSERVATION] == twin.observation).all()
+        assert (view.action_mask[encoding.MIRRORED_ACTIONS] == twin.action_mask).all()
         if index < 10:
             game = Game.from_position(game.position())
             other, action = Game.from_position(position), game.legal_actions()[-1]
-            game.step(action), other.step(mirror.MIRRORED_ACTIONS[action])
+            game.step(action), other.step(encoding.MIRRORED_ACTIONS[action])
             event = game.view(view.seat).history_array(1)[0]
-            assert (event[mirror.MIRRORED_EVENT] == other.view(view.seat).history_array(1)).all()
+            assert (event[encoding.MIRRORED_EVENT] == other.view(view.seat).history_array(1)).all()
 
 
 @functools.cache
@@ -235,11 +270,9 @@ def largest_group(counts):
 
 def test_move_features_describe_the_hand_that_the_rules_leave():
     batch, step = played(9, num_players=2, hand_size=8, leaders=5)
-    plain, _ = make_inputs(
-        Design(move_features=True), step.observation, step.action_mask, NO_HISTORY
-    )
+    older, _ = make_inputs(Design("plain"), step.observation, step.action_mask, NO_HISTORY)
     inputs, checked, cards = network_inputs(batch.views()), 0, [*range(1, 9), "L"]
-    released = features.MOVE.structs(plain["move_features"].numpy())
+    released = plain.MOVE.structs(older["move_features"].numpy())
     moves = zip(inputs["move_rows"].tolist(), inputs["move_actions"].tolist(), strict=True)
     for (row, action), old, new in zip(moves, released, inputs["move_features"], strict=True):
         game = batch.game(row)

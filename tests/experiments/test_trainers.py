@@ -140,7 +140,8 @@ def test_a_version_1_run_resumes(trainer, tmp_path, capsys):
     for file in ("weights.safetensors", "optimizer.safetensors"):  # its own network and optimizer
         assert load_file(checkpoints(tmp_path)[0] / file).keys() == load_file(stored / file).keys()
 
-    save_file({"0.exp_avg": np.zeros(3)}, stored.parent / "000000018432" / "optimizer.safetensors")
+    shutil.rmtree(stored.parent / "000000018432")
+    save_file({"0.exp_avg": np.zeros(3)}, stored / "optimizer.safetensors")
     assert jailbreak(trainer, "--resume", "--steps", 20000, "--out", tmp_path) == 1
     assert "optimizer state does not fit" in capsys.readouterr().err
 

@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,16 +13,26 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from jailbreak_agents.networks.design import Design
-from jailbreak_agents.networks.policy import HistoryPolicy, NetworkPolicy, Tensors, TrainedPolicy
+from jailbreak_agents.networks.inputs import Design, Tensors
+from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.users_code import MODULE_ATTR
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, require_extra
-from jailbreak_env.support.files import read_json, user_path, write_atomically
+from jailbreak_env.support.files import (
+    PathLike,
+    atomic_folder,
+    read_json,
+    user_path,
+    write_atomically,
+)
 
 FORMAT, VERSION = "jailbreak-checkpoint", 1
 DESCRIPTION, WEIGHTS, OPTIMIZER = "checkpoint.json", "weights.safetensors", "optimizer.safetensors"
 MOST_DESCRIPTION_BYTES, MOST_WEIGHT_BYTES = 16 << 20, 1 << 30
+
+
+class DamagedError(ValueError):
+    """A file of a checkpoint is missing, truncated or corrupt."""
 
 
 @dataclasses.dataclass
@@ -32,7 +40,7 @@ class Checkpoint:
     spec: GameSpec
     design: Design
     weights: Tensors
-    training: dict[str, Any]  # trainer, options, settings, seed, steps and evaluations
+    training: dict[str, Any]  # the rest of its description: how the weights were made
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -43,43 +51,42 @@ class Checkpoint:
     def policy(
         self, seed: int | None = None, deterministic: bool = True, network: Any = None
     ) -> Any:
-        """`network` is needed, and used, only if the weights are those of the user's own."""
+        """`network` is as for `own_network`, and is ignored if the network is one of ours."""
         parts = self.spec, self.design, self.weights, seed, deterministic
-        policy: TrainedPolicy
+        policy: Any
         if self.design.module:
-            self.require_network(network)
-            require_extra("train", "torch")
-            from jailbreak_agents.networks.own import OwnPolicy
+            maker = self.own_network(network)
+            from jailbreak_agents.networks.user_module import UserPolicy
 
-            policy = OwnPolicy(network, *parts)
+            policy = UserPolicy(maker, *parts)
         else:
-            policy = (HistoryPolicy if self.design.history else NetworkPolicy)(*parts)
+            policy = NetworkPolicy(*parts)
         policy.reward = "win" if self.settings.get("reward") == "win" else "margin"
+        policy.training = self.training
         return policy
 
-    def require_network(self, network: Any) -> None:
-        if self.design.module and network is None:
+    def own_network(self, network: Any) -> Any:
+        """The user's class that it was trained with: `network`, or one in that list."""
+        if not (makers := listed(network)):
             name = self.design.module[:200]
-            example = (
-                name if MODULE_ATTR.fullmatch(name) and "__main__" not in name else "module:attr"
-            )
+            importable = MODULE_ATTR.fullmatch(name) and "__main__" not in name
             raise ValueError(
                 f"it holds the user's own network, {name!r}, and a checkpoint never imports code "
-                f"by itself. Add --network {example}, or in Python pass the class as network="
+                f"by itself. Add --network {name if importable else 'module:attr'}, or in Python "
+                "pass the class as network="
             )
+        require_extra("train", "torch")
+        from jailbreak_agents.networks.user_module import recognise
+
+        return recognise(makers, self.spec, self.design, self.weights, self.training)
 
     def save(self, folder: Path, optimizer: Tensors | None = None) -> None:
         """Write a new folder, which appears whole or not at all."""
-        partial = folder.with_name(f".{folder.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        try:
-            write_atomically(partial / WEIGHTS, _serialised(self.weights))
-            self.describe(partial)
+        with atomic_folder(folder) as draft:
+            write_atomically(draft / WEIGHTS, serialised(self.weights))
             if optimizer is not None:
-                write_atomically(partial / OPTIMIZER, _serialised(optimizer))
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+                write_atomically(draft / OPTIMIZER, serialised(optimizer))
+            self.describe(draft)
 
     def describe(self, folder: Path) -> None:
         """Write or replace the description, beside weights that are already there."""
@@ -89,16 +96,23 @@ class Checkpoint:
             "game": self.spec.name,
             "environment": self.spec.env_id,
             "network": self.design.as_json(),
-            "weights_sha256": hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest(),
+            "weights_sha256": _sha256(folder / WEIGHTS),
         }
+        if (folder / OPTIMIZER).exists():
+            description["optimizer_sha256"] = _sha256(folder / OPTIMIZER)
         if clashes := description.keys() & self.training.keys():
             raise ValueError(f"a checkpoint fills in {', '.join(sorted(clashes))} itself")
         text = json.dumps(description | self.training, indent=1)
         write_atomically(folder / DESCRIPTION, text + "\n")
 
 
+def listed(given: Any) -> list[Any]:
+    """What was given as None, as one, or as several."""
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
 def save_network(
-    folder: str | os.PathLike[str],
+    folder: PathLike,
     weights: Mapping[str, Any],
     *,
     game: str = MAIN_GAME,
@@ -125,7 +139,7 @@ def checkpoints_of(run: Path) -> list[Path]:
     return sorted(folders, key=lambda path: int(path.name))
 
 
-def find_checkpoint(path: str | os.PathLike[str]) -> Path:
+def find_checkpoint(path: PathLike) -> Path:
     """The checkpoint that a path means: itself, the one that it is a file of, or a run's latest."""
     path = user_path(path)
     if path.name in (DESCRIPTION, WEIGHTS) and path.is_file():
@@ -137,20 +151,17 @@ def find_checkpoint(path: str | os.PathLike[str]) -> Path:
     raise ValueError(f"{path} is neither a checkpoint nor a run that has one")
 
 
-def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+def load_checkpoint(path: PathLike) -> Checkpoint:
     folder = find_checkpoint(path)
     with naming(folder):
-        checkpoint = _read(folder)
-        if not checkpoint.design.module:
-            checkpoint.policy()
-    return checkpoint
+        return _read(folder)[0]
 
 
-def load_policy(path: str | os.PathLike[str], seed: int | None = None, network: Any = None) -> Any:
-    """The policy of a run or checkpoint. Only a run with the user's own network needs `network`."""
-    folder = find_checkpoint(path)
+def load_to_resume(folder: Path) -> tuple[Checkpoint, Tensors]:
+    """A checkpoint, and the state of its optimizer and its algorithm."""
     with naming(folder):
-        return _read(folder).policy(seed, network=network)
+        checkpoint, sha256 = _read(folder)
+        return checkpoint, read_tensors(folder / OPTIMIZER, sha256)
 
 
 @contextlib.contextmanager
@@ -159,7 +170,8 @@ def naming(folder: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError) as error:
-        raise ValueError(f"cannot load the checkpoint {folder}: {error}") from error.__cause__
+        kind = DamagedError if isinstance(error, DamagedError | FileNotFoundError) else ValueError
+        raise kind(f"cannot load the checkpoint {folder}: {error}") from error.__cause__
 
 
 def read_tensors(path: Path, sha256: str | None = None) -> Tensors:
@@ -167,18 +179,24 @@ def read_tensors(path: Path, sha256: str | None = None) -> Tensors:
         raise ValueError(f"{path.name} is larger than the limit of {MOST_WEIGHT_BYTES:,} bytes")
     content = path.read_bytes()
     if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
-        raise ValueError(f"{path.name} is truncated or corrupt: its checksum does not match")
+        raise DamagedError(f"{path.name} is truncated or corrupt: its checksum does not match")
     try:
         return safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError, TypeError) as error:
-        raise ValueError(f"{path.name} is truncated or corrupt ({error})") from None
+        raise DamagedError(f"{path.name} is truncated or corrupt ({error})") from None
 
 
-def _read(folder: Path) -> Checkpoint:
+def serialised(tensors: Tensors) -> bytes:
+    contiguous = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
+    return safetensors.numpy.save(contiguous)
+
+
+def _read(folder: Path) -> tuple[Checkpoint, str | None]:
+    """The checkpoint, and the checksum of its optimizer's file if it has one."""
     try:
         description = read_json(folder / DESCRIPTION, MOST_DESCRIPTION_BYTES)
     except ValueError as error:
-        raise ValueError(f"its description is truncated or corrupt ({error})") from None
+        raise DamagedError(f"its description is truncated or corrupt ({error})") from None
     if not isinstance(description, dict) or description.pop("format", None) != FORMAT:
         raise ValueError(f"{DESCRIPTION} does not describe a checkpoint")
     version = description.pop("version", None)
@@ -194,9 +212,12 @@ def _read(folder: Path) -> Checkpoint:
         )
     design = Design.from_json(description.pop("network", None))
     weights = read_tensors(folder / WEIGHTS, str(description.pop("weights_sha256", None)))
-    return Checkpoint(spec, design, weights, description)
+    optimizer_sha256 = description.pop("optimizer_sha256", None)
+    checkpoint = Checkpoint(spec, design, weights, description)
+    if not design.module:
+        checkpoint.policy()  # checks the weights
+    return checkpoint, optimizer_sha256
 
 
-def _serialised(tensors: Tensors) -> bytes:
-    contiguous = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
-    return safetensors.numpy.save(contiguous)
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -7,26 +7,28 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from jailbreak_agents.networks.afterstates import REWARD_SCALE, TEMPERATURE
-from jailbreak_agents.networks.blocks import BLOCK, add_products, nonzero_bits
-from jailbreak_agents.networks.design import Design
+from jailbreak_agents.features.encoding import FeatureSet, encode
 from jailbreak_agents.networks.inputs import (
+    REWARD_SCALE,
+    TEMPERATURE,
+    Design,
     Moves,
-    Wanted,
     best_moves,
-    encode,
     pick_moves,
 )
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import hooks
-from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.kernels.compile import instruction, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 
 STACKS = ("trunk", "policy", "moves", "value")
 TRUNK, POLICY, MOVES, VALUE = range(len(STACKS))
-ACTIVATIONS = (None, "relu", "tanh")
-RELU, TANH = 1, 2
+BLOCK = 64
+_WORD, _LANE, _FLOATS = ir.IntType(BLOCK), ir.IntType(32), ir.VectorType(ir.FloatType(), BLOCK)
 
 
 def pack(
@@ -35,7 +37,7 @@ def pack(
     """The checked weights as one vector, and a row for each layer.
 
     A row holds the layer's stack, its offset, its inputs, its outputs padded to whole blocks, and
-    its activation. At the offset lies its bias, and then its weights for one input after another.
+    whether ReLU follows. At the offset lies its bias, then its weights for one input after another.
     """
     parts: list[np.ndarray] = []
     layers: list[list[int]] = []
@@ -53,20 +55,19 @@ def pack(
                 if tensor.dtype.kind != "f" or not (np.abs(tensor) <= np.finfo("f4").max).all():
                     raise ValueError(f"layer {key} holds values that are not finite 32-bit floats")
             activated = stack == TRUNK or f"{name}.{len(widths)}.weight" in weights
-            activation = ACTIVATIONS.index(design.activation) * activated
             matrix = np.pad(np.vstack([bias, weight.T]), [(0, 0), (0, -len(bias) % BLOCK)])
-            layers.append([stack, sum(map(len, parts)), widths[-1], matrix.shape[1], activation])
+            layers.append([stack, sum(map(len, parts)), widths[-1], matrix.shape[1], activated])
             parts.append(matrix.astype(np.float32).ravel())
             widths.append(len(bias))
         return widths
 
     hidden = add(TRUNK, design.trunk_inputs(spec))[-1]
     policy, value = add(POLICY, hidden), add(VALUE, hidden)
-    fits = policy[-1] == (design.move_size or spec.num_actions)
-    if design.move_features and not design.lookahead:
-        moves = add(MOVES, design.move_size)
+    fits = policy[-1] == (design.feature_set.move_size or spec.num_actions)
+    if design.features in ("plain", "afterstates"):
+        moves = add(MOVES, design.feature_set.move_size)
         fits = len(moves) > 2 and moves[-1] == 1 and policy[-1] == moves[1]
-    valued = len(value) == 1 if design.afterstates else len(value) > 1 and value[-1] == 1
+    valued = len(value) == 1 if design.values_moves else len(value) > 1 and value[-1] == 1
     if not (fits and valued and len(policy) > 1):
         raise ValueError(f"the network's outputs do not fit {spec.env_id}")
     return np.concatenate(parts), np.array(layers, np.int64)
@@ -89,7 +90,7 @@ def run_stack(
         if layers[layer, 0] != stack:
             continue
         offset, inputs, width = layers[layer, 1], layers[layer, 2], layers[layer, 3]
-        activation, columns = layers[layer, 4], x.shape[1]
+        activated, columns = layers[layer, 4], x.shape[1]
         if columns < max(inputs, BLOCK):
             raise ValueError("the rows are too short for this network")
         out, start = np.empty((len(x), width), np.float32), np.uint64(offset)
@@ -111,15 +112,51 @@ def run_stack(
                 for j in range(0, width, BLOCK):
                     matrix = offset + (1 + first) * width + j
                     add_products(out, row * width + j, x, source, bits, weights, matrix, width)
-        flat = out.reshape(-1)
-        if activation == RELU:
+        if activated:
+            flat = out.reshape(-1)
             for j in range(len(flat)):
                 flat[j] = np.float32(0) if flat[j] < 0 else flat[j]
-        elif activation == TANH:
-            for j in range(len(flat)):
-                flat[j] = np.tanh(flat[j])
         x, context, changes = out, context[:0], False
     return x
+
+
+@kernel
+def score_moves(
+    weights: np.ndarray,
+    layers: np.ndarray,
+    features: FeatureSet,
+    x: np.ndarray,
+    move_actions: np.ndarray,
+    move_features: np.ndarray,
+    starts: np.ndarray,
+    scale: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each move's score, and each decision's trunk output. `x` has the trunk's inputs.
+
+    `scale` multiplies what the `moves` layers put out.
+    """
+    nothing, no, changes = weights[:0], np.bool_(False), features.afterstates
+    hidden = run_stack(weights, layers, np.int64(TRUNK), x, nothing, no)
+    contexts = run_stack(weights, layers, np.int64(POLICY), hidden, nothing, no)
+    scores = np.zeros(len(move_actions), np.float32)
+    for row in range(len(x)):
+        first, last, context = starts[row], starts[row + 1], contexts[row]
+        if layers[-1, 0] == MOVES:
+            described = move_features[first:last].copy()
+            for move in range(1, len(described) if changes else 0):
+                for j in range(np.uint64(described.shape[1])):
+                    described[move, j] -= move_features[first + move - 1, j]
+            out = run_stack(weights, layers, np.int64(MOVES), described, context, changes)
+            for move in range(first, last):
+                scores[move] = out[move - first, 0] * scale
+        elif features.move_size:
+            for move in range(first, last):
+                for j in range(move_features.shape[1]):
+                    scores[move] += context[j] * move_features[move, j]
+        else:
+            for move in range(first, last):
+                scores[move] = context[move_actions[move]]
+    return scores, hidden
 
 
 @kernel
@@ -129,15 +166,13 @@ def score(
     observations: np.ndarray,
     histories: np.ndarray,
     moves: Moves,
+    features: FeatureSet,
     mirror: bool,
-    plain: Wanted,
-    ahead: Wanted,
-    after: Wanted,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A logit for each move, and the trunk's output for each decision."""
-    seen = encode(observations, histories, moves, mirror, plain, ahead, after)
+    seen = encode(observations, histories, moves, features, mirror)
     count, events = len(observations), histories.shape[1] * histories.shape[2]
-    observed = seen.observation if after is None else np.empty((count, 0), np.float32)
+    observed = np.empty((count, 0), np.float32) if features.afterstates else seen.observation
     x = np.empty((count, observed.shape[1] + seen.hand_features.shape[1] + events), np.float32)
     column = np.uint64(0)
     for part in (observed, seen.hand_features, seen.history.reshape(count, events)):
@@ -145,30 +180,9 @@ def score(
             for j in range(np.uint64(part.shape[1])):
                 x[row, column + j] = part[row, j]
         column += np.uint64(part.shape[1])
-    nothing, no, changes = weights[:0], np.bool_(False), np.bool_(after is not None)
-    hidden = run_stack(weights, layers, np.int64(TRUNK), x, nothing, no)
-    contexts = run_stack(weights, layers, np.int64(POLICY), hidden, nothing, no)
-    logits = np.zeros(len(moves.rows), np.float32)
-    for row in range(len(observations)):
-        first, last, context = moves.starts[row], moves.starts[row + 1], contexts[row]
-        described = seen.move_features[first:last]
-        if after is not None:
-            for move in range(len(described) - 1, 0, -1):
-                for j in range(np.uint64(described.shape[1])):
-                    described[move, j] -= described[move - 1, j]
-        if plain is not None or after is not None:
-            scores = run_stack(weights, layers, np.int64(MOVES), described, context, changes)
-        for move in range(first, last):
-            if after is not None:
-                logits[move] = scores[move - first, 0] * (REWARD_SCALE / TEMPERATURE)
-            elif plain is not None:
-                logits[move] = scores[move - first, 0]
-            elif ahead is not None:
-                for j in range(seen.move_features.shape[1]):
-                    logits[move] += context[j] * seen.move_features[move, j]
-            else:
-                logits[move] = context[seen.move_actions[move]]
-    return logits, hidden
+    scale = REWARD_SCALE / TEMPERATURE if features.afterstates else 1.0
+    actions, described = seen.move_actions, seen.move_features
+    return score_moves(weights, layers, features, x, actions, described, moves.starts, scale)
 
 
 @kernel
@@ -179,10 +193,8 @@ def choose(
     histories: np.ndarray,
     observation: np.ndarray,
     chances: np.ndarray,
+    features: FeatureSet,
     mirror: bool,
-    plain: Wanted,
-    ahead: Wanted,
-    after: Wanted,
 ) -> np.ndarray:
     """Each mover's action: sampled, or with no `chances` the likeliest.
 
@@ -202,9 +214,61 @@ def choose(
         vector = np.zeros((1, observation.itemsize // 4), np.float32)
         hooks.observe(state, state.to_move, np.frombuffer(vector, observation.dtype)[0])
         history = histories[i : i + 1]
-        logits, _ = score(weights, layers, vector, history, moves, mirror, plain, ahead, after)
+        logits, _ = score(weights, layers, vector, history, moves, features, mirror)
         if len(chances):
             actions[i] = moves.actions[pick_moves(logits, moves.starts, chances[i : i + 1])[0]]
         else:
             actions[i] = moves.actions[best_moves(logits, moves.starts)[0]]
     return actions
+
+
+# The inner loop of a sparse vector times a matrix, on blocks of 64 floats. Numba alone would scan
+# for zeros one at a time, and not keep a block's sums in registers. Arrays are contiguous float32,
+# and are indexed as if flat. No bounds are checked.
+
+
+@instruction
+def nonzero_bits(_typing: Any, x: Any, _first: Any) -> Any:
+    """An integer whose bit i says whether `x[first + i]` is other than 0."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        values = builder.load(_block(builder, _address(context, builder, x, *arguments)), align=4)
+        return builder.bitcast(builder.fcmp_unordered("!=", values, _FLOATS(None)), _WORD)
+
+    return types.uint64(x, types.int64), generate
+
+
+@instruction
+def add_products(
+    _typing: Any, out: Any, _at: Any, x: Any, _first: Any, _bits: Any, w: Any, _row: Any, _step: Any
+) -> Any:
+    """For each set bit i: `out[at:][:64] += x[first + i] * w[row + i * step:][:64]`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        target = _block(builder, _address(context, builder, out, *arguments[0:2]))
+        factors = _address(context, builder, x, *arguments[2:4])
+        matrix = _address(context, builder, w, *arguments[5:7])
+        bits = cgutils.alloca_once_value(builder, arguments[4])
+        sums = cgutils.alloca_once_value(builder, builder.load(target, align=4))
+        with cgutils.for_range(builder, builder.ctpop(arguments[4])):
+            left = builder.load(bits)
+            index = builder.cttz(left, cgutils.true_bit)
+            builder.store(builder.and_(left, builder.sub(left, _WORD(1))), bits)
+            factor = builder.load(builder.gep(factors, [index]))
+            factor = builder.insert_element(_FLOATS(None), factor, _LANE(0))
+            factor = builder.shuffle_vector(factor, factor, ir.VectorType(_LANE, BLOCK)(None))
+            row = _block(builder, builder.gep(matrix, [builder.mul(index, arguments[7])]))
+            product = builder.fmul(factor, builder.load(row, align=4))
+            builder.store(builder.fadd(builder.load(sums), product), sums)
+        builder.store(builder.load(sums), target, align=4)
+
+    number = types.int64
+    return types.void(out, number, x, number, number, w, number, number), generate
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+def _block(builder: Any, address: Any) -> Any:
+    return builder.bitcast(address, _FLOATS.as_pointer())

@@ -1,29 +1,104 @@
-"""From observations and masks to what a network reads, in training and in play alike."""
+"""What a network reads, in training and in play alike, and how a move is picked from its scores.
 
-from typing import Literal, NamedTuple
+A decision has about ten legal moves among 176 actions. So scores are kept as one flat list of the
+legal moves of many decisions, and `Moves` says which decision each belongs to.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jailbreak_agents.networks import afterstates, features, lookahead
-from jailbreak_agents.networks.mirror import (
-    MIRRORED_ACTIONS,
-    MIRRORED_EVENT,
-    MIRRORED_OBSERVATION,
-    leans_high,
+from jailbreak_agents.features.encoding import (
+    FEATURE_SETS,
+    MIRRORED_HANDS,
+    FeatureSet,
+    encode,
+    has_features,
 )
+from jailbreak_env.engine.log import LONGEST_WINDOW
+from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.one_am.encoding import OBSERVATION
+from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
 
-# Numba compiles no branch that a None rules out, and each set of features takes it seconds.
-Wanted = Literal[True] | None
+Tensors = dict[str, np.ndarray]
 
 NO_HISTORY = np.zeros((0, 0, 0), np.float32)
+REWARD_SCALE = 0.25  # the reward for which a network of afterstates puts out 1
+TEMPERATURE = 0.1 / 12  # the reward, a tenth of a point, that makes a move e times as likely
 
-_SEEN, _MOVE = OBSERVATION.dtype, features.MOVE.dtype
-_HAND_AHEAD, _MOVE_AHEAD = lookahead.HAND.dtype, lookahead.MOVE.dtype
-_TABLE_AFTER, _MOVE_AFTER = afterstates.TABLE.dtype, afterstates.MOVE.dtype
-_PLAIN_SIZE, _AHEAD_SIZES = features.MOVE.size, (lookahead.HAND.size, lookahead.MOVE.size)
-_AFTER_SIZES = afterstates.TABLE.size, afterstates.MOVE.size
+_ALWAYS_STORED = ("activation", "move_features", "mirror")
+_FLAGS = ("move_features", "mirror", "lookahead", "afterstates", "move_values")
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """What a network reads and puts out, which its weights alone do not say.
+
+    Ours pass the observation through `trunk` layers, then through `policy` and `value`. With no
+    `features`, the policy's output is a logit for each action, and otherwise a context:
+
+    - "lookahead": a move's logit is the dot product of the context and the move's features.
+    - "plain": the context is added to the first of the `moves` layers, which score each move.
+    - "afterstates": likewise, but the score is the move's value. The trunk reads only what no move
+      changes, and there is no `value` stack.
+    """
+
+    features: str = ""
+    mirror: bool = False
+    module: str = ""  # the name of the user's own class, which is never imported
+    history: int = 0  # events that it reads
+    move_values: bool = False  # the user's class was trained to put out values, not logits
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        names = {*_ALWAYS_STORED, *_FLAGS, "module", "history"}
+        if not isinstance(stored, dict) or not set(_ALWAYS_STORED) <= stored.keys() <= names:
+            raise ValueError(
+                f"its network must give {', '.join(_ALWAYS_STORED)}, and no unknown key"
+            )
+        check_choice("activation", stored["activation"], ["relu"])
+        flags = {name: check_flag(name, stored.get(name, False)) for name in _FLAGS}
+        sets = [name for name in ("lookahead", "afterstates") if flags[name]]
+        if len(sets) > flags["move_features"]:
+            raise ValueError("lookahead and afterstates need move_features, and exclude each other")
+        if not isinstance(module := stored.get("module", ""), str):
+            raise ValueError(f"module must be text, not {brief(module)}")
+        history = check_integer("history", stored.get("history", 0), 0, LONGEST_WINDOW)
+        features = [*sets, "plain"][0] if flags["move_features"] else ""
+        return cls(features, flags["mirror"], module, history, flags["move_values"])
+
+    def as_json(self) -> dict[str, Any]:
+        """Digests cover this, so its keys and their order are fixed. Unused ones are left out."""
+        values = {
+            "activation": "relu",
+            "move_features": bool(self.features),
+            "mirror": self.mirror,
+            "lookahead": self.features == "lookahead",
+            "afterstates": self.features == "afterstates",
+            "module": self.module,
+            "history": self.history,
+            "move_values": self.move_values,
+        }
+        return {name: value for name, value in values.items() if value or name in _ALWAYS_STORED}
+
+    @property
+    def feature_set(self) -> FeatureSet:
+        return FEATURE_SETS[self.features]
+
+    @property
+    def values_moves(self) -> bool:
+        """Whether a move's score is the reward that it is worth, and not a logit."""
+        return self.move_values or self.feature_set.afterstates
+
+    def check_game(self, spec: GameSpec) -> None:
+        if (self.features or self.mirror) and not has_features(spec):
+            raise ValueError(f"{spec.title} has no move features or mirror for this network")
+
+    def trunk_inputs(self, spec: GameSpec) -> int:
+        """The width of the observation, the hand's features and the history, side by side."""
+        observed = 0 if self.feature_set.afterstates else spec.observation.size
+        return observed + self.feature_set.decision_size + self.history * spec.history.size
 
 
 class Moves(NamedTuple):
@@ -34,15 +109,37 @@ class Moves(NamedTuple):
     starts: np.ndarray  # each decision's first move, and last the number of moves
 
 
-class Encoded(NamedTuple):
-    """Decisions as a network sees them: through the mirror, where `flips` says so."""
+def input_arrays(
+    design: Design,
+    observations: np.ndarray,
+    masks: np.ndarray,
+    histories: np.ndarray = NO_HISTORY,
+    hands: np.ndarray | None = None,
+) -> tuple[Tensors, Moves]:
+    """What a network of this design reads, and the moves as the game names them.
 
-    observation: np.ndarray
-    history: np.ndarray
-    hand_features: np.ndarray  # or for afterstates, those of the table
-    flips: np.ndarray
-    move_actions: np.ndarray  # this and the next: one row for each of the `Moves`
-    move_features: np.ndarray
+    The arrays whose names begin with "move_" list the legal moves.
+    """
+    moves, features = list_moves(masks), design.feature_set
+    seen = encode(observations, histories, moves, features, design.mirror)
+    arrays = {
+        "observation": seen.observation,
+        "action_mask": np.zeros(masks.shape, bool),
+        "move_rows": moves.rows,
+        "move_actions": seen.move_actions,
+        "move_starts": moves.starts,
+    }
+    arrays["action_mask"][moves.rows, seen.move_actions] = True
+    if design.history:
+        arrays["history"] = seen.history
+    if features.move_size:
+        arrays["move_features"] = seen.move_features
+    if features.decision_size:
+        arrays["hand_features"] = seen.hand_features
+    if hands is not None:
+        mirrored = hands[:, MIRRORED_HANDS] if design.mirror else hands
+        arrays["hands"] = np.where(seen.flips[:, None], mirrored, hands)
+    return arrays, moves
 
 
 @kernel
@@ -61,59 +158,6 @@ def list_moves(masks: np.ndarray) -> Moves:
             move += np.uint64(masks[row, action] != 0)
         rows[starts[row] : starts[row + 1]] = row
     return Moves(rows, actions[:-1], starts)
-
-
-@kernel
-def encode(
-    observations: np.ndarray,
-    histories: np.ndarray,
-    moves: Moves,
-    mirror: bool,
-    plain: Wanted,
-    ahead: Wanted,
-    after: Wanted,
-) -> Encoded:
-    """The last three ask for the features of `features`, `lookahead` or `afterstates`."""
-    count, hand_size, move_size = len(observations), 0, 0
-    if plain is not None:
-        move_size = _PLAIN_SIZE
-    if ahead is not None:
-        hand_size, move_size = _AHEAD_SIZES
-    if after is not None:
-        hand_size, move_size = _AFTER_SIZES
-    out = Encoded(
-        observations.copy(),
-        histories.copy(),
-        np.zeros((count, hand_size), np.float32),
-        np.zeros(count, np.bool_),
-        moves.actions.copy(),
-        np.zeros((len(moves.actions), move_size), np.float32),
-    )
-    if not mirror and not move_size:  # as in every game but 1 A.M. Jailbreak
-        return out
-    seen = np.frombuffer(out.observation, _SEEN)
-    for row in range(count):
-        first, last = moves.starts[row], moves.starts[row + 1]
-        actions, described = out.move_actions[first:last], out.move_features[first:last]
-        if mirror and leans_high(seen[row]):
-            out.flips[row] = True
-            for column in range(len(MIRRORED_OBSERVATION)):
-                source = np.uint64(MIRRORED_OBSERVATION[column])
-                out.observation[row, column] = observations[row, source]
-            for event in range(histories.shape[1]):
-                for column in range(len(MIRRORED_EVENT)):
-                    out.history[row, event, column] = histories[row, event, MIRRORED_EVENT[column]]
-            for move in range(len(actions)):
-                actions[move] = MIRRORED_ACTIONS[actions[move]]
-        if plain is not None:
-            features.describe(seen[row], actions, np.frombuffer(described, _MOVE))
-        if ahead is not None:
-            hand = np.frombuffer(out.hand_features[row], _HAND_AHEAD)[0]
-            lookahead.describe(seen[row], actions, hand, np.frombuffer(described, _MOVE_AHEAD))
-        if after is not None:
-            table = np.frombuffer(out.hand_features[row], _TABLE_AFTER)[0]
-            afterstates.describe(seen[row], actions, table, np.frombuffer(described, _MOVE_AFTER))
-    return out
 
 
 @kernel

@@ -1,59 +1,30 @@
-"""Our networks in torch, and the tensors that any network reads."""
+"""Our networks in torch. `forward.py` runs the same weights without it."""
 
+import contextlib
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from jailbreak_agents.networks import afterstates, lookahead
-from jailbreak_agents.networks.design import Design
-from jailbreak_agents.networks.inputs import Moves, encode, list_moves
-from jailbreak_agents.networks.mirror import MIRRORED_HANDS
-from jailbreak_agents.networks.policy import Tensors
+from jailbreak_agents.features.encoding import FEATURE_SETS, NUM_ACTIONS, columns_between_rounds
+from jailbreak_agents.networks.inputs import REWARD_SCALE, Design, Tensors
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.one_am.state import NUM_ACTIONS
 
-Inputs = dict[str, Tensor]  # those whose names begin with "move_" list the legal moves
+Inputs = dict[str, Tensor]  # `input_arrays` as tensors
 
 CRITIC_WIDTH = 96
+ILLEGAL = -1e9  # a logit whose probability is 0. It is finite, so that `p * log p` is 0 too
 
 with warnings.catch_warnings(action="ignore"):  # torch says once that this layout is in beta
     torch.zeros(1, 1).to_sparse_csr()
 
 
-def make_inputs(
-    design: Design,
-    observations: np.ndarray,
-    masks: np.ndarray,
-    histories: np.ndarray,
-    hands: np.ndarray | None = None,
-) -> tuple[Inputs, Moves]:
-    """What a network of this design reads, and the moves as the game names them."""
-    moves = list_moves(masks)
-    seen = encode(observations, histories, moves, *design.encoding)
-    arrays = {
-        "observation": seen.observation,
-        "move_rows": moves.rows,
-        "move_actions": seen.move_actions,
-        "move_starts": moves.starts,
-    }
-    if design.module:
-        arrays["action_mask"] = np.zeros(masks.shape, bool)
-        arrays["action_mask"][moves.rows, seen.move_actions] = True
-    if design.history:
-        arrays["history"] = seen.history
-    if design.move_features:
-        arrays["move_features"] = seen.move_features
-    if design.lookahead or design.afterstates:
-        arrays["hand_features"] = seen.hand_features
-    if hands is not None:
-        mirrored = hands[:, MIRRORED_HANDS] if design.mirror else hands
-        arrays["hands"] = np.where(seen.flips[:, None], mirrored, hands)
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}, moves
+def as_inputs(arrays: Tensors, device: torch.device | str = "cpu") -> Inputs:
+    return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
 
 
 class MoveHead(nn.Linear):
@@ -64,7 +35,7 @@ class MoveHead(nn.Linear):
     """
 
     def __init__(self, width: int) -> None:
-        super().__init__(width, lookahead.MOVE.size)
+        super().__init__(width, FEATURE_SETS["lookahead"].move_size)
         _initialise(self, gain=0.01)
 
     def forward(self, hidden: Tensor, inputs: Inputs) -> Tensor:  # type: ignore[override]
@@ -72,13 +43,62 @@ class MoveHead(nn.Linear):
         if "move_features" not in inputs:
             raise ValueError("a MoveHead needs move_features, which only 1 A.M. Jailbreak has")
         scores = dot_moves(super().forward(hidden), inputs)
-        logits = scores.new_zeros(len(hidden) * NUM_ACTIONS)
-        places = inputs["move_rows"] * NUM_ACTIONS + inputs["move_actions"]
-        return logits.scatter(0, places, scores).view(-1, NUM_ACTIONS)
+        return spread(scores, inputs, hidden.shape[0], NUM_ACTIONS, 0)
 
 
 class Network(nn.Module):
-    """The default network. `forward.py` runs the same weights without torch."""
+    """A network as a learner sees it, be it one of ours or the user's own."""
+
+    _side_loss: Tensor | float = 0.0
+
+    def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """A score for each legal move, and `[n, 1]` values, or with a critic `[n, 2]`."""
+        raise NotImplementedError
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon trains."""
+        raise NotImplementedError
+
+    @property
+    def stored(self) -> nn.Module:
+        """The module whose weights a checkpoint holds."""
+        return self
+
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """`[n, actions]` scores, in which illegal moves are masked, and `[n]` values."""
+        scores, values = self.score_moves(inputs)
+        if values.shape[1] > 1 and values.requires_grad:
+            # The caller trains the critic. The value that is shown in play learns from that.
+            self._side_loss = (values[:, 0] - values[:, 1].detach()).square().mean()
+        count, actions = inputs["action_mask"].shape
+        return spread(scores, inputs, count, actions, ILLEGAL), values[:, -1]
+
+    def take_side_loss(self) -> Tensor | float:
+        """What the last `forward` asks to have added to the loss."""
+        loss, self._side_loss = self._side_loss, 0.0
+        return loss
+
+    def move_log_probs(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """`score_moves`, with a log-softmax over each decision's moves."""
+        logits, values = self.score_moves(inputs)
+        rows, best = inputs["move_rows"], best_scores(logits.detach(), inputs)
+        logits = logits - best.index_select(0, rows)
+        totals = torch.zeros_like(best).index_add(0, rows, logits.exp())
+        return logits - totals.log().index_select(0, rows), values
+
+    def weights(self) -> Tensors:
+        return weights_of(self.stored)
+
+    @contextlib.contextmanager
+    def playing(self) -> Iterator[None]:
+        """In evaluation mode, and with no gradients."""
+        self.eval()
+        with torch.no_grad():
+            yield
+
+
+class PolicyNetwork(Network):
+    """The default network."""
 
     def __init__(
         self,
@@ -89,32 +109,24 @@ class Network(nn.Module):
         critic_sees_hands: bool = False,
     ) -> None:
         super().__init__()
-        self.design, width = design, layers[-1]
-        self.trunk = _stack([design.trunk_inputs(spec), *layers])
+        self.design, width, move_size = design, layers[-1], design.feature_set.move_size
+        self.trunk = _trunk(spec, design, layers)
         self.value = _stack([width, 1], last_gain=0.01)
-        if design.move_features and not design.lookahead:
+        if design.features == "plain":
             self.policy = _stack([width, move_layers[0]], last_gain=1)
-            self.moves = _stack([design.move_size, *move_layers, 1], last_gain=0.01)
+            self.moves = _stack([move_size, *move_layers, 1], last_gain=0.01)
         else:
-            self.policy = _stack([width, design.move_size or spec.num_actions], last_gain=0.01)
+            self.policy = _stack([width, move_size or spec.num_actions], last_gain=0.01)
         hands = spec.hidden.dtype["hands"].itemsize // 4
         self.critic = _stack([width + hands, CRITIC_WIDTH, 1], 1) if critic_sees_hands else None
-        # Single rounds never show these inputs. From zero they then stay silent in whole games.
-        for name in {"round", "scores"} & spec.observation.slices.keys():
-            next(self.trunk.parameters()).data[:, spec.observation.slices[name]] = 0
 
-    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """A logit for each legal move, and `[n, 1]` values, or with a critic `[n, 2]`."""
-        names = (name for name in ("observation", "hand_features", "history") if name in inputs)
-        seen = torch.cat([inputs[name].flatten(1) for name in names], dim=1)
-        hidden = _run(self.trunk, seen).relu_()
+    def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        hidden = _run(self.trunk, _joined(inputs, "observation", "hand_features")).relu_()
         contexts = _run(self.policy, hidden)
-        if self.design.lookahead:
+        if self.design.features == "lookahead":
             logits = dot_moves(contexts, inputs)
-        elif self.design.move_features:
-            mixed = self.moves[0](inputs["move_features"])
-            mixed += contexts.index_select(0, inputs["move_rows"])
-            logits = _run(self.moves, mixed.relu_(), first=1)[:, 0]
+        elif self.design.features == "plain":
+            logits = _run_on_moves(self.moves, contexts, inputs)
         else:
             logits = legal_entries(contexts, inputs)
         values = _run(self.value, hidden)
@@ -124,50 +136,55 @@ class Network(nn.Module):
         return logits, values
 
     def hidden_matrices(self) -> list[Tensor]:
-        """The weights that Muon trains."""
         return [parameter for parameter in self.trunk.parameters() if parameter.ndim == 2]
 
 
-class AfterstateNetwork(nn.Module):
-    """Values the position that a move leaves. `forward.py` runs the same weights without torch."""
+class AfterstateNetwork(Network):
+    """Scores a move by the reward that the position it leaves is worth."""
 
     def __init__(
         self, spec: GameSpec, design: Design, layers: Sequence[int], move_layers: Sequence[int]
     ) -> None:
         super().__init__()
-        self.trunk = _stack([design.trunk_inputs(spec), *layers])
+        self.trunk = _trunk(spec, design, layers)
         self.policy = _stack([layers[-1], move_layers[0]], last_gain=0.5)
-        self.moves = _stack([design.move_size, *move_layers, 1], last_gain=0.01)
+        self.moves = _stack([design.feature_set.move_size, *move_layers, 1], last_gain=0.01)
         next(self.moves.parameters()).data /= 2
-        for name in ("rounds_left", "leads"):  # as in `Network`
-            next(self.trunk.parameters()).data[:, afterstates.TABLE.slices[name]] = 0
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        """The reward that each move is worth. Without "move_rows", each decision has one move."""
-        names = (name for name in ("hand_features", "history") if name in inputs)
-        seen = torch.cat([inputs[name].flatten(1) for name in names], dim=1)
-        contexts = _run(self.policy, _run(self.trunk, seen).relu_())
-        mixed = self.moves[0](inputs["move_features"])
-        mixed += contexts[inputs["move_rows"]] if "move_rows" in inputs else contexts
-        return _run(self.moves, mixed.relu_(), first=1)[:, 0] * afterstates.REWARD_SCALE
+    def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        contexts = _run(self.policy, _run(self.trunk, _joined(inputs, "hand_features")).relu_())
+        values = _run_on_moves(self.moves, contexts, inputs) * REWARD_SCALE
+        return values, best_scores(values, inputs)[:, None]
 
     def hidden_matrices(self) -> list[Tensor]:
-        """The weights that Muon trains."""
         return [each for each in self.parameters() if each.ndim == 2 and len(each) > 1]
 
 
-def legal_entries(logits: Tensor, inputs: Inputs) -> Tensor:
-    """From a logit for each action to one for each legal move."""
-    places = inputs["move_rows"] * logits.shape[1] + inputs["move_actions"]
-    return logits.flatten().index_select(0, places)
+def spread(scores: Tensor, inputs: Inputs, count: int, actions: int, illegal: float) -> Tensor:
+    """From a score for each legal move to `[count, actions]`."""
+    places = inputs["move_rows"] * actions + inputs["move_actions"]
+    return scores.new_full([count * actions], illegal).scatter_(0, places, scores).view(-1, actions)
+
+
+def legal_entries(scores: Tensor, inputs: Inputs) -> Tensor:
+    """From a score for each action to one for each legal move."""
+    places = inputs["move_rows"] * scores.shape[1] + inputs["move_actions"]
+    return scores.flatten().index_select(0, places)
+
+
+def best_scores(scores: Tensor, inputs: Inputs) -> Tensor:
+    """The highest score among each decision's moves."""
+    lowest = scores.new_full([inputs["observation"].shape[0]], -torch.inf)
+    return lowest.scatter_reduce(0, inputs["move_rows"], scores, "amax")
 
 
 def dot_moves(contexts: Tensor, inputs: Inputs) -> Tensor:
     """The dot product of each move's features with its decision's row of `contexts`."""
-    features = inputs["move_features"]
-    if contexts.is_cpu and contexts.dtype == features.dtype and not features.requires_grad:
-        return _SparseDot.apply(contexts, features, inputs["move_starts"])
-    return (contexts.index_select(0, inputs["move_rows"]) * features).sum(dim=1)
+    features = inputs["move_features"].to(contexts.dtype)
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # neither follows sparse ones
+    if traced or features.requires_grad or not contexts.is_cpu or contexts.dtype != torch.float32:
+        return (contexts.index_select(0, inputs["move_rows"]) * features).sum(dim=1)
+    return _SparseDot.apply(contexts, features, inputs["move_starts"])
 
 
 class _SparseDot(torch.autograd.Function):
@@ -190,16 +207,29 @@ class _SparseDot(torch.autograd.Function):
         return sums, None, None
 
 
+def as_array(tensor: Tensor) -> np.ndarray:
+    """A copy. NumPy has no bfloat16, whose values float32 holds exactly."""
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()
+
+
 def weights_of(module: nn.Module) -> Tensors:
-    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+    return {_uncompiled(name): as_array(value) for name, value in module.state_dict().items()}
 
 
 def set_weights(module: nn.Module, weights: Tensors) -> None:
+    names = {_uncompiled(name): name for name in module.state_dict()}
+    state = {names.get(_uncompiled(name), name): torch.tensor(v) for name, v in weights.items()}
     try:
-        module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        module.load_state_dict(state)
     except RuntimeError as error:
         reasons = " ".join(str(error).split())[:600]
         raise ValueError(f"the weights do not fit the network: {reasons}") from None
+
+
+def _uncompiled(name: str) -> str:
+    """A weight's name without what `torch.compile` adds to it."""
+    return name.replace("_orig_mod.", "")
 
 
 def _initialise(layer: nn.Linear, gain: float) -> None:
@@ -214,7 +244,26 @@ def _stack(sizes: Sequence[int], last_gain: float = 2**0.5) -> nn.ModuleList:
     return nn.ModuleList(layers)
 
 
+def _trunk(spec: GameSpec, design: Design, widths: Sequence[int]) -> nn.ModuleList:
+    layers = _stack([design.trunk_inputs(spec), *widths])
+    # Single rounds never show these inputs. From zero they then stay silent in whole games.
+    for columns in columns_between_rounds(spec, design.feature_set):
+        next(layers.parameters()).data[:, columns] = 0
+    return layers
+
+
+def _joined(inputs: Inputs, *names: str) -> Tensor:
+    """Side by side, those of these inputs that there are, and then any history."""
+    return torch.cat([inputs[name].flatten(1) for name in (*names, "history") if name in inputs], 1)
+
+
 def _run(layers: nn.ModuleList, values: Tensor, first: int = 0) -> Tensor:
     for index, layer in enumerate(itertools.islice(layers, first, None)):
         values = layer(values.relu_() if index else values)
     return values
+
+
+def _run_on_moves(layers: nn.ModuleList, contexts: Tensor, inputs: Inputs) -> Tensor:
+    mixed = layers[0](inputs["move_features"])
+    mixed += contexts.index_select(0, inputs["move_rows"])
+    return _run(layers, mixed.relu_(), first=1)[:, 0]

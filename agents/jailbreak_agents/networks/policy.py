@@ -9,20 +9,29 @@ import numpy as np
 
 from jailbreak_agents.features.prospects import win_rewards
 from jailbreak_agents.networks import forward
-from jailbreak_agents.networks.afterstates import TEMPERATURE
-from jailbreak_agents.networks.design import Design
-from jailbreak_agents.networks.inputs import NO_HISTORY, Moves, best_moves, list_moves
-from jailbreak_env.engine.policy import BatchPolicy
+from jailbreak_agents.networks.inputs import (
+    NO_HISTORY,
+    REWARD_SCALE,
+    TEMPERATURE,
+    Design,
+    Moves,
+    Tensors,
+    best_moves,
+    list_moves,
+    pick_moves,
+)
+from jailbreak_env.engine.play import CALLER, deal
+from jailbreak_env.engine.policy import BatchPolicy, as_player, as_views
+from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 
-Tensors = dict[str, np.ndarray]
-
-CHUNK = 1024  # decisions that are assessed at once, which bounds the memory of their features
+CHUNK = 1024  # decisions that are scored at once, which bounds the memory of their features
+WORLDS = 32  # deals over which the value of a waiting seat is averaged
 _NO_CHANCES = np.zeros(0)
 
 
-def digest_of(description: object, weights: Mapping[str, np.ndarray]) -> str:
+def weights_digest(description: object, weights: Mapping[str, np.ndarray]) -> str:
     """A SHA-256 of weights, and of JSON data that says how they are used."""
     digest = hashlib.sha256(json.dumps(description).encode())
     for name, tensor in sorted(weights.items()):
@@ -30,8 +39,14 @@ def digest_of(description: object, weights: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
+digest_of = weights_digest
+
+
 class TrainedPolicy(BatchPolicy):
-    """Plays the network's likeliest move or, unless `deterministic`, samples one."""
+    """Plays the network's likeliest move or, unless `deterministic`, samples one.
+
+    A subclass writes `_score_views`.
+    """
 
     reward = "margin"  # what it was trained on, and so what its values are in
 
@@ -52,7 +67,7 @@ class TrainedPolicy(BatchPolicy):
     def digest(self) -> str:
         """A SHA-256 of all that decides this policy's play, the seed apart."""
         description = [self._spec.env_id, self._design.as_json(), bool(self.deterministic)]
-        return digest_of(description, self._weights)
+        return weights_digest(description, self._weights)
 
     def check_game(self, spec: GameSpec) -> None:
         if spec is not self._spec:
@@ -61,35 +76,70 @@ class TrainedPolicy(BatchPolicy):
                 f"not {spec.env_id}"
             )
 
-    def act_batch(self, views: Views) -> np.ndarray:
-        self.check_game(views.spec)
-        return self._choose(views)
+    def act_batch(self, views: Any) -> np.ndarray:
+        return self._choose(self._checked(views))
 
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
-        """The probability of each action, and the reward that the mover expects from here on."""
-        if not view.legal_actions():
-            raise ValueError(f"seat {view.seat} has no move to assess")
-        probabilities, values = self.assess_batch(Views.repeating(view, np.zeros(1, np.uint64)))
+        """The probability of each action, and the reward that the seat expects from here on.
+
+        A seat that is not to move has no action, and so all its probabilities are 0.
+        """
+        if _is_waiting(view):
+            self.check_game(view.spec)
+            return np.zeros(self._spec.num_actions), self._value_while_waiting(view)
+        probabilities, values = self.assess_batch([view])
         return probabilities[0], float(values[0])
 
-    def assess_batch(self, views: Views) -> tuple[np.ndarray, np.ndarray]:
-        """`assess` for many views: `[n, actions]` and `[n]`."""
+    def assess_batch(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`assess` for a batch's views, a list of views or one view: `[n, actions]` and `[n]`."""
+        views = [views] if isinstance(views, BaseView) else views
+        if isinstance(views, list | tuple) and any(map(_is_waiting, views)):
+            each_odds, each_value = zip(*map(self.assess, views), strict=True)
+            return np.array(each_odds), np.array(each_value)
+        views = as_views(views)
         self.check_game(views.spec)
         odds, values = np.full((len(views), self._spec.num_actions), -np.inf), np.zeros(len(views))
         for first in range(0, len(views), CHUNK):
             part = slice(first, first + CHUNK)
-            moves, logits, values[part] = self._evaluate(views[part])
+            moves, logits, values[part] = self._score_views(views[part])
             odds[first + moves.rows, moves.actions] = logits
+        if self._design.values_moves and self.reward == "win":
+            values = win_rewards(views.states, values)
         odds -= odds.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)
         return odds / odds.sum(axis=1, keepdims=True), values
 
-    def _choose(self, views: Views) -> np.ndarray:
-        raise NotImplementedError
-
-    def _evaluate(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
+    def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
         """The legal moves, a logit for each, and a value for each view."""
         raise NotImplementedError
+
+    def _choose(self, views: Views) -> np.ndarray:
+        actions = np.empty(len(views), np.int64)
+        for first in range(0, len(views), CHUNK):
+            part = views[first : first + CHUNK] if len(views) > CHUNK else views
+            moves, logits, _ = self._score_views(part)
+            if self.deterministic:
+                picks = best_moves(logits, moves.starts)
+            else:
+                picks = pick_moves(logits, moves.starts, self._chances(part))
+            actions[first : first + CHUNK] = moves.actions[picks]
+        return actions
+
+    def _value_while_waiting(self, view: BaseView) -> float:
+        """A network learns only movers' values, so it plays the others until this seat's turn."""
+        if view.is_over:
+            return 0.0
+        worlds = [view.sample_game(seed) for seed in range(WORLDS)]
+        seating = np.where(np.arange(view.num_players) == view.seat, CALLER, 0)
+        player = as_player(self, self._spec)
+        seats = deal([player], view.options, np.arange(WORLDS), seating, starts=worlds)
+        games = seats.games
+        games.payoff = Payoff(self._spec, self.reward)
+        seats.play()
+        total = games.rewards[:, view.seat].sum()
+        if len(going := np.flatnonzero(~games.states["is_over"])):
+            total += self.assess_batch(games.views(going, player.reads_history))[1].sum()
+        return float(total / WORLDS)
 
     def _histories(self, views: Views) -> np.ndarray:
         return views.history_array(self._design.history) if self._design.history else NO_HISTORY
@@ -101,8 +151,6 @@ class TrainedPolicy(BatchPolicy):
 class NetworkPolicy(TrainedPolicy):
     """One of our networks, run by the kernels of `forward`."""
 
-    reads_history = False
-
     def __init__(
         self,
         spec: GameSpec,
@@ -112,8 +160,9 @@ class NetworkPolicy(TrainedPolicy):
         deterministic: bool = True,
     ) -> None:
         super().__init__(spec, design, weights, seed, deterministic)
+        self.reads_history = design.history > 0
         self._vector, self._layers = forward.pack(spec, design, weights)
-        self._encoding: Any = design.encoding
+        self._encoding = design.feature_set, design.mirror
         self._struct = np.zeros(0, spec.observation.dtype)
 
     def _choose(self, views: Views) -> np.ndarray:
@@ -128,20 +177,22 @@ class NetworkPolicy(TrainedPolicy):
             raise ValueError(f"this network reads the last {self._design.history} events too")
         moves, packed = list_moves(masks), (self._vector, self._layers)
         logits, hidden = forward.score(*packed, observations, histories, moves, *self._encoding)
-        if self._design.afterstates:
+        if self._design.values_moves:
             return moves, logits, logits[best_moves(logits, moves.starts)] * np.float32(TEMPERATURE)
         values = forward.run_stack(*packed, forward.VALUE, hidden, self._vector[:0], False)
         return moves, logits, values[:, 0]
 
-    def _evaluate(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
-        seen = views.observation, views.action_mask, self._histories(views)
-        moves, logits, values = self.score(*seen)
-        if self._design.afterstates and self.reward == "win":
-            values = win_rewards(views.states, values)
-        return moves, logits, values
+    def move_values(self, inputs: Tensors) -> np.ndarray:
+        """The reward that each move is worth to a network of afterstates, from `input_arrays`."""
+        seen = [inputs[name] for name in ("hand_features", "history") if name in inputs]
+        x = np.hstack([part.reshape(len(part), -1) for part in seen])
+        moves = inputs["move_actions"], inputs["move_features"], inputs["move_starts"]
+        packed = self._vector, self._layers, self._design.feature_set
+        return forward.score_moves(*packed, x, *moves, REWARD_SCALE)[0]
+
+    def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
+        return self.score(views.observation, views.action_mask, self._histories(views))
 
 
-class HistoryPolicy(NetworkPolicy):
-    """The same for a network that reads the history, which the engine then has to supply."""
-
-    reads_history = True
+def _is_waiting(view: Any) -> bool:
+    return isinstance(view, BaseView) and (view.is_over or view.seat != view.to_move)

@@ -1,1 +1,1 @@
-"""The trainers. All but `settings` and `evaluation` need the `train` extra."""
+"""The run around any learner: its start, its opponents, its folder and its processes."""

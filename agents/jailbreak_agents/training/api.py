@@ -1,28 +1,37 @@
-"""`selfplay` and `train`, and the run that they return. Torch is imported only when they run."""
+"""`selfplay`, what it shares with the other trainers, and the run that they return.
+
+Torch is imported only when one of them runs.
+"""
 
 import dataclasses
-import os
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jailbreak_agents.training.settings import (
-    SelfPlaySettings,
-    Settings,
-    TrainSettings,
-    read_config,
-)
+from jailbreak_agents.algorithms.settings import overridden
+from jailbreak_agents.training.opponents import runs_code, split_names
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.support.errors import brief, check_choice, check_flag, require_extra
-from jailbreak_env.support.files import typed_number, user_path
+from jailbreak_env.support.errors import (
+    brief,
+    check_choice,
+    check_flag,
+    check_integer,
+    require_extra,
+)
+from jailbreak_env.support.files import PathLike, read_text, typed_number, user_path
+
+MOST_CONFIG_BYTES = 1 << 16
+MOST_PROCESSES = 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
     """A finished run. It can stand for its folder's path, and in a notebook shows its curve.
 
-    Each of `evaluations` has `steps`, `players`, `opponent`, `win_share` and `mean_points`. Under
-    torchrun, only the rank that keeps the folder has those, and on the others `folder` is None.
+    Each of `evaluations` has `steps`, `cpu_seconds`, `players`, `opponent`, `win_share` and
+    `mean_points`. Under torchrun, only the rank that keeps the folder has those, and on the others
+    `folder` is None.
     """
 
     folder: Path | None
@@ -39,12 +48,20 @@ class Run:
         return str(self.folder)
 
     def _repr_png_(self) -> bytes | None:
-        from jailbreak_agents.training.curve import draw_curve
+        from jailbreak_agents.training.folder import draw_curve
 
         return draw_curve(self.evaluations) if self.evaluations else None
 
 
-PathLike = str | os.PathLike[str]
+class Stopped(KeyboardInterrupt):
+    """A run was asked to stop, and has saved its work in `folder` unless another rank has."""
+
+    def __init__(self, folder: Path | None) -> None:
+        super().__init__(f"Stopped and saved in {folder}. With resume=True it goes on from there.")
+        self.folder = folder
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]  # all that a notebook shows of it
 
 
 def selfplay(
@@ -57,16 +74,17 @@ def selfplay(
 ) -> Run:
     """Train one network in every seat, and keep its checkpoints in the folder `out`.
 
-    `settings` are those of `jailbreak selfplay --help`, such as `players=2`, `steps=10**6`,
-    `options={"rounds": 1}`, `algorithm="td"`, `preset` and `config`. `eval_against` takes one
-    policy or a list, and `opponents` one, by name or as objects.
+    `settings` are those of `jailbreak selfplay --help`, such as `players=2`, `steps=10**6` or
+    `seconds=60`, `options={"rounds": 1}`, `processes`, `preset` and `config`. `eval_against` takes
+    one policy or a list, and `opponents` one, by name or as objects.
 
+    `algorithm` is "ppo", "td", or your own subclass from `jailbreak_agents.algorithms`.
     `network` is your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
     Its `forward` gets a dict of tensors and returns logits and values, `[n, 176]` and `[n]`.
 
     An interrupted run saves a checkpoint and raises KeyboardInterrupt. `resume=True` goes on.
     """
-    return fit(SelfPlaySettings, out, network=network, resume=resume, progress=progress, **settings)
+    return fit(out, {**settings, "network": network, "resume": resume, "progress": progress})
 
 
 def train(out: PathLike, *, resume: bool = False, progress: bool = True, **settings: Any) -> Run:
@@ -74,23 +92,43 @@ def train(out: PathLike, *, resume: bool = False, progress: bool = True, **setti
 
     It takes the settings of `jailbreak train --help`, and otherwise behaves as `selfplay` does.
     """
-    return fit(TrainSettings, out, resume=resume, progress=progress, **settings)
+    require_extra("train", "torch", "stable_baselines3", "sb3_contrib")
+    from jailbreak_agents.training.train import Masked
+
+    arguments = {**settings, "resume": resume, "progress": progress}
+    return fit(out, arguments, trainer="train", learner=Masked)
 
 
 def fit(
-    kind: type[Settings], out: PathLike, *, resume: bool, progress: bool = True, **settings: Any
+    out: PathLike,
+    arguments: Mapping[str, Any],
+    *,
+    trainer: str = "selfplay",
+    learner: Any = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Run any trainer. A setting that is None counts as not given."""
-    require_extra("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
-    given = _merged({name: value for name, value in settings.items() if value is not None})
+    """Run any trainer, on the keywords that `selfplay` takes.
+
+    `trainer` labels the run, and only that trainer resumes it. `learner` is a `run.Trainer` class
+    to use in place of self-play's. `defaults` are for a new run, where its algorithm reads them.
+    """
+    require_extra("train", "torch", "tensorboard", "matplotlib")
+    given = gather_settings(arguments)
+    resume = check_flag("resume", given.pop("resume", False))
+    progress = check_flag("progress", given.pop("progress", True))
+    processes = 1 if learner else typed_number(given.pop("processes", 1))
+    processes = check_integer("processes", processes, 1, MOST_PROCESSES)
     from jailbreak_agents.training.run import run_training
+    from jailbreak_agents.training.start import Request
 
-    flags = check_flag("resume", resume), check_flag("progress", progress)
-    return run_training(kind, user_path(out), given, *flags)
+    network = given.pop("network", None)
+    asked = trainer, learner, given, defaults or {}, network, resume, progress
+    return run_training(Request(user_path(out), *asked), processes)
 
 
-def _merged(typed: dict[str, Any]) -> dict[str, Any]:
-    """The config file, overridden by the preset, and that by the rest. No defaults are added."""
+def gather_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The config file, overridden by the preset, and that by the rest. None means not given."""
+    typed = {name: value for name, value in arguments.items() if value is not None}
     config, preset = typed.pop("config", None), typed.pop("preset", None)
     given = {} if config is None else read_config(user_path(config))
     options = typed.pop("options", {})
@@ -102,13 +140,31 @@ def _merged(typed: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{spec.title} has no presets")
         options = {**spec.presets[check_choice("preset", preset, spec.presets)], **options}
     options = dict(options)
-    size = options.pop("num_players", None)
-    if size is not None and typed_number(typed.setdefault("players", size)) not in (
-        size,
-        [size],
-        (size,),
-    ):
-        raise ValueError(f"--players differs from num_players={brief(size)}")
+    if (size := options.pop("num_players", None)) is not None:
+        players = typed_number(typed.setdefault("players", size))
+        if players not in (size, [size], (size,)):
+            raise ValueError(f"--players differs from num_players={brief(size)}")
     if options and isinstance(given.setdefault("options", {}), dict):
         given["options"] |= options
-    return given | typed
+    return overridden(given, typed)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in a TOML file. Keys may be spelled as the flags are."""
+    try:
+        config = tomllib.loads(read_text(path, MOST_CONFIG_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply") from None
+    settings = {key.strip().lower().replace("-", "_"): value for key, value in config.items()}
+    if len(settings) < len(config):
+        raise ValueError(f"{path} gives a setting twice, in two spellings")
+    for name in ("opponents", "eval_against", "warm_start", "network", "algorithm"):
+        for each in split_names(settings.get(name)):
+            imports = name in ("network", "algorithm") and ":" in str(each)
+            if imports or runs_code(str(each)):
+                raise ValueError(
+                    f"{path} names code to run in {name}, {brief(each)}, which only a flag may do"
+                )
+    return settings

@@ -1,61 +1,47 @@
 """A run's folder: its lock, checkpoints, curve and logs."""
 
 import contextlib
-import sys
+import io
+import itertools
+import shutil
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
 from torch.utils.tensorboard import SummaryWriter
 
 from jailbreak_agents.networks.checkpoint import OPTIMIZER, Checkpoint, checkpoints_of
-from jailbreak_agents.networks.policy import Tensors
-from jailbreak_agents.training.curve import draw_curve
-from jailbreak_env.support.files import write_atomically
+from jailbreak_agents.networks.inputs import Tensors
+from jailbreak_env.support.files import locked, move, write_atomically
 
-LOCK = ".lock"
 _CLUTTER = (
-    ".DS_Store",
-    "._*",
-    ".ipynb_checkpoints",
-    ".gitkeep",
-    ".gitignore",
-    "[Tt]humbs.db",
-    "[Dd]esktop.ini",
+    *(".DS_Store", "._*", ".ipynb_checkpoints", ".gitkeep", ".gitignore"),
+    *("[Tt]humbs.db", "[Dd]esktop.ini"),
 )
+_BEGINNINGS = ("*.lock", "checkpoints", "tensorboard")
 
 
 def refuse_to_overwrite(folder: Path, resume: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, not a folder for a run")
     # A run that was killed before its first checkpoint has nothing to lose.
-    harmless = (
-        *_CLUTTER,
-        *(() if checkpoints_of(folder) else (LOCK, "checkpoints", "tensorboard")),
-    )
+    harmless = _CLUTTER if checkpoints_of(folder) else (*_CLUTTER, *_BEGINNINGS)
     if any(not any(map(path.match, harmless)) for path in folder.glob("*")):
-        advice = "it holds no run to resume" if resume else "pass --resume, or choose another --out"
+        advice = "pass --resume (resume=True in Python), or choose another folder"
+        advice = "it holds no run to resume" if resume else advice
         raise ValueError(f"{folder} already exists and is not empty: {advice}")
 
 
 class Folder:
     """Made by `open_folder`."""
 
-    def __init__(self, path: Path, board: SummaryWriter, bar: Progress, total: int) -> None:
-        self.path, self._board, self._bar, self._total = path, board, bar, total
-        self._task = bar.add_task("Training", total=total)
-
-    def say(self, message: str) -> None:
-        shown = message if message.isprintable() else repr(message)[1:-1]
-        with contextlib.suppress(OSError):  # a terminal that has hung up must not cost the run
-            self._bar.console.print(shown, soft_wrap=True)
+    def __init__(self, path: Path, board: SummaryWriter) -> None:
+        self.path, self._board = path, board
 
     def log(self, steps: int, metrics: Mapping[str, float]) -> None:
-        self._bar.update(self._task, completed=min(steps, self._total))
         for name, value in metrics.items():
             self._board.add_scalar(name, value, steps)
 
@@ -68,43 +54,58 @@ class Folder:
                 (earlier / OPTIMIZER).unlink()
         return path
 
-    def report(self, steps: int, evaluations: list[dict[str, Any]], yardstick: str) -> None:
-        """Show the evaluations made at `steps`, and redraw the curve of them all."""
-        latest = [row for row in evaluations if row["steps"] == steps]
+    def report(self, steps: int, evaluations: list[dict[str, Any]], yardstick: str) -> list[str]:
+        """Log the evaluations made at `steps` and put them in words, and redraw the curve."""
+        latest, lines = [row for row in evaluations if row["steps"] == steps], []
         for opponent in dict.fromkeys(row["opponent"] for row in latest):
             rows = [row for row in latest if row["opponent"] == opponent]
             group = "eval" if opponent == yardstick else f"eval against {opponent}"
             for name in ("win_share", "mean_points"):
                 self.log(steps, {f"{group}/{name}_{row['players']}p": row[name] for row in rows})
             shares = ", ".join(f"{row['win_share']:.1%} at {row['players']}" for row in rows)
-            self.say(f"{steps:>12,} decisions: wins {shares} players against {opponent}")
+            lines.append(f"{steps:>12,} decisions: wins {shares} players against {opponent}")
         try:
             write_atomically(self.path / "curve.png", draw_curve(evaluations))
         except Exception as error:  # a viewer may hold the file, and the checkpoint has the figures
             warnings.warn(f"curve.png could not be redrawn: {error}", stacklevel=1)
+        return lines
 
 
 @contextlib.contextmanager
-def open_folder(path: Path, steps: int | None, total: int, progress: bool) -> Iterator[Folder]:
-    """Hold the folder, whose latest checkpoint must still be that of `steps`."""
-    with contextlib.ExitStack() as stack:
-        path.mkdir(parents=True, exist_ok=True)
-        try:
-            stack.enter_context(filelock.FileLock(path / LOCK, timeout=0))
-            if max((int(each.name) for each in checkpoints_of(path)), default=None) != steps:
-                raise filelock.Timeout(LOCK)
-        except filelock.Timeout:
-            raise ValueError(f"another process is training in {path}") from None
-        board = SummaryWriter(str(path / "tensorboard"), purge_step=(steps or 0) + 1)
-        stack.callback(board.close)
-        # Asking the stream itself keeps FORCE_COLOR from putting a bar into a pipe.
-        shown = {"quiet": not progress, "force_terminal": sys.stderr.isatty()}
-        console = Console(stderr=True, markup=False, highlight=False, emoji=False, **shown)  # type: ignore[arg-type]
-        bar = Progress(
-            *Progress.get_default_columns(),
-            MofNCompleteColumn(),
-            console=console,
-            redirect_stdout=False,
-            disable=not (progress and (console.is_terminal or console.is_jupyter)),
-        )
-        yield Folder(path, board, stack.enter_context(bar), total)
+def open_folder(path: Path, latest: int | None, steps: int) -> Iterator[Folder]:
+    """Hold the folder, to go on from `steps`. Its last checkpoint must still be `latest`."""
+    path.mkdir(parents=True, exist_ok=True)
+    busy = f"another process is training in {path}"
+    with locked(path / "run", busy):
+        checkpoints = checkpoints_of(path)
+        if max((int(each.name) for each in checkpoints), default=None) != latest:
+            raise ValueError(busy)
+        if checkpoints and int(checkpoints[-1].name) > steps:  # it could not be read
+            names = (checkpoints[-1].with_suffix(f".damaged{n or ''}") for n in itertools.count())
+            move(checkpoints[-1], next(name for name in names if not name.exists()))
+        for draft in path.glob("checkpoints/.*.partial"):  # of a run that was killed as it saved
+            shutil.rmtree(draft, ignore_errors=True)
+        with SummaryWriter(str(path / "tensorboard"), purge_step=steps + 1) as board:
+            yield Folder(path, board)
+
+
+def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
+    """A PNG with a line for each opponent and table size."""
+    figure = Figure(figsize=(9, 3.6), dpi=110, layout="constrained")
+    wins, points = figure.subplots(1, 2)
+    for line in dict.fromkeys((row["players"], row["opponent"]) for row in evaluations):
+        rows = [row for row in evaluations if (row["players"], row["opponent"]) == line]
+        steps = [row["steps"] for row in rows]
+        label = "{} players, against {}".format(*line).replace("$", r"\$")  # not mathematics
+        wins.plot(steps, [row["win_share"] for row in rows], ".-", label=label)
+        points.plot(steps, [row["mean_points"] for row in rows], ".-")
+    wins.set(title="Win share", ylim=(-0.02, 1.02))
+    wins.yaxis.set_major_formatter(PercentFormatter(1))
+    points.set(title="Mean points a game", ylim=(0, None))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    for axes in (wins, points):
+        axes.set_xlabel("decisions trained on")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+    figure.savefig(file := io.BytesIO(), format="png")
+    return file.getvalue()

@@ -10,17 +10,17 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
+from jailbreak_agents.algorithms.learner import DivergedError
 from jailbreak_agents.networks.checkpoint import checkpoints_of, load_checkpoint
+from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of
-from jailbreak_agents.networks.policy import Tensors
+from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
 from jailbreak_agents.sb3 import JailbreakVecEnv
 from jailbreak_agents.sb3.policy import as_layers
 from jailbreak_agents.sb3.pool import PoolVecEnv
-from jailbreak_agents.training.evaluation import TRAINING
-from jailbreak_agents.training.optimizer import DivergedError, adam_state, set_adam_state
-from jailbreak_agents.training.plan import Plan
-from jailbreak_agents.training.ranks import Ranks
+from jailbreak_agents.training.opponents import TRAINING
 from jailbreak_agents.training.settings import POOL, TrainSettings
+from jailbreak_agents.training.start import Start
 from jailbreak_env.engine.rewards import MASK_ADVICE
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import IllegalActionError
@@ -28,10 +28,12 @@ from jailbreak_env.support.files import atomic_file
 
 
 class Masked:
-    """A `run.Learner`."""
+    """A `run.Trainer`."""
 
-    def __init__(self, plan: Plan, ranks: Ranks) -> None:
-        start, self._folder = plan.start, plan.folder
+    Settings = TrainSettings
+
+    def __init__(self, start: Start, device: torch.device) -> None:
+        self._folder = start.folder
         settings: TrainSettings = start.settings
         self._steps = settings.games * settings.rollout
         options: dict[str, Any] = {"game": settings.game, "reward": settings.reward}
@@ -40,7 +42,7 @@ class Masked:
         if settings.opponents == POOL:
             self._env = PoolVecEnv(settings.games, settings.pool_size, **options)
         else:
-            self._env = JailbreakVecEnv(settings.games, opponents=plan.opponent, **options)
+            self._env = JailbreakVecEnv(settings.games, opponents=start.opponent, **options)
         self._model = model = MaskablePPO(
             "MlpPolicy",
             self._env,
@@ -54,19 +56,19 @@ class Masked:
             ent_coef=settings.entropy,
             policy_kwargs={"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU},
             seed=settings.seed % 2**32,
-            device=ranks.device(settings.device),
+            device=device,
         )
         model.set_logger(Logger(None, []))  # the run does the logging
         self._layers = as_layers(model.policy)
-        if start.optimizer is not None:
+        if start.state is not None:
             set_weights(self._layers, start.weights)
-            set_adam_state(model.policy.optimizer, start.optimizer)
-            for earlier in checkpoints_of(plan.folder)[-settings.pool_size :]:
+            set_adam_state(model.policy.optimizer, start.state)
+            for earlier in checkpoints_of(start.folder)[-settings.pool_size :]:
                 self._offer_snapshot(earlier)
-        seed = derive_seed(settings.seed, TRAINING, start.steps)
+        seed = derive_seed(settings.seed, TRAINING, start.ledger.steps)
         model.set_random_seed(seed % 2**32)
         self._env.seed(seed)
-        model.num_timesteps = start.steps
+        model.num_timesteps = start.ledger.steps
 
     def learn(self, progress: float) -> dict[str, float]:
         """One rollout and its gradient steps. Returns SB3's metrics."""
@@ -81,17 +83,17 @@ class Masked:
     def weights(self) -> Tensors:
         return weights_of(self._layers)
 
-    def optimizer_state(self) -> Tensors:
-        return adam_state(self._model.policy.optimizer)
+    def state(self) -> Tensors:
+        return torch_state(self._model.policy.optimizer)
 
     def saved(self, checkpoint: Path) -> None:
         self._offer_snapshot(checkpoint)
         with contextlib.suppress(OSError):  # the last export reports a failure that lasts
-            self.export(self._folder)
+            self.finish()
 
-    def export(self, folder: Path) -> None:
+    def finish(self) -> None:
         try:
-            with atomic_file(folder / "model.zip") as file:
+            with atomic_file(self._folder / "model.zip") as file:
                 self._model.save(file)  # type: ignore[arg-type]
         except OSError as error:
             raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None

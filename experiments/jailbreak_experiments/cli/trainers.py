@@ -1,63 +1,42 @@
-"""What the training commands share: a flag for each setting, a config file, and the ending."""
+"""What `exploit` still calls."""
 
-import dataclasses
-import inspect
-from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from jailbreak_agents.training.api import Run, fit
-from jailbreak_agents.training.settings import Settings
-from jailbreak_agents.training.stopping import Stopped
-from jailbreak_env.engine.spec import MAIN_GAME
-from jailbreak_experiments.cli.flags import rule_options
-from jailbreak_experiments.terminal import printable
+from jailbreak_agents.algorithms import PPO, TD
+from jailbreak_agents.training.api import fit, gather_settings
+from jailbreak_experiments.cli import training
 
-Out = Annotated[Path, typer.Option(help="The run's folder. An earlier run is never overwritten.")]
+Out = training.Out
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the run's latest checkpoint.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings; flags override it.")]
-
-Command = Callable[..., None]
-
-_LISTS: dict[type, tuple[Any, str]] = {tuple: (str, "N[,N...]"), list: (list[str], "POLICY")}
-
-
-def with_flags_for(kind: type[Settings], leave_out: Collection[str] = ()) -> Callable[..., Command]:
-    """Replace a command's `**flags` with a flag for each setting. A flag not given is None."""
-
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
-        *parameters, _flags = signature.parameters.values()
-        for field in dataclasses.fields(kind):
-            if field.name not in ("options", *leave_out):
-                parameters.append(_flag(field))
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        return command
-
-    return decorate
+FROM_NOTHING = {"players": 2, "steps": 2_000_000, "entropy": 0.02, "final_entropy": 0.002}
+FROM_THE_CHAMPION = {
+    "warm_start": "champion-v1",
+    "reward": "win",
+    "steps": 8_000_000,
+    "eval_every": 2_000_000,
+    "batch_size": 2048,
+    "muon_rate": 0.002,
+    "learning_rate": 2e-4,
+    "temperature": 0.1,
+}
+_OTHER = {"warm_start", "layers", "move_layers", "critic_sees_hands", "algorithm", "move_features"}
+_OTHER |= {"mirror", "history", "entropy", "final_entropy", "clip", "skip_forced"}
 
 
-def _flag(field: dataclasses.Field[Any]) -> inspect.Parameter:
-    default, meaning = field.metadata["default"], field.metadata["help"]
-    if default not in ("", (), []):
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        meaning += f"  [default: {shown}]"
-    typed, metavar = _LISTS.get(type(default), (type(default), None))
-    annotation = Annotated[typed | None, typer.Option(help=meaning, metavar=metavar)]  # type: ignore[valid-type]
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(field.name, kind, default=None, annotation=annotation)
+def with_flags_for(_kind: Any, leave_out: Any) -> Any:
+    kinds = PPO.Settings, TD.Settings
+    return training.with_flags_for(*kinds, leave_out=leave_out, defaults=FROM_NOTHING)
 
 
-def run(kind: type[Settings], out: Path, option: list[str] | None, **flags: Any) -> Run:
-    """Train, and say how it ended. Under torchrun, only the rank with the folder returns."""
-    try:
-        result = fit(kind, out, options=rule_options(MAIN_GAME, None, option), **flags)
-    except Stopped as stop:
-        typer.echo(printable(str(stop)), err=True, nl=bool(str(stop)))
-        raise typer.Exit(130) from None
-    if result.folder is None:
-        raise typer.Exit
-    typer.echo(f"Saved in {printable(str(out))}.", err=True)
-    return result
+def run(_kind: Any, out: Path, option: list[str] | None, **flags: Any) -> Any:
+    def exploit(out: Path, **typed: Any) -> Any:
+        given = gather_settings(typed)
+        usual = given.get("game") != "hunt" and given.get("options", {}).keys() <= {"rounds"}
+        warm = FROM_THE_CHAMPION if usual and not given.keys() & _OTHER else {}
+        return fit(out, given, trainer="exploit", defaults=FROM_NOTHING | warm)
+
+    return training.run_trainer(exploit, out, flags | {"option": option})

@@ -1,32 +1,17 @@
 """Muon for the hidden layers and Adam for the rest, with their state as plain arrays."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from jailbreak_agents.networks.policy import Tensors
+from jailbreak_agents.networks.inputs import Tensors
+from jailbreak_agents.networks.modules import as_array
 
 MOMENTUM = 0.95
 # Applied in turn, these odd quintics take any number from 0.02 to 1 to within 0.13 of 1.
 _QUINTICS = [(7.687, -21.45, 15.42), (3.285, -2.415, 0.4854), (2.300, -1.669, 0.4188)]
-
-
-class DivergedError(ValueError):
-    """Training has left the finite numbers, so the weights in memory must not be saved."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(
-            f"training diverged: {what} is not finite (NaN or infinite). A lower learning rate "
-            "may help. The last good checkpoint, if any, is kept"
-        )
-
-
-def check_finite(what: str, *arrays: Any) -> None:
-    if not all(np.isfinite(array).all() for array in arrays):
-        raise DivergedError(what)
+_MISFIT = "the checkpoint's optimizer state does not fit its network"
 
 
 class Optimizer:
@@ -36,29 +21,41 @@ class Optimizer:
     bfloat16, which is slow on most processors.)
     """
 
-    def __init__(self, network: nn.Module, matrices: Sequence[Tensor], decay: float = 0) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        matrices: Sequence[Tensor],
+        decay: float = 0,
+        max_grad_norm: float | None = None,
+    ) -> None:
         """A step shrinks the matrices by `decay` times Muon's rate."""
-        self._momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
-        rest = [each for each in network.parameters() if each not in self._momenta]
+        self._parameters = list(network.parameters())
+        for each in self._parameters:  # fused Adam walks memory, whatever the strides say
+            each.data = each.data.contiguous()
+        self._momenta = {each: torch.zeros_like(each, dtype=torch.float32) for each in matrices}
+        rest = [each for each in self._parameters if each not in self._momenta]
         self.adam = torch.optim.Adam([{"params": rest}], eps=1e-6, fused=True)
-        self._muon_rate, self._decay = 0.0, decay
+        self._muon_rate, self._decay, self._max_grad_norm = 0.0, decay, max_grad_norm
 
     def set_rates(self, adam: float, muon: float) -> None:
         self.adam.param_groups[0]["lr"], self._muon_rate = adam, muon
 
     @torch.no_grad()
     def step(self) -> None:
+        if self._max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
         self.adam.step()
         for matrix, momentum in self._momenta.items():
             if matrix.grad is not None:
-                momentum.lerp_(matrix.grad, 1 - MOMENTUM)
-                direction = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))  # Nesterov's
+                gradient = matrix.grad.float()
+                momentum.lerp_(gradient, 1 - MOMENTUM)
+                direction = orthogonalised(gradient.lerp(momentum, MOMENTUM))  # Nesterov's
                 matrix.mul_(1 - self._decay * self._muon_rate)
                 matrix.sub_(direction, alpha=self._muon_rate)
 
     def state(self) -> Tensors:
-        momenta = {f"muon.{i}": m.cpu().numpy() for i, m in enumerate(self._momenta.values())}
-        return adam_state(self.adam) | momenta
+        momenta = {f"muon.{i}": as_array(each) for i, each in enumerate(self._momenta.values())}
+        return torch_state(self.adam) | momenta
 
     def set_state(self, state: Tensors) -> None:
         state = dict(state)
@@ -84,28 +81,33 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return x
 
 
-def adam_state(adam: torch.optim.Optimizer) -> Tensors:
+def torch_state(optimizer: torch.optim.Optimizer) -> Tensors:
+    """The state of one of torch's optimizers, by the number of each parameter."""
     return {
-        f"{index}.{name}": value.cpu().numpy()
-        for index, moments in adam.state_dict()["state"].items()
+        f"{index}.{name}": as_array(torch.as_tensor(value))
+        for index, moments in optimizer.state_dict()["state"].items()
         for name, value in moments.items()
+        if value is not None
     }
 
 
+def set_torch_state(optimizer: torch.optim.Optimizer, moments: Tensors) -> None:
+    state = optimizer.state_dict()
+    for key, value in moments.items():
+        index, name = key.split(".")
+        state["state"].setdefault(int(index), {})[name] = torch.tensor(value)
+    optimizer.load_state_dict(state)
+
+
 def set_adam_state(adam: torch.optim.Optimizer, moments: Tensors) -> None:
-    state, known = adam.state_dict(), {key.partition(".")[0] for key in moments}
+    """`set_torch_state`, after a check of the shapes: fused Adam makes none."""
+    known = {key.partition(".")[0] for key in moments}
     expected = {
         f"{index}.{name}": () if name == "step" else tuple(parameter.shape)
         for index, parameter in enumerate(adam.param_groups[0]["params"])
         for name in ("step", "exp_avg", "exp_avg_sq")
         if str(index) in known  # a parameter that has had no gradient has no moments
     }
-    if {key: value.shape for key, value in moments.items()} != expected:  # fused Adam checks none
+    if {key: value.shape for key, value in moments.items()} != expected:
         raise ValueError(_MISFIT)
-    for key, value in moments.items():
-        index, name = key.split(".")
-        state["state"].setdefault(int(index), {})[name] = torch.tensor(value)
-    adam.load_state_dict(state)
-
-
-_MISFIT = "the checkpoint's optimizer state does not fit its network"
+    set_torch_state(adam, moments)

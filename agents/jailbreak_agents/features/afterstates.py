@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.features.hands import largest_group, remove
-from jailbreak_agents.networks.features import OFFER, describe_answers, find_rival
-from jailbreak_agents.networks.lookahead import (
+from jailbreak_agents.features.lookahead import (
     DRAWS,
     SHAPE,
     add_ones,
@@ -20,6 +19,7 @@ from jailbreak_agents.networks.lookahead import (
     describe_shape,
     draws_for_group,
 )
+from jailbreak_agents.features.plain import OFFER, describe_answers, find_rival
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.legal import count_bits
 from jailbreak_env.kernels.vectors import Layout
@@ -49,8 +49,6 @@ from jailbreak_env.one_am.state import (
 )
 
 RIVALS = SEATS - 1
-REWARD_SCALE = 0.25  # the reward for which a network puts out 1
-TEMPERATURE = 0.1 / 12  # the reward, a tenth of a point, that makes a move e times as likely
 
 # What no move of the mover changes. Rivals come in order of play, and those who escaped come last.
 TABLE = Layout(
@@ -83,11 +81,13 @@ MOVE = Layout(
     **DRAWS,
     rival_draw=(2, 5),  # whether cards of the cell enlarge the next rival's group, and how many
 )
+_TABLE, _MOVE = TABLE.dtype, MOVE.dtype
 
 
 @inline
-def describe(seen: Struct, actions: np.ndarray, table: Struct, moves_out: np.ndarray) -> None:
-    """Fill a zeroed TABLE record, and a zeroed MOVE record for each action."""
+def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.ndarray) -> None:
+    """Fill a zeroed TABLE vector, and a zeroed MOVE vector for each action."""
+    table, moves_out = np.frombuffer(decision, _TABLE)[0], np.frombuffer(moves, _MOVE)
     cards = np.empty((2, CARDS), np.int8)
     hand, cell = cards[0], cards[1]
     describe_table(seen, hand, table)
@@ -99,7 +99,7 @@ def describe(seen: Struct, actions: np.ndarray, table: Struct, moves_out: np.nda
         action, out = actions[i], moves_out[i]
         for card in range(CARDS):
             hand[card], cell[card] = int(seen.hand[card] * 4), int(seen.cell[card] * 2)
-        (size, low, high), phase = make_move(seen, action, hand, cell, tunnel)
+        (size, low, high), phase = carry_out(seen, action, hand, cell, tunnel)
         out.phase[phase], out.deck_card[0] = 1, action == DRAW_DECK
 
         stock, offered = int(seen.deck_size[0] * 16) - (action == DRAW_DECK), 0
@@ -135,7 +135,7 @@ def read_tunnel(seen: Struct) -> tuple[int, int, int]:
 
 
 @inline
-def make_move(
+def carry_out(
     seen: Struct, action: int, hand: Any, cell: Any, tunnel: tuple[int, int, int]
 ) -> tuple[tuple[int, int, int], int]:
     """Change the hand and the cell, and return the tunnel and the phase after the move."""

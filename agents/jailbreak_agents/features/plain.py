@@ -54,17 +54,19 @@ MOVE = Layout(
     sheds_at_once=(1, 1),
     **OFFER,
 )
+_MOVE = MOVE.dtype
 
 
 @inline
-def describe(seen: Struct, actions: np.ndarray, out: np.ndarray) -> None:
-    """Fill a zeroed MOVE record for each action, from an OBSERVATION record."""
+def describe(seen: Struct, actions: np.ndarray, _decision: np.ndarray, moves: np.ndarray) -> None:
+    """Fill a zeroed MOVE vector for each action, from an OBSERVATION record."""
+    out = np.frombuffer(moves, _MOVE)
     hand = np.empty(CARDS, np.int64)
     rival, known_group = find_rival(seen, hand)
     for i in range(len(actions)):
         for card in range(CARDS):
             hand[card] = int(seen.hand[card] * 4)
-        make_move(seen, actions[i], hand, out[i])
+        describe_play(seen, actions[i], hand, out[i])
         describe_hand(hand, out[i])
         if actions[i] < PASS:
             describe_offer(seen, actions[i], rival, known_group, out[i])
@@ -82,7 +84,8 @@ def find_rival(seen: Struct, scratch: Any) -> tuple[int, int]:
 
 
 @inline
-def make_move(seen: Struct, action: int, hand: Any, out: Struct) -> None:
+def describe_play(seen: Struct, action: int, hand: Any, out: Struct) -> None:
+    """Fill the PLAY fields, and change the hand as the action does."""
     leaders = hand[LEADER]
     if action < PASS:
         out.kind[int(action >= RUN)] = 1

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.networks.features import OFFER, PLAY, describe_offer, find_rival, make_move
+from jailbreak_agents.features.plain import OFFER, PLAY, describe_offer, describe_play, find_rival
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.legal import count_bits
 from jailbreak_env.kernels.vectors import Layout, bits_at_least
@@ -36,6 +36,7 @@ MOVE = Layout(
     **SHAPE,
     **DRAWS,
 )
+_HAND, _MOVE = HAND.dtype, MOVE.dtype
 
 
 def _group_tables() -> np.ndarray:
@@ -80,8 +81,9 @@ _LONGEST_RUN, _DRAWS_FOR_RUN = _run_tables()
 
 
 @inline
-def describe(seen: Struct, actions: np.ndarray, hand_out: Struct, moves_out: np.ndarray) -> None:
-    """Fill a zeroed HAND record, and a zeroed MOVE record for each action."""
+def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.ndarray) -> None:
+    """Fill a zeroed HAND vector, and a zeroed MOVE vector for each action."""
+    hand_out, moves_out = np.frombuffer(decision, _HAND)[0], np.frombuffer(moves, _MOVE)
     held, hand = np.empty(CARDS, np.int8), np.empty(CARDS, np.int8)
     rival, rival_group = find_rival(seen, hand)
     tunnel = cell = 0
@@ -98,7 +100,7 @@ def describe(seen: Struct, actions: np.ndarray, hand_out: Struct, moves_out: np.
         action, out = actions[i], moves_out[i]
         for card in range(CARDS):
             hand[card] = held[card]
-        make_move(seen, action, hand, out)
+        describe_play(seen, action, hand, out)
         left = tunnel + (action < DRAW_DECK)  # in the tunnel after the move
         if action <= PASS:
             left = GROUP_SIZE[action] if action < PASS else 0

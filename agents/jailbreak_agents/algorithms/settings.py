@@ -1,0 +1,175 @@
+"""What every trainer can be told. A setting is a keyword, a flag and a key of a TOML config."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from jailbreak_agents.networks.inputs import Design
+from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
+from jailbreak_env.support.errors import brief, check_choice, check_names
+from jailbreak_env.support.files import typed_number
+
+MOST_ROLLOUT = 1 << 22
+MOST_LISTED = 16
+BUDGETS = {"steps", "seconds"}  # a run has one or the other
+
+
+def about(meaning: str, low: float | None = None, high: float | None = None) -> msgspec.Meta:
+    """A setting's help, and the range of a number."""
+    return msgspec.Meta(description=meaning, ge=low, le=high)
+
+
+Sizes = tuple[Annotated[int, about("", 2, 10)], ...]
+Widths = tuple[Annotated[int, about("", 1, 4096)], ...]
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """A subclass adds settings, or gives one a new default, as in `rollout: int = 64`."""
+
+    game: Annotated[str, about("The game to play.")] = MAIN_GAME
+    players: Annotated[Sizes, about("Table sizes, which share the games.")] = (2, 3, 4, 5)
+    options: Annotated[dict[str, Any], about("Rule options.")] = {}
+    reward: Annotated[str, about("'margin' or 'win'.")] = "margin"
+    steps: Annotated[int, about("Decisions to train on.", 1, 2**62)] = 5_000_000
+    seconds: Annotated[float, about("CPU seconds to train for, in place of steps.", 1e-3, 1e9)] = 0
+    seed: Annotated[int, about("Seeds the deals and the network.", 0, 2**62)] = 0
+    games: Annotated[int, about("Games played side by side in a process.", 1, 1 << 17)] = 256
+    rollout: Annotated[int, about("Steps of each game between updates.", 2, 1 << 16)] = 32
+    layers: Annotated[Widths, about("Widths of the hidden layers.")] = (128, 128)
+    batch_size: Annotated[int, about("Decisions in a gradient step.", 2, 2**62)] = 1024
+    epochs: Annotated[int, about("Passes over each rollout.", 1, 1000)] = 1
+    learning_rate: Annotated[float, about("Adam's step size at the start.", 0, 1)] = 2e-3
+    gae_lambda: Annotated[float, about("Lambda of the returns.", 0, 1)] = 0.9
+    eval_every: Annotated[int, about("Decisions between checkpoints.", 1, 2**62)] = 500_000
+    eval_deals: Annotated[int, about("Deals in an evaluation, from every seat.", 1, 10**5)] = 200
+    eval_against: Annotated[
+        tuple[str, ...], about("A policy to draw the curve against; may be repeated.")
+    ] = ()
+    opponents: Annotated[str, about("Train one seat against this policy, not against itself.")] = ""
+    device: Annotated[str, about("A torch device, such as 'cpu' or 'cuda'.")] = "cpu"
+    threads: Annotated[int, about("CPU threads for torch.", 1, 1024)] = 1
+
+    def __post_init__(self) -> None:
+        check_choice("reward", self.reward, ("margin", "win"))
+        if "num_players" in self.options:
+            raise ValueError("give the table size as players, not among the options")
+        if not (self.players and self.layers):
+            raise ValueError(f"players and layers must each list 1 to {MOST_LISTED} numbers")
+        if len(set(self.players)) < len(self.players):
+            raise ValueError(f"players names a table size twice: {list(self.players)}")
+        for players in self.players:
+            self.spec.check_options(self.table(players))
+        if self.games * self.rollout > MOST_ROLLOUT:
+            raise ValueError(f"games times rollout must be at most {MOST_ROLLOUT:,}")
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """From values as people type them."""
+        fields = fields_of(cls)
+        check_names("setting", values, fields)
+        if values.keys() >= BUDGETS:
+            raise ValueError("give steps or seconds, not both: a run has one budget")
+        return cls(**{name: _converted(name, fields[name], each) for name, each in values.items()})
+
+    @classmethod
+    def of_stored(cls, values: Mapping[str, Any]) -> Self:
+        """From a checkpoint, which may be older than some of the settings."""
+        return cls.of(values)
+
+    def as_json(self) -> dict[str, Any]:
+        values = msgspec.json.decode(msgspec.json.encode(self))
+        del values["steps" if self.seconds else "seconds"]
+        return values
+
+    @property
+    def spec(self) -> GameSpec:
+        return find_spec(self.game)
+
+    def table(self, players: int) -> dict[str, Any]:
+        return {**self.options, "num_players": players}
+
+    def design(self) -> Design:
+        """That of a new network."""
+        return Design()
+
+    @property
+    def opponent_name(self) -> str:
+        """The policy to seat in training, if any."""
+        return self.opponents
+
+    @property
+    def rival_names(self) -> tuple[str, ...]:
+        """The policies to seat in evaluations."""
+        return self.eval_against or (f"builtin:{self.spec.yardstick}",)
+
+
+class Field(NamedTuple):
+    annotation: Any
+    default: Any
+
+
+@functools.cache
+def fields_of(kind: type[Settings]) -> dict[str, Field]:
+    """A setting that a subclass only gives a new default keeps its range and its help."""
+    fields: dict[str, Field] = {}
+    for base in reversed(kind.__mro__[: kind.__mro__.index(Settings) + 1]):
+        for field in msgspec.structs.fields(base):
+            if not inspect.ismemberdescriptor(getattr(base, field.name)):
+                raise ValueError(
+                    f"{base.__qualname__}.{field.name} would hide the setting of that name. To "
+                    f"give it a new default, write its type too, as in `rollout: int = 64`"
+                )
+            described = typing.get_origin(field.type) is Annotated or field.name not in fields
+            annotation = field.type if described else fields[field.name].annotation
+            fields[field.name] = Field(annotation, field.default)
+    return fields
+
+
+def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """`earlier | later`, except that a later budget replaces an earlier one of either kind."""
+    replaced = BUDGETS if later.keys() & BUDGETS else set()
+    return {name: value for name, value in earlier.items() if name not in replaced} | dict(later)
+
+
+def _converted(name: str, field: Field, value: Any) -> Any:
+    value = _plain(value)
+    if isinstance(field.default, tuple):
+        if isinstance(value, str) and name != "eval_against":
+            value = value.replace(",", " ").split()
+        value = value if isinstance(value, list) else [value]
+        if len(value) > MOST_LISTED:
+            raise ValueError(f"{name} must list at most {MOST_LISTED} items, not {len(value)}")
+    if name == "options" and isinstance(value, dict):
+        value = {key: typed_number(item) for key, item in value.items()}
+    try:
+        return msgspec.convert(value, field.annotation, strict=False)
+    except (msgspec.ValidationError, OverflowError):
+        wanted = _in_words(msgspec.inspect.type_info(field.annotation))
+        raise ValueError(f"{name} must be {wanted}, not {brief(value)}") from None
+
+
+def _plain(value: Any) -> Any:
+    """With Python's numbers and lists in place of NumPy's."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _in_words(kind: Any) -> str:
+    types = msgspec.inspect
+    if isinstance(kind, types.Metadata):
+        return _in_words(kind.type)
+    if isinstance(kind, types.VarTupleType):
+        return f"a list, each item {_in_words(kind.item_type)}"
+    if isinstance(kind, types.IntType | types.FloatType):
+        noun = "an integer" if isinstance(kind, types.IntType) else "a number"
+        return noun if None in (kind.ge, kind.le) else f"{noun} from {kind.ge} to {kind.le}"
+    words = {types.BoolType: "True or False", types.StrType: "text", types.DictType: "a table"}
+    return words.get(type(kind), f"of the type {kind}")

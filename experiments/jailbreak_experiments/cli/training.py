@@ -1,0 +1,119 @@
+"""`jailbreak selfplay` and `train`, and the flags that `exploit` shares with them."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jailbreak_agents.algorithms import PPO, TD
+from jailbreak_agents.algorithms.settings import Settings, fields_of
+from jailbreak_agents.training.api import Run, Stopped, selfplay, train
+from jailbreak_agents.training.settings import TrainSettings
+from jailbreak_env.engine.spec import MAIN_GAME
+from jailbreak_env.support.errors import brief, printable
+from jailbreak_experiments.cli.flags import Networks, Options, Preset, flag, rule_options
+
+Command = Callable[..., None]
+Out = Annotated[Path, flag("FOLDER", "The run's folder. An earlier run is never overwritten.")]
+
+_SHARED = {
+    "resume": Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")],
+    "config": Annotated[Path | None, flag("FILE", "A TOML file of settings; flags override it.")],
+    "preset": Preset,
+    "option": Options,
+    "network": Networks,
+}
+
+
+def with_flags_for(
+    *kinds: type[Settings], leave_out: Collection[str] = (), defaults: Mapping[str, Any] = {}
+) -> Callable[[Command], Command]:
+    """Replace a command's `**flags` with those of any trainer, and one for each of these settings.
+
+    A flag that is not given is None. `defaults` only change what the help shows.
+    """
+
+    def decorate(command: Command) -> Command:
+        annotations = dict(_SHARED)
+        for name in (name for kind in kinds for name in fields_of(kind)):
+            annotations.setdefault(name, _annotation(name, kinds, defaults))
+        signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+        *parameters, _flags = signature.parameters.values()
+        for name, annotation in annotations.items():
+            if name not in ("options", *leave_out, *signature.parameters):
+                default = False if name == "resume" else None
+                parameters.append(
+                    inspect.Parameter(name, keyword, default=default, annotation=annotation)
+                )
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def _annotation(name: str, kinds: tuple[type[Settings], ...], defaults: Mapping[str, Any]) -> Any:
+    first, *others = (fields_of(kind)[name] for kind in kinds if name in fields_of(kind))
+    meaning = first.annotation.__metadata__[-1].description
+    shown = [_typed(defaults.get(name, first.default))]
+    if name not in ("algorithm", *defaults):
+        shown += [f"with td: {_typed(td.default)}" for td in others if td.default != first.default]
+    if any(shown) and name != "seconds":
+        meaning += f"  [default: {'; '.join(each or 'none' for each in shown)}]"
+    kind, metavar = first.annotation.__origin__, None
+    if isinstance(first.default, tuple):
+        kind, metavar = (list[str], "POLICY") if name == "eval_against" else (str, "N[,N...]")
+    return Annotated[kind | None, typer.Option(help=meaning, metavar=metavar)]
+
+
+def _typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -> Any:
+    """Call it with the flags, and say how it ended. Under torchrun, only the keeper returns."""
+    options = rule_options(MAIN_GAME, None, flags.pop("option"))
+    try:
+        result = trainer(out, options=options, **flags)
+    except Stopped as stop:
+        if stop.folder is not None:
+            typer.echo(f"Stopped and saved in {printable(str(out))}. --resume goes on.", err=True)
+        raise typer.Exit(130) from None
+    if result is None or (isinstance(result, Run) and result.folder is None):
+        raise typer.Exit
+    typer.echo(f"Saved in {printable(str(out))}.", err=True)
+    return result
+
+
+@with_flags_for(PPO.Settings, TD.Settings)
+def selfplay_command(
+    out: Out = Path("runs/selfplay"),
+    network: Annotated[
+        list[str] | None,
+        flag("MODULE:ATTR", "Train your own torch.nn.Module. Any more are those of other runs."),
+    ] = None,
+    processes: Annotated[int | None, flag("N", "Train in this many processes at once.")] = None,
+    own: Annotated[
+        list[str] | None,
+        flag("NAME=VALUE", "A setting of your own algorithm; may be repeated.", "--set"),
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Train one network in every seat, or in one seat against --opponents."""
+    flags |= {"network": network, "processes": processes}
+    for setting in own or []:
+        name, equals, value = (part.strip() for part in setting.partition("="))
+        name = name.replace("-", "_")
+        if not equals or name in ("out", "options", "progress", *flags):
+            raise ValueError(
+                f"--set takes NAME=VALUE, once for each setting with no flag, not {brief(setting)}"
+            )
+        flags[name] = value
+    run_trainer(selfplay, out, flags)
+
+
+@with_flags_for(TrainSettings)
+def train_command(out: Out = Path("runs/train"), **flags: Any) -> None:
+    """Train an agent with sb3-contrib's MaskablePPO."""
+    run_trainer(train, out, flags)
