@@ -381,11 +381,3 @@ def _from_sb3(model_or_zip: Any, seed: int) -> Policy:
     from jailbreak_agents.sb3.policy import ModelPolicy, load_zip
 
     return load_zip(model_or_zip) if isinstance(model_or_zip, Path) else ModelPolicy(model_or_zip)
-
-
-def shipped_or_given(source: str) -> Path:
-    """The checkpoint of a shipped network, or else the path itself."""
-    for name in (source, f"{source}-v0"):
-        if name in LADDER and (SHIPPED / name).is_dir():
-            return SHIPPED / name
-    return user_path(source)

@@ -44,3 +44,13 @@ def arena_result(stored: dict[str, Any]) -> dict[str, Any]:
     """Keys that came later are added at the end, so that the JSON still opens with its format."""
     later = LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": []}
     return stored | {key: value for key, value in later.items() if key not in stored}
+
+
+def evaluation(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew only `jailbreak-score-v1`."""
+    if stored["version"] != 1:
+        return stored
+    results = [row | {"official": False} for row in stored["results"]]
+    warnings = [f"Not official: {stored['protocol']} is superseded.", *stored["warnings"]]
+    later = {"version": 2, "command": None, "repeat": False}
+    return stored | later | {"results": results, "warnings": warnings}

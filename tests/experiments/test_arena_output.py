@@ -41,8 +41,8 @@ def test_a_saved_result_opens_again(oddly_named, tmp_path):
 
 def test_version_1_still_opens_and_reproduces(tmp_path, capsys):
     assert jailbreak("arena", "--load", SAVED, "--html", tmp_path / "report.html") == 0
-    assert "Cross-play" in capsys.readouterr().out
-    assert "<svg" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert capsys.readouterr().out.startswith("With 2 players, heuristic leads, and that is")
+    assert "Cross-play" in (tmp_path / "report.html").read_text(encoding="utf-8")
     saved = figures(SAVED)
     assert jailbreak(*saved["command"].split()[1:], "--json", tmp_path / "again.json") == 0
     for then, now in zip(
@@ -78,7 +78,7 @@ def test_a_damaged_result_is_refused_or_shown_whole(tmp_path):
             except ValueError as error:
                 refused += "result.json" in str(error)
             else:
-                result.save_html(tmp_path / "report.html")
+                assert "Win share" in str(result)
     assert refused > 300
 
 
@@ -132,21 +132,40 @@ def test_load_refuses_settings_that_it_would_ignore(capsys):
     assert "--load plays no games" in capsys.readouterr().err
 
 
-def table_of(result, title):
-    """The figures on each line of a printed table."""
-    lines = str(result).partition(title)[2].split("\n\n")[0].splitlines()[2:]
-    return [[float(number) for number in re.findall(r"[+-]?\d+\.\d+", line)] for line in lines]
+@pytest.mark.parametrize("design", [{}, {"against": "heuristic-v0"}], ids=["pairings", "field"])
+def test_the_answer_comes_first_and_the_terminal_has_little_else(design, tmp_path):
+    names = ["random", "champion", "heuristic", "greedy"]
+    result = arena(*names, players=[2, 4], deals=12, rounds=1, **design)
+    answer, table = str(result).split("\n\n")
+    for sentence, leader in zip(answer.splitlines(), result.leaders, strict=True):
+        assert sentence.startswith(f"With {leader['players']} players, ")
+        assert leader["policy"] in sentence
+        assert sentence.endswith("and that is certain.") == leader["certain"]
+        assert all(names[rival] in sentence for rival in leader["rivals"])
+    lines = [line.split() for line in table.splitlines()[2:6]]
+    assert [words[0] for words in lines[2:]] == ["greedy", "random"]
+    shares = {(row["policy"], row["players"]): row["win_share"] for row in result.results[::-1]}
+    for name, *cells in lines:
+        assert [cells[0], cells[3]] == [f"{shares[name, players]:.1%}" for players in (2, 4)]
+
+    result.save_html(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.index(answer.splitlines()[1]) < page.index("<table")
+    assert all(f"<dt>{term}</dt>" in page for term in ("a decision", "escape rate", "certain"))
 
 
-@pytest.mark.parametrize(
-    "design", [{}, {"against": "greedy"}, {"mixed": True}], ids=["pairings", "field", "mixed"]
-)
-def test_a_difference_stands_beside_its_two_figures(design):
-    result = arena("heuristic", "random", first_legal, players=3, deals=20, rounds=1, **design)
-    rows = table_of(result, "Paired comparison")[:3]
-    assert [a - b for a, b, *_ in rows] == pytest.approx([row[2] for row in rows], abs=0.11)
-    for words in ("a gap is 2/3 of the gap there", "greedy was not listed", "with 2 seats of the"):
-        assert (words in " ".join(str(result).split())) == (not design)
+def test_a_gap_is_given_from_the_side_of_the_stronger(tmp_path):
+    result = arena("greedy", "heuristic", deals=20)
+    (row,) = result.comparisons
+    result.save_html(tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text(encoding="utf-8").partition("Paired comparison")[2]
+    low, high = (-100 * end for end in reversed(row["win_share_gain_ci"]))
+    gap = f"{-row['win_share_gain']:+.1%} [{low:+.1f}, {high:+.1f}]"
+    assert f"heuristic greedy {gap} yes" in " ".join(re.sub("<.*?>", "", text).split())
+
+
+def test_equals_have_no_leader():
+    assert "none leads: heuristic #1 and heuristic #2" in str(arena(*["heuristic"] * 2, deals=2))
 
 
 def test_games_that_were_stored_are_never_lost(tmp_path, capsys):
@@ -177,11 +196,10 @@ def test_one_failed_output_does_not_lose_the_others(failing, tmp_path, capsys):
     with mock.patch.dict(sys.modules, bots=types.SimpleNamespace(act=saboteur)):
         assert jailbreak("arena", "bots:act", "random", "--deals", 2, *words) == 1
     printed = capsys.readouterr()
-    assert "Paired comparison" in printed.out
+    assert "Win share" in printed.out
     assert f"{failing} was not saved" in printed.err
-    assert {path.name for path in tmp_path.iterdir() if path.is_file()} == {*files.values()} - {
-        failing
-    }
+    saved = {path.name for path in tmp_path.iterdir() if path.is_file()}
+    assert saved - {f"{failing}.new1"} == {*files.values()} - {failing}
 
 
 def test_a_disk_that_fills_with_records_keeps_the_figures(tmp_path):

@@ -1,6 +1,5 @@
 """`jailbreak arena` and `jailbreak study`, and the flags that `evaluate` shares with them."""
 
-import contextlib
 import functools
 import inspect
 import re
@@ -171,26 +170,3 @@ study_command.__doc__ = "\n".join(
     ["Answer a question about the game, with 95% intervals and a plot.\n\n\b"]
     + [f"{name:9}{entry.question}" for name, entry in STUDIES.items()]
 )
-
-
-# Until evaluate has moved to with_conditions.
-Policies = flags.Policies
-Workers = Annotated[int, flag("N", "Processes to play on; results are the same.")]
-Cluster = Annotated[str | None, flag("ADDRESS", "Play on a Dask cluster.")]
-Resume = Annotated[
-    Path | None, flag("FOLDER", "Keep finished chunks here, and go on from any found.")
-]
-TimeLimit = Annotated[float | None, flag("SECONDS", "The most that a decision may take.")]
-OnFault = Annotated[
-    str, flag("raise|forfeit", "A crash, a hang or an illegal move ends the run, or the game.")
-]
-
-
-@contextlib.contextmanager
-def interruptible(resume: Path | None) -> Any:
-    try:
-        yield
-    except KeyboardInterrupt:
-        advice = "Repeat the command to go on." if resume else "--resume FOLDER keeps the work."
-        print(f"Interrupted. {advice}", file=sys.stderr)
-        raise typer.Exit(130) from None

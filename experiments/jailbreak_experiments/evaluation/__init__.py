@@ -1,1 +1,1 @@
-"""The benchmark: one score for a policy, or for a group of runs. `protocol` defines it."""
+"""The score: one figure for a policy, or for a group of runs. `protocol` defines it."""

@@ -1,20 +1,25 @@
-"""Groups of runs: finding them, and the checkpoints along their learning curves."""
+"""Groups of runs: finding them, checking that they are a fair sample, and their learning curves."""
 
 import glob
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jailbreak_agents.networks.checkpoint import checkpoints_of
-from jailbreak_env.support.errors import brief
+from jailbreak_agents.registry import LANGUAGE_MODEL, PROGRAM, SAMPLED, Entrant, Training
+from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.intervals import score_of
-from jailbreak_experiments.tournament.entrants import Entrant
+from jailbreak_experiments.tournament.schedule import Conditions
 
 CURVE_POINTS, CURVE_DEALS = 8, 50
+
+Groups = Mapping[str, Sequence[Entrant]]
+Curve = dict[float, Entrant]  # a run's checkpoints, by their steps or their CPU seconds
 
 
 def find_runs(group: str, given: Any) -> list[Any]:
@@ -22,44 +27,135 @@ def find_runs(group: str, given: Any) -> list[Any]:
     runs: list[Any] = []
     for each in given if isinstance(given, list | tuple) else [given]:
         text = os.fspath(each) if isinstance(each, str | os.PathLike) else ""
-        if text.startswith("exec:") or glob.escape(text) == text or user_path(text).exists():
+        is_pattern = glob.escape(text) != text and not text.startswith((PROGRAM, LANGUAGE_MODEL))
+        if not is_pattern or user_path(text).exists():
             runs.append(each)
             continue
+        pattern = text.removesuffix(SAMPLED)
+        paths = map(Path, sorted(glob.glob(str(user_path(pattern)))))  # noqa: PTH207 (absolute)
         # A log or a result that lies beside the runs is not one of them.
-        paths = map(Path, sorted(glob.glob(str(user_path(text)))))  # noqa: PTH207 (may be absolute)
-        found = [path for path in paths if path.is_dir() or path.suffix.lower() == ".zip"]
+        found = [p for p in paths if p.is_dir() or p.suffix.lower() in (".zip", ".onnx")]
         if not found:
             raise ValueError(f"group {group}: no run matches {text}")
-        runs += found
-    places = [user_path(run).resolve() for run in runs if isinstance(run, str | os.PathLike)]
-    if not runs or len(set(places)) < len(places):
-        raise ValueError(f"group {group} must list each of its runs once, not {brief(given)}")
+        runs += [Path(f"{path}{text.removeprefix(pattern)}") for path in found]
+    if not runs:
+        raise ValueError(f"group {group} has no runs")
     return runs
 
 
-def along_the_curve(run: Entrant) -> list[Path]:
-    """Evenly spaced checkpoints, up to the one that is scored. Each is named after its steps."""
-    latest = run.checkpoint
-    kept = checkpoints_of(latest.parent.parent) if latest else []
-    if latest not in kept:
-        return []
-    places = np.linspace(kept.index(latest), 0, CURVE_POINTS).round().astype(int)
-    return [kept[place] for place in np.unique(places)]
+def check_groups(groups: Groups) -> None:
+    """Refuse runs that are unfinished, counted twice or not independent: they bias a mean."""
+    members = [(group, run) for group, runs in groups.items() for run in runs]
+    for group, run in members:
+        if run.is_latest_of_run and not (training := _training(run)).finished:
+            planned = f" of {training.planned_steps:,}" if training.planned_steps else ""
+            raise ValueError(
+                f"group {group}: {run.name} is unfinished, at {training.steps or 0:,}{planned} "
+                f"steps. Resume it, leave it out, or name its checkpoint, {run.checkpoint}"
+            )
+    for (group, one), (other_group, other) in itertools.combinations(members, 2):
+        if group != other_group and _are_the_same(one, other):
+            raise ValueError(
+                f"groups {group} and {other_group} both have {one.name}, or a copy of it. "
+                "Narrow their patterns, or list their runs"
+            )
+    for group, runs in groups.items():
+        for one, other in itertools.permutations(runs, 2):
+            if kinship := _kinship(one, other):
+                raise ValueError(
+                    f"group {group}: {one.name} and {other.name} {kinship}. A group lists each of "
+                    "its runs once, and each is trained apart, with a seed of its own"
+                )
 
 
-def mean_curve(runs: Sequence[tuple[list[int], np.ndarray]]) -> list[dict[str, Any]]:
-    """From each run's steps, and its scores at `[checkpoint, deal]`; over the span that all share.
+def _training(run: Entrant) -> Training:
+    return run.training or Training()
 
-    Runs need not have saved at the same steps, so each is interpolated at those of the first.
+
+def _are_the_same(one: Entrant, other: Entrant) -> bool:
+    if one.digest or other.digest:
+        return one.digest == other.digest
+    code = [getattr(run.policy, "function", run.policy) for run in (one, other)]
+    return code[0] is code[1] or (one.source is not None and one.source == other.source)
+
+
+def _kinship(one: Entrant, other: Entrant) -> str | None:
+    ours, theirs, folder = _training(one), _training(other), _run_folder(one)
+    if _are_the_same(one, other):
+        return "are the same policy"
+    if folder and folder == _run_folder(other):
+        return "are checkpoints of one run"
+    if ours.seed is not None and (ours.seed, ours.warm_start) == (theirs.seed, theirs.warm_start):
+        return f"were both trained with seed {ours.seed}"
+    start = user_path(theirs.warm_start).resolve() if theirs.warm_start else None
+    if folder and start and start.is_relative_to(folder):
+        return "are not independent, since the second began as the first"
+    return None
+
+
+def _run_folder(run: Entrant) -> Path | None:
+    checkpoint = run.checkpoint and run.checkpoint.resolve()
+    if checkpoint and checkpoint.parent.name == "checkpoints" and checkpoint.name.isdecimal():
+        return checkpoint.parent.parent
+    return None
+
+
+def group_warnings(groups: Groups) -> Iterator[str]:
+    for group, runs in groups.items():
+        starts = {_training(run).warm_start for run in runs}
+        if len(runs) == 1:
+            yield (
+                f"{group} has a single run, which cannot show how much the training seed "
+                "matters. Its interval covers the deals only, and it gets no verdict."
+            )
+        elif len(starts) == 1 and (start := starts.pop()):
+            yield f"The runs of {group} all began as {start}, whose seed its interval cannot cover."
+
+
+def find_curves(
+    groups: Groups, by: str, shared: Conditions, warn: Callable[[str], None]
+) -> dict[str, list[Curve]]:
+    """Evenly spaced checkpoints of each run, for the groups whose runs all have some."""
+    curves = {}
+    for group, runs in groups.items():
+        if all(map(_run_folder, runs)):
+            curves[group] = [dict(_checkpoints(run, by, shared, warn)) for run in runs]
+            if not all(curves[group]):
+                warn(f"{group} has no learning curve: not all its runs stored their {by}.")
+    return {group: runs for group, runs in curves.items() if all(runs)}
+
+
+def _checkpoints(
+    run: Entrant, by: str, shared: Conditions, warn: Callable[[str], None]
+) -> Iterator[tuple[float, Entrant]]:
+    """Up to the one that is scored. Each checkpoint is named after its steps."""
+    last = Path(run.checkpoint or "")
+    kept = [path for path in checkpoints_of(last.parent.parent) if int(path.name) <= int(last.name)]
+    sampled = SAMPLED if run.name.endswith(SAMPLED) else ""
+    for place in np.unique(np.linspace(len(kept) - 1, 0, CURVE_POINTS).round().astype(int)):
+        try:
+            entrant = shared.resolve(Path(f"{kept[place]}{sampled}"), SPEC)
+        except ValueError as error:
+            warn(f"The learning curve of {run.name} leaves out a point: {error}")
+            continue
+        at = int(kept[place].name) if by == "steps" else _training(entrant).cpu_seconds
+        if at is not None:
+            yield at, entrant
+
+
+def mean_curve(
+    runs: Sequence[Curve], scores: Mapping[Entrant, np.ndarray], by: str
+) -> Iterator[dict[str, Any]]:
+    """From each checkpoint's scores by deal, over the span that all the runs share.
+
+    Runs need not have saved at the same moments, so each is interpolated at those of the first.
     """
-    first, last = max(steps[0] for steps, _ in runs), min(steps[-1] for steps, _ in runs)
-    points = sorted({first, last, *runs[0][0]})
-    return [
-        {"steps": at, **score_of(np.array([_at(at, *run) for run in runs])).under("score")}
-        for at in points
-        if first <= at <= last
-    ]
-
-
-def _at(step: int, steps: list[int], scores: np.ndarray) -> list[float]:
-    return [np.interp(step, steps, deal) for deal in scores.T]
+    first, last = max(min(run) for run in runs), min(max(run) for run in runs)
+    by_deal = [np.array([scores[entrant] for entrant in run.values()]).T for run in runs]
+    for at in sorted({first, last, *runs[0]}):
+        if first <= at <= last:
+            values = [
+                [np.interp(at, list(run), deal) for deal in deals]
+                for run, deals in zip(runs, by_deal, strict=True)
+            ]
+            yield {by: at, **score_of(np.array(values)).under("score")}

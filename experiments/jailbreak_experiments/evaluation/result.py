@@ -1,28 +1,50 @@
-"""What `evaluate` returns."""
+"""What `evaluate` returns: its figures, its report, and the files that it saves."""
 
-import os
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from jailbreak_env.support.files import write_atomically
-from jailbreak_experiments.evaluation import protocol
+from jailbreak_env.support.files import PathLike
+from jailbreak_env.support.outputs import LATEX, MARK, Kind, write_output
+from jailbreak_experiments import legacy
 from jailbreak_experiments.evaluation.groups import CURVE_DEALS
-from jailbreak_experiments.reports.cells import counted, one_line, percent, told_apart
-from jailbreak_experiments.reports.curves import Curves, Point
-from jailbreak_experiments.reports.plot import Dot, Plot
-from jailbreak_experiments.reports.report import Page, Report
-from jailbreak_experiments.reports.table import Table
-from jailbreak_experiments.tournament.display import forfeits_table
+from jailbreak_experiments.reports.cells import Row, counted, one_line, percent, told_apart
+from jailbreak_experiments.reports.plot import Curves, Dot, Plot, Point
+from jailbreak_experiments.reports.report import (
+    TERMS,
+    Page,
+    Ranking,
+    Report,
+    conduct,
+    identity,
+    invalid_share,
+)
+from jailbreak_experiments.reports.table import Table, as_text, write_csv
 
-FORMAT, VERSION = "jailbreak-evaluation", 1
+SCORES_CSV = Kind("a table of scores", rb"name,score,score_low,score_high,")
+CURVE_AXES = {"steps": "decisions trained on", "cpu_seconds": "CPU seconds of training"}
+SCORE_TERMS = {
+    "score": "The mean of a policy's win shares, over the opponents and the table sizes.",
+    "panel": "Frozen networks that sample their moves. One is drawn for each seat of each game.",
+    "steps": "The decisions that a network was trained on.",
+    "official": "The whole of a current protocol, on deals that the policy could not have known.",
+}
 
 
 class Evaluation(Report):
-    """Scores on the benchmark. It prints as tables, and its sections are those of its JSON."""
+    """Scores, from `evaluate`. It prints its answer, and its sections are those of its JSON."""
+
+    FORMAT, VERSION = "jailbreak-evaluation", 2
+    _checked = staticmethod(legacy.evaluation)
+
+    @property
+    def seed(self) -> int:
+        """Give it to `evaluate` to play the same games again."""
+        return self._document["seed"]
 
     @property
     def results(self) -> list[dict[str, Any]]:
-        """For each policy, and then each group: name, score, score_ci and parts."""
+        """For each policy, and then each group: name, score, score_ci, official and parts."""
         return self._document["results"]
 
     @property
@@ -32,89 +54,122 @@ class Evaluation(Report):
 
     @property
     def curves(self) -> list[dict[str, Any]]:
-        """The points of the groups' learning curves: name, steps, score and score_ci."""
+        """The points of the groups' learning curves: name, steps or cpu_seconds, and score."""
         return self._document["curves"]
 
     @property
     def warnings(self) -> list[str]:
-        """What the figures cannot be taken to mean."""
+        """What the figures cannot be taken to mean, and why any is not official."""
         return self._document["warnings"]
 
-    def save_curves(self, path: str | os.PathLike[str]) -> None:
-        """The groups' learning curves, as SVG."""
+    def save_curves(self, path: PathLike) -> None:
+        """The groups' learning curves, as SVG, PDF or PNG, by the name's ending."""
         if not self.curves:
             raise ValueError("there are no learning curves: they need a group of run folders")
-        write_atomically(path, self._curves().svg() + "\n")
+        self._curves().save(path)
+
+    def save_csv(self, path: PathLike) -> None:
+        """One row for each policy or group, strongest first."""
+        header = ["name", "score", "score_low", "score_high", "official", "protocol", "seed"]
+        header += ["repeat", "runs", "steps", "digest", "invalid_replies"]
+        header += [f"{p['opponent']}, {p['players']} players" for p in self.results[0]["parts"]]
+        rows = [
+            [as_text(name), row["score"], *row["score_ci"], row["official"]]
+            + [self._document[key] for key in ("protocol", "seed", "repeat")]
+            + [len(row.get("runs", [row])), row.get("steps"), row.get("digest")]
+            + [invalid_share(row.get("runs", [row]))]
+            + [part["win_share"] for part in row["parts"]]
+            for name, row in self._strongest_first()
+        ]
+        write_csv(path, SCORES_CSV, [header, *rows])
+
+    def save_latex(self, path: PathLike) -> None:
+        """The same table as a `tabular`, to `\\input`."""
+        rows = [
+            [name, str(len(row.get("runs", [row]))), percent(row, "score") + _star(row)]
+            for name, row in self._strongest_first()
+        ]
+        table = Table("", ["policy", "runs", "score"], rows, self._setting())
+        write_output(path, LATEX, f"% Scores from {MARK}\n{table.latex()}\n")
+
+    def _ranking(self) -> Ranking:
+        names, places = told_apart(row["name"] for row in self.results), range(len(self.results))
+        gaps = dict(zip(itertools.combinations(places, 2), self.comparisons, strict=True))
+        return Ranking(names, {k: self.results[k]["score"] for k in places}, gaps, "score_gain")
+
+    def _strongest_first(self) -> list[tuple[str, Row]]:
+        ranking = self._ranking()
+        return [(ranking.names[place], self.results[place]) for place in ranking.order]
 
     def _page(self) -> Page:
-        return Page("Jailbreak score", self._lead(), [("Scores", list(self._parts()))])
-
-    def _lead(self) -> str:
-        document = self._document
-        sizes = ", ".join(map(str, document["players"]))
-        deals = counted(document["deals"], "deal")
-        if document["deals"] < protocol.DEALS:
-            deals = f"only the first {deals} of its {protocol.DEALS:,}"
-        lines = [f"Protocol {document['protocol']}: tables of {sizes} players, and {deals}."]
-        if tuple(document["players"]) != protocol.TABLE_SIZES:
-            lines.append("This covers only some table sizes, so it is not the protocol's score.")
-        if document["time_limit"]:
-            lines.append(f"A decision may take {document['time_limit']:g} s.")
-        return "\n".join([*lines, *(f"Warning: {one_line(text)}" for text in self.warnings)])
-
-    def _parts(self) -> Iterator[Any]:
-        named = list(
-            zip(told_apart(row["name"] for row in self.results), self.results, strict=True)
-        )
-        yield self._scores(named)
+        named, ranking = self._strongest_first(), self._ranking()
         dots = [Dot(name, row["score"], row["score_ci"]) for name, row in named]
-        yield Plot("Score", "mean win share", dots, 100, "%")
-        if self._document["on_fault"] == "forfeit":
-            runs = [run for row in self.results for run in row.get("runs", [row])]
-            yield forfeits_table(told_apart(run["name"] for run in runs), runs)
+        answer, details = f"On this score, {ranking.answer()}", list[Any]()
         if self.comparisons:
-            yield self._comparisons([name for name, _ in named])
-        if self.curves:
-            yield self._curves()
-        yield self._win_shares(named)
-
-    def _scores(self, named: list[tuple[str, Any]]) -> Table:
-        def line(name: str, row: Any) -> list[str]:
-            what = counted(len(row["runs"]), "run") if "runs" in row else row["digest"]
-            return [name, one_line(what or "unknown")[:16], percent(row, "score")]
-
-        lines = []
-        for name, row in named:
-            lines.append(line(name, row))
-            lines += [line(f"- {one_line(run['name'])}", run) for run in row.get("runs", ())]
-        note = "The mean of the win shares below. Intervals are 95%, over deals"
-        note += " and, for a group, over its runs too." if len(lines) > len(named) else "."
-        return Table("Score", ["policy", "digest begins", "score"], lines, note, labels=2)
-
-    def _comparisons(self, names: list[str]) -> Table:
-        pairs = [(one, other) for place, one in enumerate(names) for other in names[place + 1 :]]
-        lines = [
-            [*pair, row["verdict"], percent(row, "score_gain", "+")]
-            for pair, row in zip(pairs, self.comparisons, strict=True)
-        ]
-        return Table("Paired comparison", ["A", "B", "verdict on A", "A minus B"], lines, labels=3)
-
-    def _win_shares(self, named: list[tuple[str, Any]]) -> Table:
-        lines = [
-            [name, opponent]
-            + [percent(part, "win_share") for part in row["parts"] if part["opponent"] == opponent]
-            for name, row in named
-            for opponent in protocol.OPPONENTS
-        ]
-        headings = ["one", "among", *(f"{size} players" for size in self._document["players"])]
-        return Table(
-            "Win shares", headings, lines, "Each deal is played from every seat.", labels=2
+            details += [Plot("Score", "mean win share", dots, 100, "%")]
+            details += [ranking.table("The difference of two scores, deal by deal.")]
+        else:
+            answer = f"{named[0][0]} scores {percent(named[0][1], 'score')}."
+        details += [self._curves()] if self.curves else []
+        return Page(
+            "Jailbreak score",
+            [answer],
+            self._scores(named),
+            list(self._remarks()),
+            [("Details", [*details, *self._win_shares(named)])],
+            SCORE_TERMS | TERMS,
+            self._document["command"],
         )
+
+    def _scores(self, named: list[tuple[str, Row]]) -> Table:
+        rows = []
+        for name, row in named:
+            rows.append([name, percent(row, "score") + _star(row), *identity(row)])
+            rows += [
+                [f"- {one_line(run['name'])}", percent(run, "score"), *identity(run)]
+                for run in row.get("runs", ())
+            ]
+        return Table("Score", ["policy", "score", "steps", "digest"], rows, self._setting())
+
+    def _setting(self) -> str:
+        document = self._document
+        text = (
+            f"{document['protocol']}, {'a repeat of ' * document['repeat']}seed {self.seed}, "
+            f"jailbreak-env {document['release']}. Brackets are 95% intervals over deals"
+        )
+        text += ", and over a group's runs." if any("runs" in row for row in self.results) else "."
+        return one_line(text) + " * Not official." * any(map(_star, self.results))
+
+    def _remarks(self) -> Iterator[str]:
+        if any(row["official"] for row in self.results):
+            yield "Quote a score with its interval, the protocol, the seed and the digest."
+        if limit := self._document["time_limit"]:
+            yield f"A decision could take {limit:g} s."
+        runs = [run for row in self.results for run in row.get("runs", [row])]
+        yield from conduct(list(zip(told_apart(run["name"] for run in runs), runs, strict=True)))
+        yield from (f"Warning: {one_line(text)}" for text in self.warnings)
+
+    def _win_shares(self, named: list[tuple[str, Row]]) -> Iterator[Table]:
+        sizes = self._document["players"]
+        note = f"{counted(self._document['deals'], 'deal')} at each table."
+        for opponent in dict.fromkeys(part["opponent"] for part in self.results[0]["parts"]):
+            rows = []
+            for name, row in named:
+                parts = [part for part in row["parts"] if part["opponent"] == opponent]
+                rows.append([name, *(percent(part, "win_share") for part in parts)])
+            rows.append(["(fair share)", *(f"{1 / size:.1%}" for size in sizes)])
+            headings = ["policy", *(f"{size} players" for size in sizes)]
+            yield Table(f"Win share against {one_line(opponent)}", headings, rows, note)
 
     def _curves(self) -> Curves:
+        by = "steps" if "steps" in self.curves[0] else "cpu_seconds"
         points = [
-            Point(one_line(row["name"]), row["steps"], row["score"], row["score_ci"])
+            Point(one_line(row["name"]), row[by], row["score"], row["score_ci"])
             for row in self.curves
         ]
         deals = counted(min(self._document["deals"], CURVE_DEALS), "deal")
-        return Curves(f"Score on the first {deals}", "decisions trained on", points)
+        return Curves(f"Score on the first {deals}", CURVE_AXES[by], points)
+
+
+def _star(row: Row) -> str:
+    return "" if row["official"] else "*"

@@ -1,218 +1,263 @@
-"""Playing the protocol, and from its games to scores."""
+"""Playing a protocol, and from its games to scores."""
 
 import contextlib
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.networks.checkpoint import load_checkpoint
-from jailbreak_env import __version__
+from jailbreak_agents.registry import Entrant, check_name
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.support.errors import brief, check_integer
+from jailbreak_env.support.errors import brief, check_choice, check_integer, check_seed
 from jailbreak_env.support.files import user_path
-from jailbreak_experiments.evaluation import protocol
 from jailbreak_experiments.evaluation.groups import (
     CURVE_DEALS,
-    along_the_curve,
+    Curve,
+    Groups,
+    check_groups,
+    find_curves,
     find_runs,
+    group_warnings,
     mean_curve,
 )
-from jailbreak_experiments.evaluation.result import FORMAT, VERSION, Evaluation
-from jailbreak_experiments.intervals import Estimate, score_of, share_of
-from jailbreak_experiments.outputs import Output
-from jailbreak_experiments.tournament.entrants import Entrant, check_name, enter
+from jailbreak_experiments.evaluation.protocol import (
+    DEFAULT,
+    PROTOCOLS,
+    TABLE_SIZES,
+    Protocol,
+    draw_seed,
+    has_met_a_panel,
+    was_drawn_for,
+)
+from jailbreak_experiments.evaluation.result import CURVE_AXES, Evaluation
+from jailbreak_experiments.intervals import ERROR, Estimate, score_of, share_of
+from jailbreak_experiments.tournament.journal import stored_settings
 from jailbreak_experiments.tournament.outcomes import Outcomes
-from jailbreak_experiments.tournament.plan import MOST_ENTRANTS, table_sizes
 from jailbreak_experiments.tournament.referee import PolicyError
-from jailbreak_experiments.tournament.run import run_plan
-from jailbreak_experiments.tournament.workers import Workers
+from jailbreak_experiments.tournament.run import run_schedule
+from jailbreak_experiments.tournament.schedule import (
+    MOST_ENTRANTS,
+    Conditions,
+    Schedule,
+    table_sizes,
+)
 
 Row = dict[str, Any]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Subject:
-    """What gets a score: a policy, or a group of runs."""
-
-    name: str
-    entrants: range
-    is_group: bool
-
-    def of(self, values: np.ndarray) -> np.ndarray:
-        """Its part of values at `[entrant, deal]`, in the shape that `score_of` takes."""
-        return values[self.entrants if self.is_group else self.entrants[0]]
 
 
 def evaluate(
     *policies: Any,
     groups: Mapping[str, Any] | None = None,
+    protocol: str | None = None,
+    seed: int | None = None,
     players: int | Sequence[int] | None = None,
     deals: int | None = None,
-    network: Any = None,
-    allow_pickle: bool = False,
-    time_limit: float | None = None,
-    on_fault: str = "raise",
-    workers: int = 1,
-    cluster: str | None = None,
-    resume: Output = None,
-    progress: bool = True,
+    curves_by: str | None = "steps",
+    **conditions: Any,
 ) -> Evaluation:
-    """Score policies on the fixed benchmark: their mean win share against frozen opponents.
+    """Score policies: their mean win share against held-out opponents, on fresh deals.
 
-    A policy is anything that `arena` takes, and the arguments not listed here are as in `arena`.
+    A policy is anything that `arena` takes. So are `network`, `allow_pickle`, `time_limit`,
+    `on_fault`, `workers`, `cluster`, `resume` and `progress`. A resumed evaluation keeps its own
+    protocol and seed.
 
     Args:
         groups: for each method's name, its runs: a list, or a pattern such as "runs/wide-*".
             A group's interval and verdicts cover the training seeds as well as the deals.
-        players: only these table sizes. The result then says so, as it does for `deals`.
-        deals: only the first so many, for a slow policy.
+        protocol: "jailbreak-score-v2", or "jailbreak-score-v2-short" for a slow policy.
+        seed: that of an earlier evaluation, to play its games again.
+        players: only these table sizes. The score is then not official, nor with `deals`.
+        deals: only the first so many.
+        curves_by: "steps" or "cpu_seconds" for the groups' learning curves, or None for none.
     """
-    deals = protocol.DEALS if deals is None else check_integer("deals", deals, 1, protocol.DEALS)
-    sizes = sorted(table_sizes(protocol.TABLE_SIZES if players is None else players))
+    shared = Conditions(**conditions)
+    stored = stored_settings(shared.resume)
+    if protocol is None:
+        protocol = stored["design"] if stored.get("design") in [*PROTOCOLS] else DEFAULT
+    chosen = PROTOCOLS[check_choice("protocol", protocol, PROTOCOLS)]
+    deals = chosen.deals if deals is None else check_integer("deals", deals, 1, chosen.deals)
+    sizes = sorted(table_sizes(TABLE_SIZES if players is None else players))
+    check_choice("curves_by", curves_by, [*CURVE_AXES, None])
+    lone, members = _resolve(policies, groups, shared)
+    entrants = [*lone, *itertools.chain(*members.values())]
+
+    is_repeat = seed is not None and was_drawn_for(check_seed(seed), entrants)
+    if seed is None:
+        seed = stored.get("seed", chosen.fixed_seed or draw_seed(entrants))
+    schedule = chosen.schedule(entrants, sizes, deals, check_seed(seed), shared)
+    objections = list(_objections(chosen, schedule))
+    warnings = [f"Not official: {reason}." for reason in objections]
+    warnings += _warnings(schedule, lone, members, is_repeat)
+    curves = find_curves(members, curves_by, shared, warnings.append) if curves_by else {}
+
+    with _naming_the_table(schedule):
+        figures = _Figures(chosen, run_schedule(schedule), members, not objections)
+    try:
+        points = _play_curves(chosen, schedule, curves, curves_by or "")
+    except (ValueError, OSError) as error:  # the scores are worth keeping without them
+        points = []
+        warnings.append(f"There are no learning curves: {error}")
+    described = schedule.describe()
+    return Evaluation(
+        {
+            "format": Evaluation.FORMAT,
+            "version": Evaluation.VERSION,
+            "command": _command(chosen, schedule, lone, members, curves_by),
+            "protocol": chosen.name,
+            "complete": deals == chosen.deals and tuple(sizes) == TABLE_SIZES,
+            "repeat": is_repeat,
+            **{key: described[key] for key in ("release", "environment", "deals", "seed")},
+            **{key: described[key] for key in ("time_limit", "on_fault")},
+            "players": sizes,
+            "opponents": described["entrants"][len(entrants) :],
+            "results": figures.results(),
+            "comparisons": figures.comparisons(),
+            "curves": points,
+            "warnings": warnings,
+        }
+    )
+
+
+def _resolve(
+    policies: Sequence[Any], groups: Any, shared: Conditions
+) -> tuple[list[Entrant], Groups]:
     if not isinstance(groups, Mapping | None):
         raise ValueError(f"groups maps each name to its runs, and cannot be {brief(groups)}")
     runs = {check_name(name): find_runs(name, given) for name, given in (groups or {}).items()}
-    given = [*policies, *itertools.chain(*runs.values())]
-    if not 1 <= len(given) <= MOST_ENTRANTS:
-        raise ValueError(f"evaluate takes 1 to {MOST_ENTRANTS} policies or runs, not {len(given)}")
-    crew, rules = Workers(workers, cluster), {"time_limit": time_limit, "on_fault": on_fault}
-    load = functools.partial(enter, spec=SPEC, allow_pickle=allow_pickle, network=network)
-    entrants = [load(each) for each in given]
-    subjects = [_Subject(entrants[i].name, range(i, i + 1), False) for i in range(len(policies))]
-    for name, members in runs.items():
-        start = subjects[-1].entrants.stop if subjects else 0
-        subjects.append(_Subject(name, range(start, start + len(members)), True))
+    if not 1 <= (count := len(policies) + sum(map(len, runs.values()))) <= MOST_ENTRANTS:
+        raise ValueError(f"evaluate takes 1 to {MOST_ENTRANTS} policies or runs, not {count}")
+    members = {name: [shared.resolve(run, SPEC) for run in runs[name]] for name in runs}
+    check_groups(members)
+    return [shared.resolve(policy, SPEC) for policy in policies], members
 
+
+@contextlib.contextmanager
+def _naming_the_table(schedule: Schedule) -> Iterator[None]:
     try:
-        outcomes = run_plan(
-            protocol.plan_for(entrants, sizes, deals, **rules), crew, resume, progress
-        )
+        yield
     except PolicyError as fault:
-        if len(sizes) == 1:
+        if len(schedule.table_sizes) == 1:
             raise
         name, problem, *place = fault.args
         advice = "If it plays only some table sizes, name them with --players."
         problem += f"\nThe table had {fault.options['num_players']} players. {advice}"
         raise PolicyError(name, problem, *place) from fault.__cause__
 
-    def score_checkpoints(paths: list[Any]) -> np.ndarray:
-        plan = protocol.plan_for([*map(load, paths)], sizes, min(deals, CURVE_DEALS), **rules)
-        folder = resume and user_path(resume) / "curves"
-        return protocol.win_shares(run_plan(plan, crew, folder, progress)).mean(axis=(1, 2))
 
-    shares, described = protocol.win_shares(outcomes), outcomes.plan.describe()
-    scores = shares.mean(axis=(1, 2))
-    return Evaluation(
-        {
-            "format": FORMAT,
-            "version": VERSION,
-            "protocol": protocol.PROTOCOL,
-            "complete": deals == protocol.DEALS and tuple(sizes) == protocol.TABLE_SIZES,
-            "release": __version__,
-            **{key: described[key] for key in ("environment", "deals", "seed", *rules)},
-            "players": sizes,
-            "opponents": described["entrants"][len(entrants) :],
-            "results": [_result(subject, shares, outcomes) for subject in subjects],
-            "comparisons": [
-                _compare(*pair, scores) for pair in itertools.combinations(subjects, 2)
-            ],
-            "curves": _curves(subjects, entrants, score_checkpoints),
-            "warnings": list(_warnings(subjects, entrants, sizes)),
-        }
-    )
+def _objections(protocol: Protocol, schedule: Schedule) -> Iterator[str]:
+    """Why none of the scores may be quoted as the protocol's."""
+    if protocol.fixed_seed:
+        yield f"{protocol.name} has public deals, which a policy can learn"
+    elif not was_drawn_for(schedule.seed, schedule.entrants[: schedule.listed]):
+        yield "the seed was not drawn for just these policies, so they could have known its deals"
+    if schedule.deals < protocol.deals:
+        yield f"this is only the first {schedule.deals:,} of the {protocol.deals:,} deals"
+    if tuple(schedule.table_sizes) != TABLE_SIZES:
+        yield f"this covers only some table sizes: {','.join(map(str, schedule.table_sizes))}"
 
 
-def _result(subject: _Subject, shares: np.ndarray, outcomes: Outcomes) -> Row:
-    plan, scores = outcomes.plan, shares.mean(axis=(1, 2))
-    runs = [
-        plan.entrants[index].describe()
-        | score_of(scores[index]).under("score")
-        | outcomes.faults_of(index, range(len(plan.matches)))
-        for index in subject.entrants
-    ]
-
-    def estimate(values: np.ndarray, over_deals: Callable[[np.ndarray], Estimate]) -> Estimate:
-        """A group of one run has only the deals to go by, and a warning says so."""
-        ours = values[subject.entrants]
-        return score_of(ours) if len(ours) > 1 else over_deals(ours[0])
-
-    parts = [
-        {"opponent": opponent, "players": size}
-        | estimate(shares[:, row, column], share_of).under("win_share")
-        for row, opponent in enumerate(protocol.OPPONENTS)
-        for column, size in enumerate(plan.table_sizes)
-    ]
-    if not subject.is_group:
-        return runs[0] | {"parts": parts}
-    return {
-        "name": subject.name,
-        **estimate(scores, score_of).under("score"),
-        "parts": parts,
-        "runs": runs,
-    }
-
-
-def _compare(one: _Subject, other: _Subject, scores: np.ndarray) -> Row:
-    gain = score_of(one.of(scores), other.of(scores))
-    names = {"name": one.name, "other_name": other.name}
-    return {**names, **gain.under("score_gain"), "verdict": gain.verdict}
-
-
-def _curves(
-    subjects: list[_Subject], entrants: list[Entrant], score: Callable[[list[Any]], np.ndarray]
-) -> list[Row]:
-    """For the groups whose runs all kept their checkpoints."""
-    groups = {
-        subject.name: [along_the_curve(entrants[index]) for index in subject.entrants]
-        for subject in subjects
-        if subject.is_group
-    }
-    groups = {name: runs for name, runs in groups.items() if all(runs)}
-    paths = [path for runs in groups.values() for run in runs for path in run]
-    scores = dict(zip(paths, score(paths) if paths else (), strict=True))
-    return [
-        {"name": name, **point}
-        for name, runs in groups.items()
-        for point in mean_curve(
-            [([int(p.name) for p in run], np.array([scores[p] for p in run])) for run in runs]
-        )
-    ]
-
-
-def _warnings(subjects: list[_Subject], entrants: list[Entrant], sizes: list[int]) -> Iterator[str]:
-    for group in (subject for subject in subjects if subject.is_group):
-        digests = [entrants[index].digest or index for index in group.entrants]
-        if len(digests) == 1:
-            yield (
-                f"{group.name} has a single run, which cannot show how much the training seed "
-                "matters. Its interval covers the deals only, and it gets no verdict."
-            )
-        elif len(set(digests)) < len(digests):
-            yield f"{group.name} has copies of one policy, which are not independent seeds."
-    lone = [s.name for s in subjects if not s.is_group and entrants[s.entrants[0]].checkpoint]
-    if lone and len(subjects) > 1:
+def _warnings(
+    schedule: Schedule, lone: list[Entrant], members: Groups, is_repeat: bool
+) -> Iterator[str]:
+    for entrant in filter(has_met_a_panel, schedule.entrants[: schedule.listed]):
+        yield f"Not official: {entrant.name} comes from a panel, or was trained against one."
+    if is_repeat:
+        yield "This is a repeat of an earlier evaluation's games. Leave out the seed for new ones."
+    yield from schedule.warnings()
+    yield from group_warnings(members)
+    if len(lone) + len(members) > 1 and any(e.training and not e.built_in for e in lone):
         yield (
             "A verdict on a single run is about that network, not about its method: another "
             "training seed may reverse it. Compare methods with --group."
         )
-    for entrant in entrants:
-        trained = _trained_sizes(entrant)
-        if trained and not set(sizes) <= set(trained):
-            listed = ",".join(map(str, trained))
-            yield (
-                f"{entrant.name} was trained only with {listed} players, but its score covers "
-                f"{','.join(map(str, sizes))}. --players {listed} scores that part alone."
-            )
 
 
-def _trained_sizes(entrant: Entrant) -> list[int]:
-    """None are listed for what is not a checkpoint, or is one that does not say."""
-    with contextlib.suppress(TypeError, KeyError, ValueError):
-        if entrant.checkpoint:
-            tables = load_checkpoint(entrant.checkpoint).training["options"]
-            return sorted(int(table["num_players"]) for table in tables)
-    return []
+class _Figures:
+    """The rows of the lone policies, which come first among the entrants, and of the groups."""
+
+    def __init__(
+        self, protocol: Protocol, outcomes: Outcomes, members: Groups, official: bool
+    ) -> None:
+        self.protocol, self.outcomes, self.official = protocol, outcomes, official
+        self.schedule, self.shares = outcomes.schedule, protocol.win_shares(outcomes)
+        self.scores = protocol.by_deal(self.shares)
+        lone = self.schedule.listed - sum(map(len, members.values()))
+        places = itertools.count(lone)
+        # Each name with its entrant, or a group's with a list of them, to index the arrays by.
+        self.subjects: list[tuple[str, Any]] = [
+            *((self.schedule.entrants[index].name, index) for index in range(lone)),
+            *((name, [next(places) for _ in runs]) for name, runs in members.items()),
+        ]
+
+    def results(self) -> list[Row]:
+        return [
+            (self._group(name, who) if isinstance(who, list) else self._policy(who))
+            | {"parts": list(self._parts(who))}
+            for name, who in self.subjects
+        ]
+
+    def comparisons(self) -> list[Row]:
+        rows, error = [], ERROR / max(math.comb(len(self.subjects), 2), 1)  # so that all hold
+        for (name, one), (other_name, other) in itertools.combinations(self.subjects, 2):
+            gain = score_of(self.scores[one], self.scores[other], error)
+            names = {"name": name, "other_name": other_name}
+            rows.append(names | gain.under("score_gain") | {"verdict": gain.verdict})
+        return rows
+
+    def _policy(self, index: int) -> Row:
+        entrant = self.schedule.entrants[index]
+        return {
+            **entrant.describe(),
+            **self._score(index).under("score"),
+            "official": self.official and not has_met_a_panel(entrant),
+            **self.outcomes.faults_of(index, range(len(self.schedule.matches))),
+        }
+
+    def _group(self, name: str, indices: list[int]) -> Row:
+        runs = [self._policy(index) for index in indices]
+        official = all(run["official"] for run in runs)
+        score = self._score(indices).under("score")
+        return {"name": name, **score, "official": official, "runs": runs}
+
+    def _score(self, who: Any) -> Estimate:
+        return _estimate(self.scores[who], is_coarse=bool(self.protocol.ration))
+
+    def _parts(self, who: Any) -> Iterator[Row]:
+        for row, opponent in enumerate(self.protocol.opponents):
+            for column, size in enumerate(self.schedule.table_sizes):
+                share = _estimate(self.shares[who, row, column], is_coarse=True)
+                yield {"opponent": opponent, "players": size, **share.under("win_share")}
+
+
+def _estimate(shares: np.ndarray, is_coarse: bool) -> Estimate:
+    """From shares at `[deal]` or `[run, deal]`. Those of one table are coarse: often 0 or 1."""
+    runs = np.atleast_2d(shares)
+    if len(runs) > 1:
+        return score_of(runs)
+    return share_of(runs[0]) if is_coarse else score_of(runs[0])
+
+
+def _play_curves(
+    protocol: Protocol, scored: Schedule, curves: dict[str, list[Curve]], by: str
+) -> list[Row]:
+    checkpoints = [entrant for runs in curves.values() for run in runs for entrant in run.values()]
+    if not checkpoints:
+        return []
+    resume = scored.conditions.resume and user_path(scored.conditions.resume) / "curves"
+    shared = dataclasses.replace(scored.conditions, resume=resume)
+    deals = min(scored.deals, CURVE_DEALS)
+    schedule = protocol.schedule(checkpoints, scored.table_sizes, deals, scored.seed, shared)
+    by_deal = protocol.by_deal(protocol.win_shares(run_schedule(schedule)))
+    scores = dict(zip(checkpoints, by_deal, strict=True))
+    return [{"name": name, **at} for name in curves for at in mean_curve(curves[name], scores, by)]
+
+
+def _command(
+    protocol: Protocol, schedule: Schedule, lone: list[Entrant], members: Groups, by: str | None
+) -> str | None:
+    words = [f"--group={name}={run.source}" for name, runs in members.items() for run in runs]
+    words += ["--curves-by", by or "none"] if members and by != "steps" else []
+    return schedule.command("evaluate", lone, [*words, "--protocol", protocol.name])

@@ -1,9 +1,9 @@
 """A figure and its interval as text. A row holds them as `key` and `key_ci`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jailbreak_experiments.terminal import printable
+from jailbreak_env.support.errors import printable
 
 Row = Mapping[str, Any]
 
@@ -21,6 +21,10 @@ def told_apart(names: Iterable[str]) -> list[str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def percent(row: Row, key: str, sign: str = "") -> str:

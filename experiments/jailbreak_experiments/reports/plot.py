@@ -1,23 +1,27 @@
-"""The one kind of plot that the reports need: means and their intervals, in rows, as SVG.
-
-Places across it are percentages, and its words are wrapped to a phone's width. So it can be
-squeezed to any screen, and its text keeps its size.
-"""
+"""Plots of means with their intervals: as dots in rows, and as learning curves."""
 
 import dataclasses
+import io
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 
+from jailbreak_env.support.errors import require_extra
+from jailbreak_env.support.files import PathLike
+from jailbreak_env.support.outputs import MARK, PDF, PNG, SVG, Kind, write_output
 from jailbreak_experiments.reports import render
 
 # The Okabe-Ito colours, which colour-blind readers can tell apart. Black follows the theme.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "currentColor")
 PHONE, LETTER, LINE = 330, 7, 15  # pixels
 MARGIN = 6  # percent
+WIDTH, LEFT, RIGHT, TOP, BOTTOM = 400, 44, 376, 36, 256  # of curves, in pixels; fits a phone
+CURVE_FILES = {".svg": SVG, ".pdf": PDF, ".png": PNG}
 
 
 class Dot(NamedTuple):
@@ -30,11 +34,19 @@ class Dot(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Plot:
+    """Dots in rows, as SVG that can be squeezed to any screen while its text keeps its size.
+
+    For that, places across it are percentages, and its words are wrapped to a phone's width.
+    """
+
     title: str
     axis: str
     dots: Sequence[Dot]
     scale: float = 1  # 100 for percentages
     unit: str = ""
+
+    def html(self) -> Markup:
+        return self.svg()
 
     def svg(self) -> Markup:
         series = list(dict.fromkeys(dot.series for dot in self.dots))
@@ -83,6 +95,97 @@ class Plot:
             legend=legend,
             marks=marks,
         )
+
+
+class Point(NamedTuple):
+    series: str
+    at: float
+    mean: float
+    interval: Sequence[float] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Curves:
+    """Shares over the course of training, as lines with bands."""
+
+    title: str
+    axis: str
+    points: Sequence[Point]
+
+    def save(self, path: PathLike) -> None:
+        kind = curves_kind(path)
+        write_output(path, kind, self.html() + "\n" if kind is SVG else self._for_print(kind))
+
+    def html(self) -> Markup:
+        """As SVG, which needs no plotting library."""
+        across = round_ticks([0, *(point.at for point in self.points)])
+        up = round_ticks([v for p in self.points for v in (p.mean, *(p.interval or ()))])
+
+        def x(at: float) -> float:
+            return round(float(np.interp(at, (across[0], across[-1]), (LEFT, RIGHT))), 1)
+
+        def y(share: float) -> float:
+            return round(float(np.interp(share, (up[0], up[-1]), (BOTTOM, TOP))), 1)
+
+        curves, below = [], BOTTOM + 58
+        for label, colour, line, band in self._curves():
+            line, band = ([(x(at), y(share)) for at, share in each] for each in (line, band))
+            curves.append((label, colour, line, band, below))
+            below += 16 * len(label) + 2
+        return render(
+            "reports/templates/curves.svg",
+            plot=self,
+            box={"width": WIDTH, "height": below, "left": LEFT, "right": RIGHT, "bottom": BOTTOM},
+            across=[(x(tick), _in_short(tick)) for tick in across],
+            up=[(y(tick), f"{100 * tick:zg}%") for tick in up],
+            curves=curves,
+        )
+
+    def _for_print(self, kind: Kind) -> bytes:
+        import matplotlib
+        from matplotlib.figure import Figure
+
+        axes = Figure(figsize=(4, 3)).subplots()
+        axes.set(title=self.title, xlabel=self.axis)
+        axes.xaxis.set_major_formatter(lambda at, _: _in_short(at))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
+        axes.grid(alpha=0.3)
+        for label, colour, line, band in self._curves():
+            colour = colour.replace("currentColor", "black")
+            axes.fill(*zip(*band, strict=True), color=colour, alpha=0.2, linewidth=0)
+            # Matplotlib would hide a label that starts with _, and typeset one that has $.
+            text = "\n".join(f" {words}" for words in label).replace("$", r"\$")
+            axes.plot(*zip(*line, strict=True), ".-", color=colour, label=text)
+        axes.legend(loc="upper left", bbox_to_anchor=(-0.15, -0.2), frameon=False)
+        notes = {"Creator": MARK, "CreationDate": None} if kind is PDF else {"Software": MARK}
+        file, name = io.BytesIO(), "pdf" if kind is PDF else "png"
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse its default, type 3
+            axes.figure.savefig(file, format=name, dpi=200, bbox_inches="tight", metadata=notes)
+        return file.getvalue()
+
+    def _curves(self) -> Iterator[tuple[list[str], str, Any, Any]]:
+        """Each one's label in lines, its colour, its points, and the corners of its band."""
+        for place, name in enumerate(dict.fromkeys(point.series for point in self.points)):
+            points = [point for point in self.points if point.series == name]
+            band = [(p.at, p.interval[0]) for p in points if p.interval]
+            band += [(p.at, p.interval[1]) for p in reversed(points) if p.interval]
+            line = [(point.at, point.mean) for point in points]
+            yield wrapped(name), COLOURS[place % len(COLOURS)], line, band
+
+
+def curves_kind(path: PathLike) -> Kind:
+    """The format that a file's name asks for, if it can be written here."""
+    if (kind := CURVE_FILES.get(Path(path).suffix.lower())) is None:
+        raise ValueError(f"curves are saved as .svg, .pdf or .png, and {path} ends in none of them")
+    if kind is not SVG:
+        require_extra("notebook", "matplotlib")
+    return kind
+
+
+def _in_short(number: float) -> str:
+    units = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
+    size, letter = next((unit for unit in units if number >= unit[0]), (1, ""))
+    return f"{number / size:g}{letter}"
 
 
 def round_ticks(values: Sequence[float]) -> list[float]:

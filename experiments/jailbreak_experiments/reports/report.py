@@ -1,76 +1,186 @@
-"""Figures that print as tables, show in a notebook, and save as JSON or as a page."""
+"""A report: its answer first, then the details. It prints, shows in a notebook, and saves."""
 
 import dataclasses
+import itertools
 import json
-import os
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
-from markupsafe import Markup
-
-from jailbreak_env.support.files import write_atomically
+from jailbreak_env.support.errors import brief
+from jailbreak_env.support.files import PathLike, read_json
+from jailbreak_env.support.outputs import HTML, RESULT, write_output
 from jailbreak_experiments.reports import render
-from jailbreak_experiments.reports.cells import one_line
+from jailbreak_experiments.reports.cells import Row, counted, listed, one_line, percent
 from jailbreak_experiments.reports.table import Table, show
+
+MOST_BYTES = 64 << 20  # of a stored report
+TERMS = {
+    "deal": "All the shuffles of one game. Every policy gets the same deals.",
+    "win share": "The games that a policy wins, of all the seats it played. Ties divide the win.",
+    "fair share": "What each seat wins among equals: 50% with two players, 25% with four.",
+    "interval": "The figures in brackets, or ±: they hold the true value with 95% confidence.",
+    "certain": "A gap's interval excludes zero. If not, more deals may yet show a difference.",
+    "digest": "A hash of all that decides a policy's play. Equal digests mean the same policy.",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Page:
     title: str
-    lead: str
-    sections: Sequence[tuple[str, Sequence[Any]]]  # a heading, over tables and things with svg()
-    appendix: Sequence[Table] = ()  # like the plots, in HTML only
-    command: str | None = None
-
-    @property
-    def tables(self) -> list[Table]:
-        return [part for _, parts in self.sections for part in parts if isinstance(part, Table)]
+    answer: Sequence[str]  # sentences
+    summary: Table  # the figures that the answer rests on
+    remarks: Sequence[str]  # what a reader of those figures must also know
+    # The rest is in HTML only.
+    sections: Sequence[tuple[str, Sequence[Any]]]  # a heading, over things with html()
+    terms: Mapping[str, str]
+    command: str | None
 
     def html(self) -> str:
-        sections = [
-            (heading, [part.html() if isinstance(part, Table) else part.svg() for part in parts])
-            for heading, parts in (*self.sections, ("The run", self.appendix))
-            if parts
-        ]
-        command = one_line(self.command or "")
-        return render(
-            "reports/templates/page.html",
-            title=self.title,
-            lead=self.lead,
-            sections=sections,
-            command=command,
-        )
+        return render("reports/templates/page.html", page=self)
 
 
 class Report:
     """A document of figures. A subclass lays them out as a page."""
 
+    FORMAT: ClassVar[str]
+    VERSION: ClassVar[int]
+
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = document
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open what `save_json` wrote, in this release or an earlier one."""
+        document = read_json(path, MOST_BYTES)
+        if not isinstance(document, dict) or document.get("format") != cls.FORMAT:
+            raise ValueError(f"{path} is not an {cls.FORMAT.removeprefix('jailbreak-')}'s result")
+        if type(version := document.get("version")) is not int or not 0 < version <= cls.VERSION:
+            raise ValueError(
+                f"{path} has format version {brief(version)}, "
+                f"and this release reads up to version {cls.VERSION}"
+            )
+        try:
+            json.dumps(document, allow_nan=False)
+            report = cls(cls._checked(document))
+            report._page().html()  # whatever it shows has to be there, and of its kind
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+            what = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path} is damaged: {what}") from None
+        return report
+
+    @staticmethod
+    def _checked(stored: dict[str, Any]) -> dict[str, Any]:
+        """A stored document as this release would have written it."""
+        raise NotImplementedError
 
     def _page(self) -> Page:
         raise NotImplementedError
 
-    def save_json(self, path: str | os.PathLike[str]) -> None:
+    def save_json(self, path: PathLike) -> None:
         """Every figure, and all that is needed to repeat the run."""
-        write_atomically(path, json.dumps(self._document, indent=1, allow_nan=False) + "\n")
+        write_output(path, RESULT, json.dumps(self._document, indent=1, allow_nan=False) + "\n")
 
-    def save_html(self, path: str | os.PathLike[str]) -> None:
-        """A report with plots, in one file that loads nothing else."""
-        write_atomically(path, self._page().html())
+    def save_html(self, path: PathLike) -> None:
+        """The answer with all its details and plots, in one file that loads nothing else."""
+        write_output(path, HTML, self._page().html())
 
     def show(self) -> None:
-        """Print the tables, fitted to the terminal."""
-        page = self._page()
-        show(page.lead, *page.tables)
+        """Print the answer, fitted to the terminal."""
+        show(*self._in_brief())
 
     def __repr__(self) -> str:
-        page = self._page()
-        return "\n\n".join([page.lead, *(table.text() for table in page.tables)])
+        parts = self._in_brief()
+        return "\n\n".join(part if isinstance(part, str) else part.text() for part in parts)
 
     def _repr_html_(self) -> str:
+        return str(render("reports/templates/answer.html", page=self._page()))
+
+    def _in_brief(self) -> list[Table | str]:
         page = self._page()
-        parts = [Markup("<p>{}</p>").format(page.lead), *(table.html() for table in page.tables)]
-        # The class keeps MathJax from typesetting a name that has dollar signs.
-        frame = Markup('<div class="tex2jax_ignore mathjax_ignore">{}</div>')
-        return str(frame.format(Markup("\n").join(parts)))
+        parts: list[Table | str] = ["\n".join(page.answer), page.summary, "\n".join(page.remarks)]
+        return [part for part in parts if part]
+
+
+class Ranking:
+    """Policies in order of strength, and which gaps between them are certain.
+
+    `shares` has the figure of each, by its place in `names`. `gaps` has a row for each pair of
+    places, whose `key` is the first minus the second.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        shares: Mapping[int, float],
+        gaps: Mapping[tuple[int, int], Row],
+        key: str,
+    ) -> None:
+        self.names, self._gaps = names, {}
+        for (one, other), row in gaps.items():
+            gap, interval = row[key], row[f"{key}_ci"]
+            self._gaps[one, other] = {"gap": gap, "gap_ci": interval}
+            self._gaps[other, one] = {"gap": -gap, "gap_ci": interval and _negated(interval)}
+        ahead_of = Counter(one for (one, _), row in self._gaps.items() if row["gap"] > 0)
+        self.order = sorted(shares, key=lambda place: (-ahead_of[place], -shares[place]))
+
+    def rivals(self) -> list[int]:
+        """Those whom the leader is not certain to be better than."""
+        return [other for other in self.order[1:] if not self._is_ahead(self.order[0], other)]
+
+    def answer(self) -> str:
+        first, rivals = self.order[0], self.rivals()
+        if any(self._gaps[first, k]["gap"] == 0 for k in rivals):
+            return f"none leads: {listed([self.names[k] for k in (first, *rivals)])} are too close."
+        if beaten_by := [self.names[k] for k in rivals if self._is_ahead(k, first)]:
+            return f"{self.names[first]} leads, but loses to {listed(beaten_by)}."
+        if close := [self.names[k] for k in rivals]:
+            return f"{self.names[first]} leads, but its lead over {listed(close)} is not certain."
+        return f"{self.names[first]} leads, and that is certain."
+
+    def table(self, note: str) -> Table:
+        rows = []
+        for pair in itertools.combinations(self.order, 2):
+            ahead, behind = pair if self._gaps[pair]["gap"] >= 0 else pair[::-1]
+            certain = "yes" if self._is_ahead(ahead, behind) else "no"
+            gap = percent(self._gaps[ahead, behind], "gap", "+")
+            rows.append([self.names[ahead], self.names[behind], gap, certain])
+        headings = ["ahead", "behind", "gap", "certain"]
+        return Table("Paired comparison", headings, rows, note, labels=2)
+
+    def _is_ahead(self, one: int, other: int) -> bool:
+        interval = self._gaps[one, other]["gap_ci"]
+        return interval is not None and interval[0] > 0
+
+
+def _negated(interval: Sequence[float]) -> list[float]:
+    return [-interval[1], -interval[0]]
+
+
+def conduct(rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
+    """Remarks on moves that were not a policy's own. A name may have several rows."""
+    for name in dict(rows):
+        own = [row for each, row in rows if each == name]
+        if faulty := [row for row in own if row.get("forfeits")]:
+            games = counted(sum(row["forfeits"] for row in faulty), "game")
+            fault = one_line(faulty[0].get("first_fault") or "unknown")
+            yield f"{name} forfeited {games}, counted as lost. Its first fault: {fault}"
+        if (share := invalid_share(own)) is not None:
+            yield f"{share:.1%} of the replies of {name} named no legal move."
+        if spent := _counts(own)["moves_by_random"]:
+            yield f"{name} used up its decisions, so random made {spent:,} of its moves."
+
+
+def invalid_share(rows: Sequence[Row]) -> float | None:
+    counts = _counts(rows)
+    return counts["invalid_replies"] / counts["replies"] if counts["replies"] else None
+
+
+def _counts(rows: Sequence[Row]) -> Counter[str]:
+    return sum((Counter(row.get("counts", {})) for row in rows), Counter())
+
+
+def identity(entrant: Row) -> list[str]:
+    """The steps that it was trained for, and the start of its digest, where it has them."""
+    steps = entrant.get("steps")
+    return ["" if steps is None else f"{steps:,}", one_line(entrant.get("digest") or "")[:16]]

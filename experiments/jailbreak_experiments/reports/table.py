@@ -1,20 +1,30 @@
-"""One table of text, three ways."""
+"""One table of text: for a terminal, and as Markdown, HTML, LaTeX or CSV."""
 
+import csv
 import dataclasses
 import io
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import rich.table
 from markupsafe import Markup
 from rich.console import Console
 from rich.text import Text
 
+from jailbreak_env.support.files import PathLike
+from jailbreak_env.support.outputs import Kind, output_file
 from jailbreak_experiments.reports import render
 
 UNLIMITED = 10_000  # columns, for output that no terminal will wrap
+FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # the last four are the full-width forms
+LATEX_ESCAPES = str.maketrans(
+    {letter: f"\\{letter}" for letter in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +65,31 @@ class Table:
 
     def html(self) -> Markup:
         return render("reports/templates/table.html", table=self)
+
+    def latex(self) -> str:
+        """A `tabular` that needs no package, with the note beneath it."""
+        sides = "".join("l" if k < self.labels else "r" for k in range(len(self.headings)))
+        head, *body = (  # \relax keeps a row's first [ or * from joining the \\ before it
+            r"\relax " * row[0].lstrip().startswith(("[", "*"))
+            + " & ".join(cell.translate(LATEX_ESCAPES) for cell in row)
+            + r" \\"
+            for row in (self.headings, *self.rows)
+        )
+        lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *body, r"\hline"]
+        note = rf"\par{{\footnotesize {self.note.translate(LATEX_ESCAPES)}}}"
+        return "\n".join([*lines, r"\end{tabular}", note])
+
+
+def write_csv(path: PathLike, kind: Kind, rows: Iterable[Sequence[Any]]) -> None:
+    with output_file(path, kind) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        csv.writer(text).writerows(rows)
+        text.detach()  # flushes, and leaves the file for its owner to close
+
+
+def as_text(name: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.lstrip().startswith(FORMULA_STARTS) else name
 
 
 def show(*parts: Table | str) -> None:

@@ -60,10 +60,6 @@ class Outcomes:
         ]
         self._conduct: dict[tuple[int, int], Conduct] = collections.defaultdict(Conduct)
 
-    @property
-    def plan(self) -> Schedule:
-        return self.schedule
-
     def add(self, chunk: Chunk, sheet: Scoresheet) -> None:
         for name, values in self.matches[chunk.match].items():
             values[chunk.start : chunk.stop] = sheet[name]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import brief, check_choice
-from jailbreak_env.support.files import PathLike, read_json
+from jailbreak_env.support.files import PathLike
 from jailbreak_experiments import legacy
 from jailbreak_experiments.reports.report import Page, Report
 from jailbreak_experiments.tournament.display import Display
@@ -19,40 +18,24 @@ from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.schedule import Schedule
 from jailbreak_experiments.tournament.summary import SECTIONS, Row, leaders, summarise
 
-FORMAT, VERSION = "jailbreak-arena", 1
-MOST_BYTES = 64 << 20
-
 
 class ArenaResult(Report):
-    """The figures of a run, from `arena` or `ArenaResult.load`. It prints as tables.
+    """The figures of a run, from `arena` or `ArenaResult.load`. It prints its answer.
 
     Each section is a list of rows, as in the JSON. A figure's 95% interval is under its name with
     `_ci` added.
     """
 
+    FORMAT, VERSION = "jailbreak-arena", 1
+
     def __init__(self, document: dict[str, Any], outcomes: Outcomes | None = None) -> None:
         super().__init__(document | {"leaders": list(leaders(document))})
         self._outcomes = outcomes
 
-    @classmethod
-    def load(cls, path: PathLike) -> ArenaResult:
-        """Open what `save_json` wrote."""
-        document = read_json(path, MOST_BYTES)
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ValueError(f"{path} is not an arena's result")
-        if type(version := document.get("version")) is not int or version != VERSION:
-            raise ValueError(
-                f"{path} has format version {brief(version)}, "
-                f"and this release reads version {VERSION}"
-            )
-        try:
-            _check_rows(document)
-            result = cls(legacy.arena_result(document))
-            result._page().html()  # whatever it shows has to be there, and of its kind
-        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-            what = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"{path} is damaged: {what}") from None
-        return result
+    @staticmethod
+    def _checked(stored: dict[str, Any]) -> dict[str, Any]:
+        _check_rows(stored)
+        return legacy.arena_result(stored)
 
     @property
     def leaders(self) -> list[Row]:
@@ -125,8 +108,8 @@ class ArenaResult(Report):
 def make_result(schedule: Schedule, outcomes: Outcomes, options: Mapping[str, Any]) -> ArenaResult:
     """`outcomes` may end before `schedule` does. `options` are the rule options that were given."""
     document = {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": ArenaResult.FORMAT,
+        "version": ArenaResult.VERSION,
         "command": _command_line(schedule, options),
         **outcomes.schedule.describe(),
         "most_deals": schedule.deals,
@@ -150,7 +133,6 @@ def _command_line(schedule: Schedule, options: Mapping[str, Any]) -> str | None:
 
 def _check_rows(document: dict[str, Any]) -> None:
     """That the rows fit the run, and that each figure and interval is made of finite numbers."""
-    json.dumps(document, allow_nan=False)
     sizes = [table["num_players"] for table in document["tables"]]
     if {row["players"] for row in document["results"]} != set(sizes):
         raise ValueError("its results are not those of its tables")

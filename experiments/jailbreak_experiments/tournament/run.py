@@ -202,10 +202,3 @@ class _Recording(contextlib.ExitStack):
             self._counts.update(games=len(games), repeats=len(games) - len(distinct))
             for logged, players, lost in zip(games, names, forfeited[deal], strict=True):
                 yield to_line(from_ids(schedule.spec, match.options, seed, logged, players, lost))
-
-
-def run_plan(plan: Any, crew: Any, resume: Any, progress: bool) -> Outcomes:  # until evaluate moves
-    import dataclasses
-
-    conditions = dataclasses.replace(plan.conditions, **crew, resume=resume, progress=progress)
-    return run_schedule(dataclasses.replace(plan, conditions=conditions))

@@ -195,7 +195,3 @@ def _can_pickle(value: Any) -> bool:
     except Exception:
         return False
     return True
-
-
-def Workers(workers: int, cluster: str | None) -> dict[str, Any]:
-    return {"workers": workers, "cluster": cluster}

@@ -1,5 +1,0 @@
-"""Until `display` has its own name for this."""
-
-from typing import Any
-
-Document = dict[str, Any]
