@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import msgspec
 
+from jailbreak_agents.language.model import from_server
 from jailbreak_agents.networks.checkpoint import (
     DESCRIPTION,
     WEIGHTS,
@@ -273,8 +274,7 @@ def _from_text(given: Any, seed: int, allow_pickle: bool, network: Any) -> Entra
     if is_name and text.startswith(PROGRAM):
         return Entrant(text, Program(text.removeprefix(PROGRAM), seed), text)
     if is_name and text.startswith(LANGUAGE_MODEL):
-        model = importlib.import_module("jailbreak_agents.language.model")
-        policy = model.from_server(text.removeprefix(LANGUAGE_MODEL), seed)
+        policy = from_server(text.removeprefix(LANGUAGE_MODEL))
         return Entrant(policy.name, policy, policy.name)  # without settings that leave play alone
     if text and os.path.exists(path):  # noqa: PTH110 (Path.exists raises for long names)
         return _from_path(text, path, seed, allow_pickle, network)
