@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from jailbreak_agents import Mixture
 from jailbreak_agents.one_am.ladder import BEST_CHAMPION, BEST_MASTER
 from jailbreak_env import Game, action_name, records
 from jailbreak_experiments import Replay, play
@@ -348,11 +349,22 @@ def test_an_opponent_that_never_learned_the_rules_is_marked():
     assert "never with copies=12" in shown(play(copies=12, record=None))
 
 
-def test_a_failing_opponent_is_named_in_the_widget():
-    widget = play(lambda _observation, _mask: 175, position=POSITION)
-    for label in ("play 3", "draw 7", "stop"):
-        buttons(widget)[label].click()
+def test_a_failing_opponent_is_named_in_the_widget_and_can_be_asked_again():
+    answers = ["stop", "draw deck", "play 1", 175]
+    widget = play(lambda _observation, _mask: answers.pop(), position=POSITION)
+    click(widget, "play 3", "draw 7", "stop")
     assert "Policy &lt;lambda&gt; made an illegal move" in shown(widget)
+    assert len(next(records.read("runs/played.jsonl")).moves) == 3
+    click(widget, "Try again")
+    assert widget.record.moves[3:] == ["play 1", "draw deck", "stop"]
+
+
+def test_a_mixture_plays_and_advises():
+    league = Mixture({"greedy": 1, "heuristic": 1})
+    widget = play(league, hint=league, position=POSITION)
+    click(widget, "play 3", "draw 7", "stop", "Hint")
+    assert "Hint from" in shown(widget)
+    assert "would choose" in Replay(widget, policy=league)._repr_html_()
 
 
 def test_each_seat_of_each_game_has_its_own_memory_and_the_callers_dice_are_left_alone():

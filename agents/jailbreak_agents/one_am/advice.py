@@ -18,7 +18,7 @@ from jailbreak_agents.one_am.ladder import BEST_CHAMPION, shipped
 from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.trials import Endings, play_trials
 from jailbreak_agents.registry import BUILT_IN, resolve
-from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.moves import legal_move
 from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.rewards import margins
@@ -133,7 +133,7 @@ def weigh(
     seed = check_seed(seed)
     evaluations = check_integer("evaluations", evaluations, 1, MOST_EVALUATIONS)
     moves = list(dict.fromkeys(view.legal_actions() if moves is None else moves))
-    actions, placed = zip(*(_read_move(view, move) for move in moves), strict=True)
+    actions, placed = zip(*(legal_move(SPEC, view.states, move) for move in moves), strict=True)
     champion = shipped(BEST_CHAMPION).policy()
 
     def play(first: int, stop: int) -> Endings:
@@ -169,12 +169,6 @@ def _check_view(view: View) -> None:
     if isinstance(view, BaseView) and view.spec is not SPEC:
         raise ValueError(f"there is advice for {SPEC.title} only, not for {view.spec.title}")
     check_turn(view)
-
-
-def _read_move(view: View, move: Move) -> tuple[int, int]:
-    """The action, and the leaders that its name places."""
-    view.sample_game(0).step(move)  # refuses an illegal one, which the kernels would not
-    return read_move(SPEC, view.states, move)
 
 
 def _estimate(values: np.ndarray) -> tuple[float, float]:

@@ -142,6 +142,8 @@ class Board(widgets.VBox):
             words = sitting.outcome()
             if not (self._review.value or why_no_review(self.record)):
                 choices["Review my moves"] = self._show_review
+        elif not choices:  # an opponent has failed
+            choices["Try again"] = self._go_on
         if self._unfinished:
             resume = functools.partial(sitting.resume, self._unfinished)
             choices["Continue my last game"] = functools.partial(self._go_on, resume)

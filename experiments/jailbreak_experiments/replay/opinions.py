@@ -10,7 +10,7 @@ import numpy as np
 from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import Entrant
 from jailbreak_agents.users_code import random_state_seeded
-from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.moves import legal_move, read_move
 from jailbreak_env.engine.policy import Player, Policy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
@@ -60,7 +60,7 @@ class Adviser:
         with self._asking(game) as (player, view, seed):
             (answer,) = player.decide(Views.repeating(view, derive_seeds(seed, 0)))
         try:
-            game.copy().step(answer)
+            legal_move(game.spec, game.states, answer)
         except IllegalActionError as error:
             raise ValueError(f"{self._blame(game)} chose an illegal move: {error}") from None
         return spelled(game, answer)
