@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import Entrant
 from jailbreak_env.engine.play import deal
 from jailbreak_env.engine.policy import as_player
@@ -18,7 +19,7 @@ from jailbreak_env.records.record import Record, from_ids, logged_moves
 from jailbreak_env.support.errors import check_integer, check_seed
 from jailbreak_env.support.files import PathLike, locked, real_path
 from jailbreak_env.support.progress import Progress
-from jailbreak_experiments.tournament.isolation import isolated
+from jailbreak_experiments.tournament.isolation import is_copied, isolated
 from jailbreak_experiments.tournament.referee import Referee
 
 # Streams of the seed that no trainer, arena or score draws on, so that no test deal is data.
@@ -55,9 +56,10 @@ def record_games(
             )
         for sentence in filter(None, (entrant.unlearned(options) for entrant in entrants)):
             warnings.warn(sentence, stacklevel=2)
+        programs: dict[Any, Program] = {}
         try:
             for deals in _blocks(kept, games):
-                block = _play_block(entrants, spec, options, seed, deals)
+                block = _play_block(entrants, spec, options, seed, deals, programs)
                 with storage.appending(out) as add:
                     for record in block:
                         add(record)
@@ -66,6 +68,9 @@ def record_games(
         except BaseException:
             bar.say(f"Stopped with {added:,} of {games:,} games saved in {out}. --append goes on.")
             raise
+        finally:
+            for program in programs.values():
+                program.close()
     return kept
 
 
@@ -97,12 +102,15 @@ def _play_block(
     options: Mapping[str, Any],
     seed: int,
     deals: np.ndarray,
+    programs: dict[Any, Program],
 ) -> list[Record]:
-    size, names = options["num_players"], [entrant.name for entrant in entrants]
+    size, lineup = options["num_players"], list(entrants)
+    if is_copied(lineup[-1].policy):  # one that can remember must not see two hands of a deal
+        lineup += lineup[-1:] * (size - len(lineup))
     seeds = derive_seeds(derive_seed(seed, DEAL_STREAM), deals)
-    seating = np.minimum((np.arange(size) - deals[:, None]) % size, len(entrants) - 1)
-    policies = {index: entrant.policy for index, entrant in enumerate(entrants)}
-    with isolated(policies, derive_seed(seed, DICE_STREAM, deals[0])) as copies:
+    seating = np.minimum((np.arange(size) - deals[:, None]) % size, len(lineup) - 1)
+    names, policies = [each.name for each in lineup], dict(enumerate(e.policy for e in lineup))
+    with isolated(policies, derive_seed(seed, DICE_STREAM, deals[0]), programs) as copies:
         players = [as_player(copies[index], spec, name=names[index]) for index in policies]
         seats = deal(
             players,

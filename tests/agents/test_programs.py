@@ -100,14 +100,13 @@ def test_it_plays_hunt(script):
     assert request["history"][0]["text"] == str(view.history[0])
 
 
-def test_one_process_serves_an_arena_and_can_tell_its_games_apart(script):
+def test_a_program_can_tell_its_games_apart(script):
     program = script(FIRST)
-    arena(program, "greedy", "random", players=3, deals=2, rounds=1, hand_size=3, progress=False)
+    arena(program, "greedy", "random", players=2, deals=2, rounds=1, hand_size=3, progress=False)
     games = {}
     for request in lines("requests"):
         games.setdefault(request["game_id"], []).append(request)
-    assert len(lines("starts")) == 1
-    assert len(games) > 2 * 3 * 2
+    assert len(games) > len(lines("starts")) > 1
     for requests in games.values():
         assert len({request["seat"] for request in requests}) == 1
         lengths = [len(request["history"]) for request in requests]
@@ -140,6 +139,7 @@ def test_an_answer_is_an_id_or_a_name(script, view, answer, move):
             "time limit, after 1 s. Does it end each",
         ),
         ("read line; echo 175", IllegalActionError, "answered '175'.*illegal"),
+        ("read line; echo play L3 L4", IllegalActionError, "answered 'play L3 L4'"),
         ("read line; echo -1", IllegalActionError, "answered '-1'"),
         (r"read line; printf '\377\n'", IllegalActionError, "is not a move"),
         (r"read line; printf '156\n156\n'", ChildProcessError, "only one line"),

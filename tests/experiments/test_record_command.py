@@ -29,6 +29,16 @@ class Placer:
         return view.legal_actions()[0]
 
 
+class Peeking:
+    def __init__(self):
+        self.seats = set()
+
+    def act(self, view):
+        self.seats.add(view.seat)
+        assert len(self.seats) == 1
+        return view.legal_actions()[0]
+
+
 class Tiring:
     games = 0
 
@@ -98,6 +108,10 @@ def test_a_placed_leader_is_stored(record):
                 assert move == answer
                 assert after.view(view.seat).hand.count("L") == view.hand.count("L") - 1
     assert placed
+
+
+def test_no_copy_of_a_policy_sees_two_hands_of_a_deal(record):
+    assert record("bots:Peeking --players 3 --games 1 -o rounds=1")[0] == 0
 
 
 def test_two_runs_at_once_repeat_no_deal(record, tmp_path):

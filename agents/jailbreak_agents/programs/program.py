@@ -21,7 +21,7 @@ import msgspec
 import numpy as np
 
 from jailbreak_agents.programs.process import Process
-from jailbreak_env.engine.moves import read_move
+from jailbreak_env.engine.moves import legal_move
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView
@@ -71,8 +71,7 @@ class Program:
 
     def new_game(self, seat: int, seed: int) -> "_Seat":
         """The policy for one seat of one game, whose requests have a `game_id` of their own."""
-        # An arena gives one seed to the same seat of a deal in each match, so games are numbered.
-        return _Seat(self._ask, f"{seed:x}-{self._line.count_game()}", seed)
+        return _Seat(self._ask, secrets.token_hex(8), seed)
 
     def act(self, view: BaseView) -> int | str:
         """An action id, or the move's name if the program placed leaders in it."""
@@ -112,17 +111,12 @@ class _Line:
 
     def __init__(self, key: str) -> None:
         self.lock = threading.RLock()
-        self._key, self._games = key, 0
+        self._key = key
         self._start_seconds, self._longest_start = START_SECONDS, 0.0
         self._process: Process | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _find_line, (self._key,)
-
-    def count_game(self) -> int:
-        with self.lock:
-            self._games += 1
-            return self._games
 
     def ask(self, words: list[str], folder: Path, request: bytes, seconds: float) -> str:
         if self._process is not None:
@@ -205,16 +199,15 @@ def _read_answer(view: BaseView, answer: str) -> int | str:
     """The legal action that an answer means, or its name if that places leaders."""
     move = typed_number(re.sub(r'^"(.*)"$', r"\1", answer))  # a JSON string is welcome too
     try:
-        view.sample_game(0).step(move)
+        action, detail = legal_move(view.spec, view.states, move)
     except IllegalActionError as error:
         raise IllegalActionError(f"the program answered {brief(answer)}: {error}") from None
-    action, detail = read_move(view.spec, view.states, move)
     return move if detail else action
 
 
 def _facts(kind: type) -> list[str]:
     """The public properties of a game's view, but for those that are sent in another form."""
-    unsent = ("action_mask", "history", "observation")
+    unsent = ("action_mask", "history", "key", "observation")
     names = (name for name in dir(kind) if name[0] != "_" and name not in unsent)
     return [name for name in names if isinstance(getattr(kind, name), property)]
 
