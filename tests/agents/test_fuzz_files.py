@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 import jailbreak_agents
 from fuzzing import VALUES, check_message, damaged, fuzz, spliced
-from jailbreak_agents.training.settings import SelfPlaySettings, TrainSettings, read_config
+from jailbreak_agents.algorithms import PPO, TD
+from jailbreak_agents.training.api import read_config
+from jailbreak_agents.training.settings import TrainSettings
 from jailbreak_env import Game
 
 pytestmark = pytest.mark.slow
@@ -102,7 +104,7 @@ def settles_or_is_refused(kind, read):
     return True
 
 
-@pytest.mark.parametrize("kind", [TrainSettings, SelfPlaySettings])
+@pytest.mark.parametrize("kind", [TrainSettings, PPO.Settings, TD.Settings])
 def test_settings(kind):
     valid = kind(options={"rounds": 2}).as_json()
     single = st.dictionaries(st.sampled_from(list(valid)), VALUES, max_size=2)
