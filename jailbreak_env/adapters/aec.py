@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
-from jailbreak_env.adapters.rendering import RENDER_MODES, render
-from jailbreak_env.adapters.resets import game_at, position_in
+from jailbreak_env.adapters.common import RENDER_MODES, game_at, position_in, render
 from jailbreak_env.adapters.spaces import Discrete, observation_spaces, state_space
 from jailbreak_env.engine.game import advance
 from jailbreak_env.engine.log import check_window

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from jailbreak_env.adapters.rendering import RENDER_MODES, render
-from jailbreak_env.adapters.resets import game_at, position_in
+from jailbreak_env.adapters.common import RENDER_MODES, game_at, position_in, render
 from jailbreak_env.adapters.spaces import Discrete, learner_space
 from jailbreak_env.engine.observations import FIRST, observe
 from jailbreak_env.engine.play import CALLER

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels.compile import light_kernel
 
 _INT8 = np.dtype(np.int8)
 
@@ -14,23 +15,35 @@ class Discrete(spaces.Discrete):
     """Gymnasium's space, with the same samples from a mask in a fraction of the time."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        if probability is None and type(mask) is np.ndarray and mask.dtype is _INT8:
-            flags = mask.tobytes()
-            count = flags.count(1)
-            if count and mask.ndim == 1 and count + flags.count(0) == len(flags) == int(self.n):
-                chosen = _below(self.np_random, count) if count > 1 else 0
-                after = flags.split(b"\1", chosen + 1)[-1]
-                return self.start + (len(flags) - len(after) - 1)
-        return super().sample(mask, probability)
+        is_flat = type(mask) is np.ndarray and mask.dtype is _INT8 and mask.ndim == 1
+        if probability is not None or not (is_flat and (count := _count_ones(mask, int(self.n)))):
+            return super().sample(mask, probability)
+        scaled = 0
+        while count > 1:  # the draw that `Generator.choice` makes (Lemire's), without its checks
+            bits = self.np_random.bit_generator.ctypes
+            scaled = bits.next_uint32(bits.state_address) * count
+            if scaled & 0xFFFFFFFF >= 2**32 % count:
+                break
+        return self.start + _nth_one(mask, scaled >> 32)
 
 
-def _below(generator: np.random.Generator, count: int) -> int:
-    """The draw that `generator.choice` makes (Lemire's), without its slow checks on arguments."""
-    bits = generator.bit_generator.ctypes
-    while True:
-        scaled = bits.next_uint32(bits.state) * count
-        if scaled & 0xFFFFFFFF >= 2**32 % count:
-            return scaled >> 32
+@light_kernel
+def _count_ones(mask: np.ndarray, size: int) -> int:
+    """0 unless the mask has that many entries, each 0 or 1."""
+    count = stray = 0
+    for place in range(len(mask)):
+        count += mask[place]
+        stray |= mask[place] & ~1
+    return count if len(mask) == size and not stray else 0
+
+
+@light_kernel
+def _nth_one(mask: np.ndarray, n: int) -> int:
+    place = -1
+    while n >= 0:
+        place += 1
+        n -= mask[place]
+    return place
 
 
 def observation_spaces(spec: GameSpec, history: int) -> dict[str, spaces.Space]:

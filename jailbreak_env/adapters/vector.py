@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from jailbreak_env.adapters.rendering import RENDER_MODES, render
+from jailbreak_env.adapters.common import RENDER_MODES, render
 from jailbreak_env.adapters.spaces import Discrete, learner_space
 from jailbreak_env.engine.solo import Solo, observation_at
 from jailbreak_env.support.copies import OwnsMemory

@@ -14,7 +14,7 @@ from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
 from jailbreak_env.support.errors import NoHistoryError, check_integer
 
 LONGEST_WINDOW = 4096  # events in a history array
-FIRST_ROOM = 32
+FIRST_ROOM, FIRST_ROOM_ALONE = 32, 256  # events; one game can afford room for all of its own
 
 
 def check_window(history: Any) -> int:
@@ -97,7 +97,8 @@ class EventLog(OwnsMemory):
         games, room = self.events.shape
         if length > room:
             # Doubling keeps the copying in proportion to the moves made.
-            wider = zeroed((games, max(length, 2 * room, FIRST_ROOM)), self.events.dtype)
+            least = FIRST_ROOM if games > 1 else FIRST_ROOM_ALONE
+            wider = zeroed((games, max(length, 2 * room, least)), self.events.dtype)
             as_bytes(wider)[:, :room] = as_bytes(self.events)
             self.events = wider
 

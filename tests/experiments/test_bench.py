@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 
 import jailbreak_env
-from jailbreak_experiments.benchmark import peers, sections, tables, timing, workloads
+from jailbreak_agents.one_am.ladder import BEST_CHAMPION
+from jailbreak_experiments.benchmark import run, sections, workloads
 from jailbreak_experiments.cli import main
 
 STORED = json.loads((Path(__file__).parents[1] / "data" / "bench-v1.json").read_text())
+PLAYOUTS = "compiled playouts, no observations"
 QUICK = ["--seconds", "0.001", "--repeats", "1"]
 
 
@@ -32,8 +34,8 @@ def outline(data):
 @pytest.mark.slow
 def test_a_whole_run(tmp_path, capsys, monkeypatch):
     # The real first move, without compiling it afresh.
-    run = subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda *args, env=None, **rest: run(*args, **rest))
+    start = subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda *args, env=None, **rest: start(*args, **rest))
     monkeypatch.setattr(sections, "SIZES", (1, 1000))
     assert bench(*QUICK, "--steps", 1, "--json", tmp_path / "bench.json") == 0
     results, text = json.loads((tmp_path / "bench.json").read_text()), capsys.readouterr().out
@@ -43,16 +45,17 @@ def test_a_whole_run(tmp_path, capsys, monkeypatch):
     assert 0 <= added["learning"]["rows"][0]["win_share"] < 0.3
 
     rows = {row["name"]: row for row in results["sections"]["speed"]["rows"]}
-    assert list(rows) == list(sections.CONTENDERS)
+    for opponent in ("heuristic", "champion-v0", BEST_CHAMPION):
+        assert rows[f"gymnasium.make, against {opponent}"]["ratio"] > 0
     speeds = {name: row["decisions_per_second"]["median"] for name, row in rows.items()}
     assert rows["Batch.step"]["ratio"] == speeds["Batch.step"] / speeds["OpenSpiel crazy_eights"]
-    bare = speeds[sections.PLAYOUTS] / speeds["OpenSpiel crazy_eights, no observations"]
-    assert rows[sections.PLAYOUTS]["ratio"] == bare
+    bare = speeds[PLAYOUTS] / speeds["OpenSpiel crazy_eights, no observations"]
+    assert rows[PLAYOUTS]["ratio"] == bare
     training = results["sections"]["training"]
     assert 0 < training["environment_seconds"] < training["seconds"]
     # Two steps' observations and masks are alive at once.
     assert 2 * 976 < results["sections"]["sizes"]["rows"][1]["peak_bytes"] / 1000 < 3000
-    assert text.count("###") == 9 and "The games differ" in text
+    assert text.count("###") == 8 and "The games differ" in text
 
 
 def test_what_is_not_installed_is_named_and_left_out(capsys, monkeypatch):
@@ -64,7 +67,7 @@ def test_what_is_not_installed_is_named_and_left_out(capsys, monkeypatch):
     )
     assert bench("speed", "training", *QUICK) == 0
     text = capsys.readouterr().out
-    assert "| Batch.step" in text and "| OpenSpiel" not in text and "Targets" not in text
+    assert "| Batch.step" in text and "| OpenSpiel" not in text
     assert text.count(".[bench]") == 1 and ".[train]" in text
 
 
@@ -96,15 +99,17 @@ def test_workloads_take_turns_and_the_warm_up_is_not_counted():
         return work
 
     works = [workload("a", [50, 1, 4, 2]), workload("b", [50, 1, 1, 1])]
-    found = timing.rates(works, timing.Effort(1, 3, None), lambda: now[0])
+    found = sections.rates(works, sections.Effort(1, 3, None), lambda: now[0])
     assert calls == ["a", "b"] * 4
     assert found[0] == {"median": 50, "low": 25, "high": 100}
 
 
-def test_a_missed_target_is_reported_as_missed():
-    rows = [{"name": "Batch.step", "ratio": 39.9}, {"name": "env() loop", "ratio": 1.0}]
-    lines = tables.targets_text({"speed": {"rows": rows}}).splitlines()
-    assert [line.split()[-2] for line in lines[-2:]] == ["NO", "yes"]
+def test_stored_results_are_shown_to_three_digits():
+    tables = {name: run.markdown(section) for name, section in STORED["sections"].items()}
+    first = [cell.strip() for cell in tables["speed"].splitlines()[2].split("|")[1:-1]]
+    assert first == ["env() loop", "4", "200", "176", "147,000 (-30% to +2%)", "1.11x"]
+    assert tables["training"].split("|")[-4:-1] == [" 60,000 ", "    6.27 ", " " * 15 + "0.163 "]
+    assert "State bytes: " in tables["sizes"]
 
 
 def test_only_players_decisions_are_counted():
@@ -114,7 +119,7 @@ def test_only_players_decisions_are_counted():
     assert workloads.agent_loop(env)() == len(moves) - moves.count(None) < len(moves)
     assert workloads.playouts().work() / 1024 == pytest.approx(118.7, abs=1)
     # Crazy eights stops after 100 turns, and dealing would add some 50 moves to each game.
-    work = peers.crazy_eights(observed=False).work
+    work = workloads.crazy_eights(observed=False).work
     assert 60 < sum(work() for _ in range(25)) / 100 < 105
 
 

@@ -1,55 +1,107 @@
 """The measurements. Each section returns plain data, and raises MissingExtraError if it must."""
 
 import contextlib
+import dataclasses
 import functools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
+import numpy as np
+
+import jailbreak_agents
+from jailbreak_agents.one_am.ladder import BEST_CHAMPION
 from jailbreak_env.one_am.state import STATE
 from jailbreak_env.support.errors import MissingExtraError, require_extra
-from jailbreak_experiments.benchmark import peers, workloads
-from jailbreak_experiments.benchmark.jax_speed import jax
-from jailbreak_experiments.benchmark.learning import learning
-from jailbreak_experiments.benchmark.timing import Effort, core_count, one_core, rates, spread
-from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Workload
+from jailbreak_experiments.benchmark import workloads
+from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Work, Workload
 from jailbreak_experiments.tournament import run
 
 YARDSTICK, BARE_YARDSTICK = "OpenSpiel crazy_eights", "OpenSpiel crazy_eights, no observations"
-AEC, BATCH, PLAYOUTS = "env() loop", "Batch.step", "compiled playouts, no observations"
-SAMPLING, HISTORY = f"{AEC}, choosing with action_space.sample", f"{BATCH}, history=16"
-VS_GREEDY, VS_CHAMPION = (f"gymnasium.make, against {name}" for name in ("greedy", "champion"))
+PGX = "Pgx leduc_holdem, batched"
 CONTENDERS: dict[str, Callable[[], Workload]] = {
-    AEC: workloads.aec,
-    SAMPLING: lambda: workloads.aec(sample_space=True),
-    VS_GREEDY: lambda: workloads.single("greedy"),
-    VS_CHAMPION: lambda: workloads.single("champion"),
-    BATCH: workloads.batch,
-    HISTORY: lambda: workloads.batch(history=16),
-    f"{BATCH}, reusing buffers": lambda: workloads.batch(reuse_buffers=True),
-    f"{BATCH}, choosing with NumPy": lambda: workloads.batch(with_numpy=True),
-    YARDSTICK: lambda: peers.crazy_eights(observed=True),
-    "RLCard uno": peers.uno,
-    "PettingZoo leduc_holdem": peers.pettingzoo_leduc,
-    "Pgx leduc_holdem, batched": peers.pgx_leduc,
-    PLAYOUTS: workloads.playouts,
-    BARE_YARDSTICK: lambda: peers.crazy_eights(observed=False),
+    "env() loop": workloads.aec,
+    "env() loop, choosing with action_space.sample": lambda: workloads.aec(sample_space=True),
+    **{
+        f"gymnasium.make, against {name}": functools.partial(workloads.single, f"builtin:{name}")
+        for name in ("greedy", "heuristic", "champion-v0", BEST_CHAMPION)
+    },
+    "gymnasium.make, against a function": lambda: workloads.single(lambda _, mask: mask.argmax()),
+    "Batch.step": workloads.batch,
+    "Batch.step, history=16": lambda: workloads.batch(history=16),
+    "Batch.step, reusing buffers": lambda: workloads.batch(reuse_buffers=True),
+    "Batch.step, choosing with NumPy": lambda: workloads.batch(with_numpy=True),
+    YARDSTICK: lambda: workloads.crazy_eights(observed=True),
+    "RLCard uno": workloads.uno,
+    "PettingZoo leduc_holdem": workloads.pettingzoo_leduc,
+    PGX: lambda: workloads.scanned(ours=False),
+    "compiled playouts, no observations": workloads.playouts,
+    BARE_YARDSTICK: lambda: workloads.crazy_eights(observed=False),
 }
 SIZES = (1, 10, 100, 1_000, 10_000, 100_000)
 ARENA_DEALS = 10_000
+TRAINING_STEPS, TRAINING_GAMES = 300_000, 256
+LEARNING_STEPS = 2_000_000  # of the longest run; each of the others is half the next
+LEARNING_POINTS, LEARNING_OPPONENT = 3, "champion-v0"
+DECISIONS_PER_DEAL = 1000  # a longer run is measured on more deals
 FIRST_MOVE = """
 import jailbreak_env
 env = jailbreak_env.env()
 env.reset(seed=0)
 env.step(env.last()[0]["action_mask"].argmax())
 """
+
+
+@dataclasses.dataclass(frozen=True)
+class Effort:
+    seconds: float  # of one sample
+    repeats: int  # samples of each workload
+    steps: int | None  # of the training run; None for the trainer's default
+
+
+def spread(samples: Sequence[float]) -> dict[str, float]:
+    return {"median": statistics.median(samples), "low": min(samples), "high": max(samples)}
+
+
+def rates(
+    works: Sequence[Work], effort: Effort, clock: Callable[[], float] = time.process_time
+) -> list[dict[str, float]]:
+    """Each workload's count a second. They take turns, so that a slow spell falls on all alike."""
+    for work in works:
+        work()  # compiles, and fills caches
+    samples: list[list[float]] = [[] for _ in works]
+    for _ in range(effort.repeats):
+        for work, own in zip(works, samples, strict=True):
+            count, began = 0, clock()
+            while (elapsed := clock() - began) < effort.seconds or not count:
+                count += work()
+            own.append(count / elapsed)
+    return [spread(own) for own in samples]
+
+
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """Keep this thread, and those that it starts, on one core, where the system allows."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def speed(effort: Effort) -> dict[str, Any]:
@@ -60,10 +112,22 @@ def speed(effort: Effort) -> dict[str, Any]:
                 loads[name] = make()
             except MissingExtraError as error:
                 missing[name] = str(error)
-        measured = dict(zip(loads, rates([w.work for w in loads.values()], effort), strict=True))
+        return {"rows": _compared(loads, YARDSTICK, effort), "not_installed": missing}
+
+
+def jax(effort: Effort) -> dict[str, Any]:
+    with one_core():
+        loads = {"jailbreak_env.jax": workloads.scanned(ours=True), PGX: CONTENDERS[PGX]()}
+        return {"rows": _compared(loads, PGX, effort)}
+
+
+def _compared(
+    loads: Mapping[str, Workload], yardstick: str, effort: Effort
+) -> list[dict[str, Any]]:
+    measured = dict(zip(loads, rates([w.work for w in loads.values()], effort), strict=True))
     rows = []
     for name, load in loads.items():
-        yardstick = measured.get(YARDSTICK if load.observation_size else BARE_YARDSTICK)
+        base = measured.get(yardstick if load.observation_size else BARE_YARDSTICK)
         rows.append(
             {
                 "name": name,
@@ -71,10 +135,10 @@ def speed(effort: Effort) -> dict[str, Any]:
                 "observation_size": load.observation_size,
                 "actions": load.actions,
                 "decisions_per_second": measured[name],
-                "ratio": yardstick and measured[name]["median"] / yardstick["median"],
+                "ratio": base and measured[name]["median"] / base["median"],
             }
         )
-    return {"rows": rows, "not_installed": missing}
+    return rows
 
 
 def threads(effort: Effort) -> dict[str, Any]:
@@ -115,7 +179,7 @@ def _peak_bytes(games: int) -> int:
 
 def arena(effort: Effort) -> dict[str, Any]:
     def play(players: int) -> int:
-        run.arena("greedy", "greedy", players=players, deals=ARENA_DEALS, progress=False)
+        run.arena(*["builtin:greedy"] * 2, players=players, deals=ARENA_DEALS, progress=False)
         return ARENA_DEALS * players
 
     tables = (2, PLAYERS)
@@ -125,36 +189,49 @@ def arena(effort: Effort) -> dict[str, Any]:
 
 
 def training(effort: Effort) -> dict[str, Any]:
-    require_extra("train", "sb3_contrib", "tensorboard", "matplotlib")
+    """A whole run, and then as many steps of its environment alone."""
+    require_extra("train", "sb3_contrib")
     from jailbreak_agents.sb3 import JailbreakVecEnv
-    from jailbreak_agents.training.api import train
-    from jailbreak_agents.training.settings import TrainSettings
 
-    steps, inside = effort.steps or TrainSettings().steps, []
+    settings = {"players": PLAYERS, "games": TRAINING_GAMES, "opponents": "builtin:heuristic"}
+    _timed_run(jailbreak_agents.train, 1, **settings | {"games": 2})  # imports and compiles
+    trained, total = _timed_run(jailbreak_agents.train, effort.steps or TRAINING_STEPS, **settings)
 
-    def timed(method: Callable[..., Any]) -> Callable[..., Any]:
-        def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            began = time.process_time()
-            result = method(*arguments, **keywords)
-            inside.append(time.process_time() - began)
-            return result
+    env = JailbreakVecEnv(TRAINING_GAMES, num_players=PLAYERS, opponents=settings["opponents"])
+    actions, began = np.empty(TRAINING_GAMES, np.int64), time.process_time()
+    env.reset()
+    for step in range(trained.steps // TRAINING_GAMES):
+        workloads.choose_from_masks(env.action_masks().view(np.int8), step, actions)
+        env.step(actions)
+    inside = time.process_time() - began
+    return {"steps": trained.steps, "seconds": total, "environment_seconds": inside}
 
-        return wrapper
 
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as patches:
+def learning(effort: Effort) -> dict[str, Any]:
+    """One run for each point of the curve, since a run's schedules depend on its length."""
+    longest, rows = effort.steps or LEARNING_STEPS, []
+    deals = max(min(longest, LEARNING_STEPS) // DECISIONS_PER_DEAL, 2)
+    selfplay = functools.partial(
+        _timed_run, jailbreak_agents.selfplay, players=2, options={"rounds": 1}
+    )
+    rollout = selfplay(1)[0].steps  # the shortest run, which also imports and compiles
+    for steps in sorted({max(longest >> halvings, rollout) for halvings in range(LEARNING_POINTS)}):
+        trained, seconds = selfplay(steps)
+        result = run.arena(
+            trained.policy, f"builtin:{LEARNING_OPPONENT}", deals=deals, progress=False
+        )
+        shares = {name: result.results[0][name] for name in ("win_share", "win_share_ci")}
+        rows.append({"steps": trained.steps, "seconds": seconds, **shares})
+    return {"opponent": LEARNING_OPPONENT, "deals": deals, "rows": rows}
 
-        def trained(name: str, **settings: Any) -> None:
-            train(Path(folder, name), players=PLAYERS, progress=False, **settings)
 
-        # Imports and compiling would otherwise swell the total, and flatter the environment.
-        trained("warm-up", steps=1, games=2)
-        for name in ("reset", "step", "env_method"):
-            method = timed(getattr(JailbreakVecEnv, name))
-            patches.enter_context(mock.patch.object(JailbreakVecEnv, name, method))
-        began = time.process_time()
-        trained("timed", steps=steps)
-        total = time.process_time() - began
-    return {"steps": steps, "seconds": total, "environment_seconds": sum(inside)}
+def _timed_run(trainer: Callable[..., Any], steps: int, **settings: Any) -> tuple[Any, float]:
+    """A run with next to no evaluation, and its CPU seconds."""
+    quiet = {"steps": steps, "eval_every": steps, "eval_deals": 1}
+    with tempfile.TemporaryDirectory() as folder:
+        out, began = Path(folder, "run"), time.process_time()
+        done = trainer(out, progress=False, **settings | quiet)
+        return done, time.process_time() - began
 
 
 def startup(effort: Effort) -> dict[str, Any]:
@@ -171,5 +248,12 @@ def startup(effort: Effort) -> dict[str, Any]:
 
 
 SECTIONS = {
-    each.__name__: each for each in (speed, threads, sizes, jax, arena, training, learning, startup)
+    "speed": (speed, "Beside the peers, on one core"),
+    "threads": (threads, "Batch.step on several threads"),
+    "sizes": (sizes, "Batch.step from 1 to 100,000 games"),
+    "jax": (jax, "The JAX game beside Pgx, in one scan on one core"),
+    "arena": (arena, "The arena, greedy against greedy, on one core"),
+    "training": (training, "jailbreak train, four players, against heuristic"),
+    "learning": (learning, "Self-play on single two-player rounds, measured on whole games"),
+    "startup": (startup, "From a new process to the first move, by the state of the kernel cache"),
 }

@@ -1,8 +1,10 @@
-"""Uniformly random play through each of our interfaces. Choosing and dealing are timed too."""
+"""Uniformly random play through our interfaces and our peers'. Choosing and dealing count too."""
 
 import dataclasses
 import itertools
+import math
 import random
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -16,10 +18,14 @@ from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.kernels.legal import count_all, nth_of_all
 from jailbreak_env.kernels.vectors import bits_at_least
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_experiments.benchmark.timing import Work
+from jailbreak_env.support.errors import require_extra
 
 PLAYERS = 4
 GAMES = 1024
+SCAN = 256  # steps of one JAX loop: longer than a game, so that it pays for its share of dealing
+
+# Does a little work, and returns how many decisions or games that was.
+Work = Callable[[], int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +67,7 @@ def aec(sample_space: bool = False) -> Workload:
     return Workload(agent_loop(jailbreak_env.env(num_players=PLAYERS), sample_space))
 
 
-def single(opponents: str) -> Workload:
+def single(opponents: Any) -> Workload:
     """Only the learner's steps count, although each also plays the opponents' turns."""
     env = gymnasium.make(SPEC.env_id, num_players=PLAYERS, opponents=opponents)
     choose = random.Random(0).choice
@@ -118,3 +124,95 @@ def playouts() -> Workload:
         return deal(players, {"num_players": PLAYERS}, next(firsts) + np.arange(GAMES), 0).play()
 
     return Workload(work, observation_size=None)
+
+
+# The peers, each through its own plain interface
+
+
+def crazy_eights(observed: bool) -> Workload:
+    require_extra("bench", "pyspiel")
+    import pyspiel
+
+    game = pyspiel.load_game("crazy_eights", {"players": PLAYERS})
+    rng = random.Random(0)
+
+    def work() -> int:
+        decisions = 0
+        for _ in range(4):
+            state = game.new_initial_state()
+            while (player := state.current_player()) != terminal:
+                # Chance is uniform over its legal actions here, the quickest way to deal.
+                if player >= 0:
+                    decisions += 1
+                    if observed:
+                        state.observation_tensor(player)
+                        state.legal_actions_mask(player)
+                state.apply_action(rng.choice(state.legal_actions()))
+        return decisions
+
+    terminal = int(pyspiel.PlayerId.TERMINAL)
+    size = game.observation_tensor_size() if observed else None
+    return Workload(work, size, game.num_distinct_actions(), game.num_players())
+
+
+def uno() -> Workload:
+    require_extra("bench", "rlcard")
+    import rlcard
+
+    env, choose = rlcard.make("uno", {"seed": 0}), random.Random(0).choice
+
+    def work() -> int:
+        decisions, (state, _) = 0, env.reset()
+        while not env.is_over():
+            state, _ = env.step(choose(list(state["legal_actions"])))
+            decisions += 1
+        return decisions
+
+    return Workload(work, math.prod(env.state_shape[0]), env.num_actions, env.num_players)
+
+
+def pettingzoo_leduc() -> Workload:
+    require_extra("bench", "rlcard", "pygame")
+    from pettingzoo.classic.rlcard_envs import leduc_holdem
+
+    env = leduc_holdem.env()
+    agent, players = env.possible_agents[0], len(env.possible_agents)
+    size = math.prod(env.observation_space(agent)["observation"].shape)
+    return Workload(agent_loop(env), size, int(env.action_space(agent).n), players)
+
+
+def scanned(ours: bool) -> Workload:
+    """Our JAX game or Pgx's Leduc hold'em, in one loop that deals afresh for each finished game.
+
+    JAX fixes its threads' cores when it starts, so the first call must come within `one_core`.
+    """
+    require_extra("bench", "jax", "pgx")
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+    import pgx
+
+    from jailbreak_env.jax import Spares, act_randomly, make
+
+    env: Any = make(PLAYERS) if ours else pgx.make("leduc_holdem")
+
+    def decide(carry: Any, _: None) -> tuple[Any, None]:
+        state, spares, key = carry
+        key, choosing = jax.random.split(key)
+        state = jax.vmap(env.step)(state, act_randomly(choosing, state.legal_action_mask))
+        return (*spares.restart(state), key), None
+
+    @jax.jit
+    def begin() -> Any:
+        dealing, playing = jax.random.split(jax.random.key(0))
+        keys = jax.random.split(dealing, GAMES + 1)
+        return jax.vmap(env.init)(keys[1:]), Spares.deal(env, keys[0]), playing
+
+    advance, carry = jax.jit(lambda carry: jax.lax.scan(decide, carry, length=SCAN)[0]), begin()
+
+    def work() -> int:
+        nonlocal carry
+        carry = jax.block_until_ready(advance(carry))
+        return SCAN * GAMES
+
+    return Workload(work, math.prod(env.observation_shape), env.num_actions, env.num_players)

@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 from jailbreak_env.support.errors import check_integer
-from jailbreak_env.support.files import write_atomically
-from jailbreak_experiments.outputs import check_writable
+from jailbreak_env.support.outputs import RESULT, check_outputs, write_output
 
 
-def command(
+def bench_command(
     sections: Annotated[
         list[str] | None,
         typer.Argument(
@@ -31,15 +30,15 @@ def command(
 ) -> None:
     """Time the environment, beside whichever peers are installed."""
     from jailbreak_experiments.benchmark.run import run
-    from jailbreak_experiments.benchmark.timing import Effort
+    from jailbreak_experiments.benchmark.sections import Effort
 
     if not 0.001 <= seconds <= 600:
         raise ValueError(f"--seconds must be from 0.001 to 600, not {seconds}")
     check_integer("--repeats", repeats, 1, 1000)
     if steps is not None:
         check_integer("--steps", steps, 1)
-    check_writable(json_path)
+    check_outputs((json_path, RESULT))
     effort = Effort(seconds, repeats, steps)
     results = run(sections or [], effort, lambda text: print(text, end="\n\n", flush=True))
     if json_path:
-        write_atomically(json_path, json.dumps(results, indent=1) + "\n")
+        write_output(json_path, RESULT, json.dumps(results, indent=1) + "\n")

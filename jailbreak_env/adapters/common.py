@@ -1,11 +1,29 @@
-"""Resetting an environment to a position."""
+"""What the PettingZoo and Gymnasium environments share: rendering, and resets to a position."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.support.errors import brief
+
+RENDER_MODES = ["ansi", "human", "rgb_array"]
+
+
+def render(game: BaseGame, seat: int, mode: str | None, all_hands: bool = False) -> Any:
+    """Show what `seat` knows, or every hand."""
+    if mode is None:
+        return None
+    picture = game.picture(seat, all_hands=all_hands)
+    if mode == "rgb_array":
+        return np.array(picture.image())
+    if mode == "ansi":
+        return str(picture)
+    print(picture, end="\n\n")
+    return None
 
 
 def position_in(options: Mapping[str, Any] | None, rule_options: Mapping[str, Any]) -> Any:
