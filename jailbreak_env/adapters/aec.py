@@ -10,11 +10,12 @@ from pettingzoo import AECEnv
 
 from jailbreak_env.adapters.common import RENDER_MODES, game_at, position_in, render
 from jailbreak_env.adapters.spaces import Discrete, observation_spaces, state_space
-from jailbreak_env.engine.game import advance
+from jailbreak_env.engine.game import advance, dealt
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.observations import FIRST, observe, whole_table
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels.chance import NEXT_GAME, derive_seed
 from jailbreak_env.records.recorder import Recorder
 from jailbreak_env.support.copies import OwnsMemory
@@ -48,6 +49,7 @@ class TableEnv(OwnsMemory, AECEnv):
         if num_players is not None:
             options["num_players"] = num_players
         self._options = spec.check_options(options)
+        self._blank = spec.blank_state(self._options)
         self._payoff = Payoff(spec, reward, on_illegal)
         self.render_mode = check_choice("render_mode", render_mode, [None, *RENDER_MODES])
         self._all_hands = check_flag("show_all_hands", show_all_hands)
@@ -113,7 +115,7 @@ class TableEnv(OwnsMemory, AECEnv):
         else:
             next_seed = check_seed(seed)
         if position is None:
-            game = self._spec.game_type(seed=next_seed, **self._options)
+            game = make_game(self._spec, dealt(self._blank, next_seed), self._options)
         else:
             game = game_at(self._spec, position, self._options, seed, next_seed)
         if self._recorder is not None:
@@ -135,13 +137,19 @@ class TableEnv(OwnsMemory, AECEnv):
         seat = self._seats.get(agent)
         if seat is None:
             raise ValueError(f"unknown agent {brief(agent)}; agents are {', '.join(self._seats)}")
-        game = self.game
+        game = self._game or self.game  # which raises before the first reset
         observation, mask = observe(self._spec, game.states, seat)
         seen = {"observation": observation, "action_mask": mask}
         if self._history:
             events = game.log.observe(self._spec, game.states, FIRST, FIRST + seat, self._history)
             seen["history"] = events[0]
         return seen
+
+    def agent_iter(self, max_iter: int = 2**63) -> Any:
+        for _ in range(max_iter):
+            if not self.agents:
+                return
+            yield self.agent_selection
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.agents:
@@ -171,7 +179,7 @@ class TableEnv(OwnsMemory, AECEnv):
             self._settle(rewards, agent)
         elif self._paid:
             self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
-        self.agent_selection = self.possible_agents[game.to_move]
+        self.agent_selection = self.possible_agents[game.states["to_move"].item()]
         if self._recorder is not None and game.is_over:
             self._recorder.end(game)
         if self.render_mode == "human":

@@ -103,7 +103,7 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
             solo.check_started()
             raise ResetNeededError("the game is over: call reset()")
         number = action if type(action) is int else as_integer(action)
-        if number is None or not 0 <= number < len(solo.spec.action_names):
+        if number is None or not 0 <= number < solo.spec.num_actions:
             raise solo.games.refusal(0, action)
         vector, mask, reward, score, self._is_over = solo.step_one(number, self._seat)
         truncated = forfeited = False

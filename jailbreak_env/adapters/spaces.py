@@ -5,24 +5,23 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from jailbreak_env.engine.observations import INT8
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.compile import light_kernel
-
-_INT8 = np.dtype(np.int8)
 
 
 class Discrete(spaces.Discrete):
     """Gymnasium's space, with the same samples from a mask in a fraction of the time."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        is_flat = type(mask) is np.ndarray and mask.dtype is _INT8 and mask.ndim == 1
+        is_flat = type(mask) is np.ndarray and mask.dtype is INT8 and mask.ndim == 1
         if probability is not None or not (is_flat and (count := _count_ones(mask, int(self.n)))):
             return super().sample(mask, probability)
         scaled = 0
         while count > 1:  # the draw that `Generator.choice` makes (Lemire's), without its checks
             bits = self.np_random.bit_generator.ctypes
             scaled = bits.next_uint32(bits.state_address) * count
-            if scaled & 0xFFFFFFFF >= 2**32 % count:
+            if (low := scaled & 0xFFFFFFFF) >= count or low >= 2**32 % count:
                 break
         return self.start + _nth_one(mask, scaled >> 32)
 

@@ -40,8 +40,8 @@ class BaseGame(Table, Generic[ViewType]):
         if num_players is not None:
             options["num_players"] = num_players
         self._options = self.spec.check_options(options)
-        self.states, self.log = self.spec.blank_state(self._options), EventLog.empty(self.spec)
-        loops.start_games(self.states, FIRST, np.array([check_seed(seed)], np.uint64))
+        self.states = dealt(self.spec.blank_state(self._options), check_seed(seed))
+        self.log = EventLog.empty(self.spec)
 
     @classmethod
     def from_position(
@@ -97,6 +97,12 @@ class BaseGame(Table, Generic[ViewType]):
 
     def _shown_seats(self) -> tuple[int, ...]:
         return (self.to_move,)
+
+
+def dealt(blank: np.ndarray, seed: int) -> np.ndarray:
+    """A new game's array of one state, with the options that a blank one holds."""
+    loops.start_games(states := copy_array(blank), FIRST, np.array([seed], np.uint64))
+    return states
 
 
 def advance(game: BaseGame, move: Any, payoff: Payoff) -> np.ndarray | None:

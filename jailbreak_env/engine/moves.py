@@ -18,7 +18,7 @@ class WrongAnswerError(IllegalActionError):
 def read_move(spec: GameSpec, states: np.ndarray, move: Any, row: int = 0) -> tuple[int, int]:
     """An action id within range, legal or not, and its detail."""
     action = int(move) if type(move) in _USUAL else as_integer(move)
-    if action is not None and 0 <= action < len(spec.action_names):
+    if action is not None and 0 <= action < spec.num_actions:
         return action, 0
     state = states[row]
     if not isinstance(move, str) or state["is_over"]:

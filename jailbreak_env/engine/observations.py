@@ -10,6 +10,7 @@ from jailbreak_env.kernels.compile import Direct
 
 FIRST = np.zeros(1, np.int64)  # the rows of an array of one game
 NONE = np.zeros(0, np.int64)  # no rows, seats or actions
+FLOAT32, INT8 = np.dtype(np.float32), np.dtype(np.int8)  # quicker to allocate by than the types
 
 _observe_one = Direct(seeing.observe_one)
 
@@ -28,8 +29,8 @@ def movers(states: np.ndarray) -> np.ndarray:
 
 def observe(spec: GameSpec, states: np.ndarray, seat: int) -> tuple[np.ndarray, np.ndarray]:
     """A seat's observation and action mask, from an array of one state."""
-    observation = np.empty(spec.observation.size, np.float32)
-    mask = np.empty(len(spec.action_names), np.int8)
+    observation = np.empty(spec.observation.size, FLOAT32)
+    mask = np.empty(spec.num_actions, INT8)
     _observe_one[spec](states, seat, observation, mask)
     return observation, mask
 
@@ -46,7 +47,7 @@ def observe_seats(
 
 def observe_movers(spec: GameSpec, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     observations = np.empty((len(states), spec.observation.size), np.float32)
-    masks = np.empty((len(states), len(spec.action_names)), np.int8)
+    masks = np.empty((len(states), spec.num_actions), np.int8)
     seeing.observe_movers(states, observations, masks)
     return observations, masks
 

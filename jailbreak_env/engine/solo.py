@@ -8,7 +8,7 @@ from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.games import Games, row_seeds
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.moves import check_actions
-from jailbreak_env.engine.observations import NONE, movers, observe_seats
+from jailbreak_env.engine.observations import FLOAT32, INT8, NONE, movers, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
 from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.rewards import Payoff
@@ -146,8 +146,7 @@ class Solo(OwnsMemory):
         spec, games = self.spec, self.games
         self._action[0] = action
         self.play_opponents(games.rows, self._action)
-        vector = np.empty(spec.observation.size, np.float32)
-        mask = np.empty(len(spec.action_names), np.int8)
+        vector, mask = np.empty(spec.observation.size, FLOAT32), np.empty(spec.num_actions, INT8)
         reward, score, is_over = _report_one[spec](games.states, seat, games.rewards, vector, mask)
         if is_over:
             mask[IDLE] = 1

@@ -86,7 +86,7 @@ class GameSpec:
     def __reduce__(self) -> tuple[Any, ...]:
         return find_spec, (self.name,)
 
-    @property
+    @functools.cached_property
     def num_actions(self) -> int:
         return len(self.action_names)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from jailbreak_env import Game, action_id, action_name
-from playing import game_at, moments, position, random_options
+from playing import eager_action, game_at, margins, moments, position, random_options, win_rewards
 
 
 def play_out(game):
@@ -119,3 +119,23 @@ def test_an_action_is_any_integer_or_a_name(kind):
 )
 def test_names_may_be_typed_loosely(spelling, name):
     assert action_name(action_id(spelling)) == name
+
+
+@pytest.mark.parametrize("players", [2, 5])
+def test_a_step_returns_what_each_seat_earned(players):
+    game, twin, rng = Game(players, seed=1), Game(players, seed=1), random.Random(0)
+    while not game.is_over:
+        before, action = game.scores, eager_action(game.legal_actions(), rng)
+        paid, won = game.step(action), twin.step(action, reward="win")
+        assert paid.tolist() == pytest.approx(margins(np.subtract(game.scores, before)))
+        assert won.tolist() == pytest.approx(
+            win_rewards(game.scores) if game.is_over else [0] * players
+        )
+    assert won.any()
+
+
+def test_an_unknown_reward_makes_no_move():
+    game = Game(seed=0)
+    with pytest.raises(ValueError, match="reward must be one of"):
+        game.step(game.legal_actions()[0], reward="points")
+    assert game.view(0).history == ()

@@ -189,6 +189,7 @@ def test_a_batch_without_a_history_says_so():
     for ask in (
         lambda: step.history,
         lambda: batch.views()[0].history,
+        lambda: batch.views()[0].key,
         lambda: batch.views().history_array(4),
         lambda: batch.game(0).view(0).history_array(4),
         lambda: batch.views()[0].sample_game(0).view(0).history,
@@ -203,3 +204,41 @@ def test_a_bad_length_is_refused(length):
     for ask in (Game(seed=0).view(0).history_array, lambda k: jailbreak_env.env(history=k)):
         with pytest.raises(ValueError, match="history must be an integer"):
             ask(length)
+
+
+@both_games
+def test_a_key_is_the_same_however_the_seat_came_by_its_view(name):
+    batch, rng, ends = Batch(1, seed=[0], game=name, history=1), np.random.default_rng(0), 0
+    step, game, keys = batch.reset(), GAMES[name][0](seed=0), []
+    while ends < 3:
+        assert batch.views()[0].key == game.view(game.to_move).key
+        view = game.view(seat := len(keys) % game.num_players)
+        keys.append(view.key)
+        assert view.sample_game(1).view(seat).key == view.key == copy.deepcopy(view).key
+        step = batch.step(actions := pick(step.action_mask, rng))
+        game.step(actions[0])
+        if game.is_over:  # the batch deals over what the last game left
+            game, ends = type(game)(seed=batch.game(0).position()["seed"]), ends + 1
+    assert len(set(keys)) >= len(keys) - 2  # every game of Hunt opens alike
+
+
+def test_keys_match_information_sets_across_many_small_games():
+    def seen(game, seat):
+        view = game.view(seat)
+        return seat, view.history, tuple(view.hand), tuple(view.cell)
+
+    pairs, rng = [], random.Random(0)
+    for seed in range(120):
+        game = Game(seed=seed, **jailbreak_env.PRESETS["tiny"])
+        while not game.is_over:
+            pairs += [(seen(game, seat), game.view(seat).key) for seat in range(2)]
+            game.step(rng.choice(game.legal_actions()))
+    sets, keys = zip(*pairs, strict=True)
+    assert len(set(sets)) == len(set(keys)) == len(set(pairs)) < len(pairs) * 0.8
+
+
+def test_a_key_tells_apart_the_order_of_play_and_the_rules():
+    hands, moves = [[3, 4], [1, 8]], ("play 3", "draw 6", "draw 7")
+    first, second = game_at(hands, *moves), game_at(hands, "play 3", "draw 7", "draw 6")
+    assert first.position() == second.position() and first.view(1).key != second.view(1).key
+    assert game_at(hands, *moves, options={"rounds": 2}).view(1).key != first.view(1).key

@@ -1,5 +1,6 @@
 """The policy contract: memory, names as answers, overriding, seeds, and batches for search."""
 
+import itertools
 import sys
 
 import gymnasium
@@ -8,7 +9,7 @@ import pytest
 
 import jailbreak_agents
 from jailbreak_env import Batch, Game, IllegalActionError, action_name, hunt
-from playing import ENV_ID, game_at, pick
+from playing import ENV_ID, game_at, moments, pick
 
 BOTS = """
 import random
@@ -185,3 +186,27 @@ def test_from_games_refuses_what_cannot_share_a_batch():
         with pytest.raises(ValueError, match=why):
             Batch.from_games(games, **arguments)
     assert hunt.Batch.from_games([hunt.Game(3)]).reset().observation.shape == (1, 317)
+
+
+@pytest.mark.parametrize("name", ["random", "greedy", "heuristic", "champion-v0"])
+def test_act_batch_takes_one_view_or_a_list(name):
+    views = [game.view(game.to_move) for game in itertools.islice(moments(0), 12)]
+    policy, twin = (jailbreak_agents.load(name, seed=1) for _ in range(2))
+    assert policy.act_batch(views).tolist() == [twin.act(view) for view in views]
+    assert policy.act_batch(views[3]).tolist() == [twin.act(views[3])]
+
+
+@pytest.mark.parametrize("name", ["greedy", "heuristic", "champion-v0"])
+def test_act_batch_says_what_is_wrong_with_anything_else(name):
+    game, policy = Game(2, seed=0), jailbreak_agents.load(name)
+    for given, why in [
+        (game, r"takes game\.view\(seat\), not a Game"),
+        (game.view(0).observation, "not a ndarray"),
+        ([game.view(0), None], "not a NoneType"),
+        ([], "empty"),
+        ([game.view(1)], "seat 1 has no move"),
+        ([game.view(0), Game(3, seed=0).view(0)], "one game and options"),
+        (hunt.Game(seed=0).view(0), "Hunt"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=why):
+            policy.act_batch(given)
