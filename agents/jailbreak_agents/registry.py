@@ -17,13 +17,11 @@ from jailbreak_agents.language.model import from_server
 from jailbreak_agents.networks.checkpoint import (
     DESCRIPTION,
     WEIGHTS,
-    Checkpoint,
     checkpoints_of,
     find_checkpoint,
     load_checkpoint,
     naming,
 )
-from jailbreak_agents.one_am.beliefs import shipped_beliefs as shipped_beliefs
 from jailbreak_agents.one_am.ladder import LADDER, SHIPPED, champion_in, shipped
 from jailbreak_agents.programs import Program
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
@@ -113,8 +111,13 @@ class Entrant:
     built_in: bool = False
     checkpoint: Path | None = None  # the folder that was read; a shipped champion has one too
     file: Path | None = None  # that holds its weights
+    file_sha256: str | None = None
     is_latest_of_run: bool = False  # a run was named, and not one checkpoint on purpose
     declared: str | None = None  # a digest that came with its name
+
+    def __post_init__(self) -> None:
+        if self.file and not self.file_sha256:  # now, for the file may change while it plays
+            vars(self)["file_sha256"] = hashlib.sha256(self.file.read_bytes()).hexdigest()
 
     @functools.cached_property
     def digest(self) -> str | None:
@@ -137,15 +140,11 @@ class Entrant:
         return {
             "name": self.name,
             "source": self.source,
-            "sha256": self._file_sha256 or self.digest,
+            "sha256": self.file_sha256 or self.digest,
             "digest": self.digest,
             "checkpoint": None if self.built_in or not self.checkpoint else str(self.checkpoint),
             "steps": self.training and self.training.steps,
         }
-
-    @functools.cached_property
-    def _file_sha256(self) -> str | None:
-        return self.file and hashlib.sha256(self.file.read_bytes()).hexdigest()
 
     def player(self, spec: GameSpec) -> Player:
         """As the engine seats it. Raises ValueError if it cannot play that game."""
@@ -162,7 +161,7 @@ class Entrant:
             return next(filter(None, (each.unlearned(options) for each in self.members)), None)
         if size not in training.table_sizes:
             sizes = ",".join(map(str, training.table_sizes))
-            return f"{self.name} was trained only with {sizes} players, never with {size}."
+            return f"{self.name} was trained only with {sizes} players."
         learned = next(table for table in training.tables if table["num_players"] == size)
         differ = [name for name in options if learned.get(name, options[name]) != options[name]]
         if differ := [name for name in differ if name not in BETWEEN_ROUNDS]:
@@ -342,34 +341,11 @@ def _from_path(text: str, path: Path, seed: int, allow_pickle: bool, network: An
     folder = find_checkpoint(path)
     checkpoint = load_checkpoint(folder)
     with naming(folder):
-        policy = _through_its_network(checkpoint, seed, network)
-    policy.training = checkpoint.training
+        policy = checkpoint.policy(seed, network=network)
     is_run = folder not in (path, path.parent)
     return Entrant(
         text, policy, text, checkpoint=folder, file=folder / WEIGHTS, is_latest_of_run=is_run
     )
-
-
-def _through_its_network(checkpoint: Checkpoint, seed: int, network: Any) -> Any:
-    """Of several networks, the first that the checkpoint accepts, starting with its namesakes."""
-    networks = list(network) if isinstance(network, list | tuple) else [network]
-    if not (checkpoint.design.module and networks):
-        return checkpoint.policy(seed)
-
-    def unlikeness(each: Any) -> tuple[bool, bool]:
-        name, stored = each, checkpoint.design.module
-        if not isinstance(each, str):
-            kind = each if hasattr(each, "__qualname__") else type(each)
-            name = f"{kind.__module__}:{kind.__qualname__}"
-        return name != stored, name.partition(":")[2] != stored.partition(":")[2]
-
-    refusals = []
-    for each in sorted(networks, key=unlikeness):
-        try:
-            return checkpoint.policy(seed, network=each)
-        except ValueError as error:
-            refusals.append(error)
-    raise refusals[0]
 
 
 def _is_sb3_model(given: Any) -> bool:

@@ -1,8 +1,9 @@
 """Intervals for a mean of independent observations, such as one figure for each deal.
 
-Each misses the truth with a chance of `error`. For n of them to hold together, divide it by n.
+Each misses the truth with a chance of `error`.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,20 @@ class Estimate(NamedTuple):
         """For a gain: what its interval says of its sign."""
         low, high = self.interval or (0, 0)
         return "better" if low > 0 else "worse" if high < 0 else "undecided"
+
+
+def together(gains: Sequence[Callable[[float], Estimate]]) -> list[Estimate]:
+    """Estimates whose verdicts all hold at once, by Holm's method. Each gain takes an error.
+
+    The undecided share the error equally, so each verdict that is reached helps the rest.
+    """
+    found: dict[int, Estimate] = {}
+    undecided, before = list(range(len(gains))), 0
+    while undecided and len(undecided) != before:
+        before = len(undecided)
+        found |= {place: gains[place](ERROR / before) for place in undecided}
+        undecided = [place for place in undecided if found[place].verdict == "undecided"]
+    return list(found.values())
 
 
 def mean_of(values: np.ndarray, error: float = ERROR) -> Estimate:

@@ -42,7 +42,7 @@ def scoresheet(arrays: dict[str, np.ndarray], lineup: tuple[int, ...]) -> dict[s
 
 def arena_result(stored: dict[str, Any]) -> dict[str, Any]:
     """Keys that came later are added at the end, so that the JSON still opens with its format."""
-    later = LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": []}
+    later: dict[str, Any] = LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": []}
     return stored | {key: value for key, value in later.items() if key not in stored}
 
 

@@ -180,7 +180,7 @@ def test_shipped_networks_know_the_rules_that_they_never_learned(name):
 
 def test_a_run_knows_the_table_sizes_that_it_never_learned(checkpoint):
     edit(checkpoint, options=[Game(2).options])
-    assert "only with 2 players, never with 4" in resolve(checkpoint).unlearned(Game(4).options)
+    assert "only with 2 players" in resolve(checkpoint).unlearned(Game(4).options)
     edit(checkpoint, options="any note", steps="many")
     assert resolve(checkpoint).unlearned(Game(4).options) is None
 

@@ -12,9 +12,12 @@ from scipy import stats
 
 import jailbreak_agents
 from arena_tools import csv_rows, figures, first_legal, jailbreak, last_legal
+from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, View, records
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_experiments import ArenaResult, arena
+from jailbreak_experiments.tournament.run import run_schedule
+from jailbreak_experiments.tournament.schedule import Match, Schedule
 
 
 def play(seed, policies, **options):
@@ -266,6 +269,36 @@ def test_copies_are_asked_in_batches_across_deals():
 
     arena(Batched(), "greedy", players=4, deals=320, rounds=1, hand_size=2)
     assert max(sizes) == 40  # as many as ten deals in four rotations
+
+
+def test_all_entrants_meet_the_same_members_of_a_mixture():
+    field = jailbreak_agents.Mixture(["greedy", "random", Hoarder()])
+    result = arena("heuristic", "heuristic", against=field, players=3, deals=12, rounds=1)
+    assert result.comparisons[0]["margin_gain_ci"] == [0, 0]
+
+
+@pytest.mark.parametrize("ration", [25, 10**6])
+def test_a_slow_policy_gets_each_deal_once_in_large_batches_with_no_forced_move(ration):
+    batches = []
+
+    class Slow:
+        def act_batch(self, views):
+            batches.append(views.action_mask.sum(axis=1))
+            return views.action_mask.argmax(axis=1)
+
+    spec, entrants = find_spec("one_am"), (resolve(Slow()), resolve("heuristic"))
+    table = spec.check_options({"num_players": 3, "rounds": 1})
+    matches = (Match((0, 1, 1), table, first_deal=6, once=True),)
+    played = run_schedule(Schedule(spec, "short", entrants, 1, matches, 9, 0, ration=ration))
+    choices, counts = np.concatenate(batches), played.faults_of(0, [0])["counts"]
+    assert len(batches[0]) == 9
+    assert choices.min() > 1
+    assert counts["decisions_asked"] == len(choices) <= ration
+    assert (counts["moves_by_random"] > 0) == (len(choices) == ration) == (ration == 25)
+    if ration > 25:  # the games of an ordinary run in which it had those seats
+        whole = arena(Slow(), "heuristic", players=3, deals=15, rounds=1)._outcomes
+        points = whole.by_seat("mean_points", 0, [0])[6 + np.arange(9), np.arange(9) % 3]
+        assert played.by_deal("mean_points", 0, [0]).tolist() == points.tolist()
 
 
 def test_a_run_stops_once_it_is_decided(tmp_path):

@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 from arena_tools import csv_rows, first_legal, jailbreak
+from jailbreak_agents import LanguageModel
 from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, IllegalActionError, records
@@ -272,7 +273,7 @@ def test_a_server_that_fails_forfeits_nothing_and_the_run_resumes(tmp_path):
         return first_legal(observation, mask)
 
     run = {"deals": 20, "rounds": 1, "on_fault": "forfeit"}
-    with pytest.raises(ConnectionError, match="policy remote could not be asked: the server is"):
+    with pytest.raises(ConnectionError, match="the server is down"):
         arena(remote, "greedy", resume=tmp_path, **run)
     assert any(tmp_path.glob("*.npz"))
     patience[0] = 10**9
@@ -298,3 +299,9 @@ def test_results_carry_what_a_policy_counts(tmp_path):
     )
     assert [row.get("counts") for row in rows] == [None, {"replies": moves}]
     assert arena("greedy", Counting(), **run).results == rows
+
+
+def test_a_language_model_is_not_timed_for_its_server():
+    model = LanguageModel(lambda conversations: pytest.fail("it was asked"))
+    with pytest.raises(ValueError, match="a time limit would blame"):
+        arena(model, "greedy", time_limit=5)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import errno
+import io
 import json
 import os
 import random
@@ -19,7 +20,7 @@ import pytest
 
 from arena_tools import SLOW_BOT, csv_rows, figures, first_legal, jailbreak, wait_for
 from jailbreak_agents.networks.checkpoint import Checkpoint
-from jailbreak_agents.networks.design import Design
+from jailbreak_agents.networks.inputs import Design
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments import PolicyError, arena
 from jailbreak_experiments.tournament import workers
@@ -92,6 +93,23 @@ def test_a_policy_that_cannot_be_copied_plays_on_one_worker():
     assert arena(policy, "greedy", deals=2).results[0]["games"] == 4
     with pytest.raises(ValueError, match="Moody cannot be sent to other processes"):
         arena(policy, "greedy", workers=2, **SHORT)
+
+
+def test_a_policy_that_closes_what_it_holds_is_not_closed_by_a_copy(tmp_path):
+    class Logging:
+        log = io.StringIO()
+
+        def __init__(self):
+            self.log = (tmp_path / "log").open("w")
+
+        def __del__(self):
+            self.log.close()
+
+        def act(self, view):
+            self.log.write(".")
+            return view.legal_actions()[0]
+
+    assert arena(Logging(), "greedy", deals=8, rounds=1).results[0]["games"] == 16
 
 
 def test_a_fault_in_a_worker_keeps_its_position():

@@ -1,5 +1,7 @@
 """Do the 95% intervals cover the truth 95% of the time?"""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,6 +15,7 @@ from jailbreak_experiments.intervals import (
     score_of,
     share_of,
     slope_of,
+    together,
 )
 from jailbreak_experiments.tournament.schedule import Schedule
 from jailbreak_experiments.tournament.summary import Pairing, rate
@@ -87,6 +90,24 @@ def test_every_interval_holds_after_an_early_stop():
         covered = np.mean([covers(row[f"{key}_ci"], truth[key]) for row in rows])
         print(f"{key}: covered in {covered:.1%}")
         assert covered >= 0.95, key
+
+
+@pytest.mark.parametrize("truths", [[0] * 6, [0, 0, 2, 2, 2, 2], [0.02] * 3 + [0.5] * 3])
+def test_clear_verdicts_do_not_make_the_others_rash(truths):
+    dice, wrong = np.random.default_rng(0), 0
+    for _ in range(2000):
+        samples = dice.normal(np.array(truths)[:, None], 1, (6, 30))
+        found = together([functools.partial(mean_of, sample) for sample in samples])
+        right = [{"undecided", "better" if truth else "undecided"} for truth in truths]
+        wrong += any(each.verdict not in ok for each, ok in zip(found, right, strict=True))
+    assert wrong / 2000 < 0.06
+
+
+def test_the_last_open_verdict_is_that_of_a_duel():
+    close, clear = np.arange(30.0) - 10.5, np.arange(30.0) + 100
+    assert mean_of(close, 0.05 / 4).verdict == "undecided"
+    found = together([functools.partial(mean_of, each) for each in (close, clear, clear, clear)])
+    assert (found[0], found[0].verdict) == (mean_of(close), "better")
 
 
 def test_no_wins_is_not_certainty():

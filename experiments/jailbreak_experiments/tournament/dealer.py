@@ -30,7 +30,8 @@ from jailbreak_experiments.tournament.schedule import DICE_STREAM, Chunk, Schedu
 
 def is_opaque(entrant: Entrant) -> bool:
     """Whether only its play can show that it is still the same policy."""
-    return entrant.digest is None or users_network(entrant.policy) is not None
+    networks = (users_network(each.policy) for each in entrant.members or [entrant])
+    return entrant.digest is None or any(network is not None for network in networks)
 
 
 class Dealer:
@@ -100,14 +101,13 @@ class Dealer:
             ),
             keep_log=schedule.keep_moves or self._is_checked(chunk),
         )
-        seats.play(**{"last": 0} if schedule.ration else {})
+        seats.play(last=0 if schedule.ration else None)
         referee: Any = seats.referee
         for index, (entrant, policy) in enumerate(seated):
             counts = _counts(policy)
             counts.subtract(counted[index])
-            conduct[entrant].add(
-                Conduct(*referee.times[index], referee.first_faults[index], counts)
-            )
+            seconds, decisions = referee.times[index]
+            conduct[entrant].add(Conduct(seconds, decisions, referee.first_faults[index], counts))
         return seats.games
 
     def _seat(self, entrant: int, policy: Any, counts: collections.Counter[str]) -> Player:
@@ -138,7 +138,7 @@ class Dealer:
             for name, first in parts[0].items()
         }
         if schedule.keep_moves or self._is_checked(chunk):
-            logs = (games.log.of(row) for row in played[0].rows for games in played)
+            logs = (games.log.of(row) for row in range(len(played[0])) for games in played)
             moves = [logged_moves(schedule.spec, events) for events in logs]
             sheet["checksum"] = np.array(zlib.crc32(np.concatenate(moves).astype("<i8").tobytes()))
             if schedule.keep_moves:

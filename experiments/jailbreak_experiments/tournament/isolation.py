@@ -20,6 +20,7 @@ from jailbreak_agents.registry import members_of
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.policy import Baseline, BatchPolicy, FunctionPolicy
 from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.support.errors import OUR_PACKAGES
 
 DEEPEST, WIDEST = 7, 64  # limits of the search for a policy's generators and programs
 
@@ -84,14 +85,14 @@ def _thread_pools(_modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _copy(value: Any, stand_ins: dict[int, Any], depth: int = 2) -> Any:
-    """A deep copy. If a lock, a socket or the like prevents that, only what holds it is shared."""
+def _copy(value: Any, stand_ins: dict[int, Any], by_parts: bool = True) -> Any:
+    """A deep copy, in which an attribute that holds a lock, a socket or the like is shared."""
     with contextlib.suppress(Exception):
         return copy.deepcopy(value, dict(stand_ins))
     with contextlib.suppress(Exception):
-        if depth and hasattr(value, "__dict__"):
-            twin = copy.copy(value)
-            vars(twin).update({n: _copy(v, stand_ins, depth - 1) for n, v in vars(value).items()})
+        if by_parts and not hasattr(value, "__del__"):  # which would close what is shared
+            twin, wraps = copy.copy(value), type(value).__module__.startswith(OUR_PACKAGES)
+            vars(twin).update({n: _copy(v, stand_ins, wraps) for n, v in vars(value).items()})
             return twin
     return value
 

@@ -166,7 +166,7 @@ class Journal:
         if then.digest and now.digest:
             if then.digest != now.digest:
                 raise self._refusal(f"entrants (the digest of {now.name} has changed)")
-        elif now.file and then.sha256 != now.describe()["sha256"]:
+        elif now.file and then.sha256 != now.file_sha256:
             raise self._refusal(f"entrants (the weights of {now.name} have changed)")
         return is_opaque(now) or not then.digest
 

@@ -76,13 +76,10 @@ class Referee:
             self._warm[player] = True
 
     def fault(self, player: int, row: int, error: BaseException) -> None:
-        name = self._players[player].name
-        if isinstance(error, ConnectionError):  # a server's failure says nothing of the play
-            raise ConnectionError(f"policy {name} could not be asked: {error}") from error
         cause = None if isinstance(error, WrongAnswerError) else error
         problem, deal = describe_exception(cause) if cause else str(error), int(self._deals[row])
         if not self._forfeits:
-            game = self._games.game(row)
+            name, game = self._players[player].name, self._games.game(row)
             raise PolicyError(
                 name, problem, self._seed, deal, game.position(), game.options
             ) from cause

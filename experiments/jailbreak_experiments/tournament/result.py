@@ -16,7 +16,7 @@ from jailbreak_experiments.tournament.display import Display
 from jailbreak_experiments.tournament.exports import write_csv
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.schedule import Schedule
-from jailbreak_experiments.tournament.summary import SECTIONS, Row, leaders, summarise
+from jailbreak_experiments.tournament.summary import SECTIONS, Row, summarise
 
 
 class ArenaResult(Report):
@@ -29,7 +29,12 @@ class ArenaResult(Report):
     FORMAT, VERSION = "jailbreak-arena", 1
 
     def __init__(self, document: dict[str, Any], outcomes: Outcomes | None = None) -> None:
-        super().__init__(document | {"leaders": list(leaders(document))})
+        leaders = [
+            {"policy": document["entrants"][ranking.order[0]]["name"], "entrant": ranking.order[0]}
+            | {"players": players, "certain": not ranking.rivals(), "rivals": ranking.rivals()}
+            for players, ranking in Display(document).rankings.items()
+        ]
+        super().__init__(document | {"leaders": leaders})
         self._outcomes = outcomes
 
     @staticmethod
@@ -80,7 +85,7 @@ class ArenaResult(Report):
         check_choice("figure", figure, ("win_share", "margin"))
         sizes = [table["num_players"] for table in self._document["tables"]]
         players = sizes[0] if players is None and len(sizes) == 1 else players
-        if players not in sizes:
+        if players is None or players not in sizes:
             raise ValueError(f"players must be one of this run's {sizes}, not {brief(players)}")
         if self._document["design"] == "mixed" and players > 2:
             raise ValueError("a mixed table has no pairs, and so no matrix")

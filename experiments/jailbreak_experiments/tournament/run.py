@@ -141,8 +141,8 @@ def run_schedule(
         kept = journal.finished if journal else set()
         played = play_chunks(schedule, [chunk for chunk in chunks if chunk not in kept])
         stack.callback(played.close)
-        games = (sum(map(schedule.games_in, some)) for some in (chunks, kept))
-        bar = stack.enter_context(Progress("games", *games, wanted=schedule.conditions.progress))
+        total, done = (sum(map(schedule.games_in, some)) for some in (chunks, kept))
+        bar = stack.enter_context(Progress("games", total, done, schedule.conditions.progress))
         looks = set(schedule.stages() if schedule.stop_early else ())
         for chunk in chunks:
             sheet = journal.read(chunk) if journal and chunk in kept else next(played)

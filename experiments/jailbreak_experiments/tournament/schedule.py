@@ -130,6 +130,15 @@ class Schedule:
     keep_moves: bool = False
     one_copy: bool = False  # of a policy for all its seats: only to repeat an old folder's chunks
 
+    def __post_init__(self) -> None:
+        for entrant in self.entrants[: self.listed] if self.conditions.time_limit else ():
+            homes = (type(each.policy).__module__ for each in entrant.members or [entrant])
+            if any(home.startswith("jailbreak_agents.language") for home in homes):
+                raise ValueError(
+                    f"a time limit would blame {entrant.name} for the delays of its server. "
+                    "Limit its replies instead, as in llm:MODEL,max_tokens=N"
+                )
+
     @property
     def table_sizes(self) -> list[int]:
         return list(dict.fromkeys(match.players for match in self.matches))

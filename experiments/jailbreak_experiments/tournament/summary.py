@@ -1,14 +1,21 @@
 """From games to figures: results, paired comparisons, cross-play and ratings."""
 
+import functools
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from jailbreak_experiments.intervals import ERROR, Estimate, anytime_share_of, mean_of, share_of
+from jailbreak_experiments.intervals import (
+    ERROR,
+    Estimate,
+    anytime_share_of,
+    mean_of,
+    share_of,
+    together,
+)
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.schedule import find_anchor
 
@@ -25,29 +32,27 @@ def summarise(outcomes: Outcomes, looks: int) -> dict[str, list[Row]]:
     The run could have ended at any of so many `looks`, so an interval has to hold at all of them.
     """
     sizes = [_TableSize(outcomes, size, ERROR / looks) for size in outcomes.schedule.table_sizes]
-    return {name: [row for size in sizes for row in getattr(size, name)()] for name in SECTIONS}
+    return {
+        "results": [row for size in sizes for row in size.results()],
+        "comparisons": _compare(sizes),
+        "cross_play": [row for size in sizes for row in size.cross_play()],
+        "ratings": [row for size in sizes for row in size.ratings()],
+        "timing": [row for size in sizes for row in size.timing()],
+    }
 
 
 def is_decided(outcomes: Outcomes) -> bool:
     """Whether every comparison has a verdict."""
-    sizes = (_TableSize(outcomes, size, ERROR) for size in outcomes.schedule.table_sizes)
-    return all(row["verdict"] != "undecided" for size in sizes for row in size.comparisons())
+    sizes = [_TableSize(outcomes, size, ERROR) for size in outcomes.schedule.table_sizes]
+    return all(row["verdict"] != "undecided" for row in _compare(sizes))
 
 
-def leaders(sections: Mapping[str, Any]) -> Iterator[Row]:
-    """At each table size, whoever is ahead in most comparisons, and the rivals not yet beaten."""
-    for players, group in itertools.groupby(sections["comparisons"], lambda row: row["players"]):
-        ahead: dict[int, int] = {}
-        beaten = set()
-        for row in group:
-            one, other, gain = row["entrant"], row["other_entrant"], row["win_share_gain"]
-            ahead |= {one: ahead.get(one, 0) + (gain > 0), other: ahead.get(other, 0) + (gain < 0)}
-            beaten.add({"better": (one, other), "worse": (other, one)}.get(row["verdict"]))
-        rows = {row["entrant"]: row for row in sections["results"] if row["players"] == players}
-        best = max(ahead, key=lambda entrant: (ahead[entrant], rows[entrant]["win_share"]))
-        rivals = [entrant for entrant in ahead if entrant != best and (best, entrant) not in beaten]
-        label = {key: rows[best][key] for key in ("policy", "entrant", "players")}
-        yield label | {"certain": not rivals, "rivals": rivals}
+def _compare(sizes: Sequence["_TableSize"]) -> list[Row]:
+    rows, gains = zip(*(pair for size in sizes for pair in size.comparisons()), strict=True)
+    return [
+        row | gain.under("win_share_gain") | {"verdict": gain.verdict}
+        for row, gain in zip(rows, together(gains), strict=True)
+    ]
 
 
 class _TableSize:
@@ -90,12 +95,14 @@ class _TableSize:
             ]
             yield row
 
-    def comparisons(self) -> Iterator[Row]:
-        """One's figure minus the other's, deal by deal, where they meet or against the field."""
+    def comparisons(self) -> Iterator[tuple[Row, Callable[[float], Estimate]]]:
+        """One's figure minus the other's, deal by deal, where they meet or against the field.
+
+        The gain in win share is left open, since its interval depends on the other verdicts.
+        """
         design, count = self.schedule.design, self.schedule.listed
         field = [count - 1] if design == "field" else []
         count -= len(field)
-        error = ERROR / (math.comb(count, 2) * len(self.schedule.table_sizes))  # for all together
         estimate = anytime_share_of if self.schedule.stop_early else share_of
         # Where the two meet, each of their margins already counts the other's points.
         weight = {"field": 1, "pairings": 1 / 2}.get(design, (self.players - 1) / self.players)
@@ -107,14 +114,10 @@ class _TableSize:
                 self._by_deal(name, one, ours) - self._by_deal(name, other, theirs)
                 for name in ("win_share", "margin")
             )
-            gain = estimate(wins, -self._most(other, theirs), self._most(one, ours), error)
-            yield {
-                **self._label(one, other),
-                "field": field,
-                **gain.under("win_share_gain"),
-                **self._mean("margin_gain", margins * weight),
-                "verdict": gain.verdict,
-            }
+            bounds = -self._most(other, theirs), self._most(one, ours)
+            row = self._label(one, other) | {"field": field}
+            row |= self._mean("margin_gain", margins * weight)
+            yield row, functools.partial(estimate, wins, *bounds)
 
     def cross_play(self) -> Iterator[Row]:
         if self.schedule.design == "pairings":

@@ -1,3 +1,0 @@
-"""Moved to `inputs`."""
-
-from jailbreak_agents.networks.inputs import Design as Design
