@@ -15,7 +15,7 @@ from jailbreak_env.engine.observations import FIRST
 from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.rewards import REWARDS, Payoff
 from jailbreak_env.engine.spec import find_spec
-from jailbreak_env.engine.view import Table, assemble, make_view
+from jailbreak_env.engine.view import OpenFacts, assemble, make_view
 from jailbreak_env.kernels import loops, seeing
 from jailbreak_env.kernels.compile import Direct
 from jailbreak_env.pictures.picture import Picture
@@ -28,7 +28,7 @@ _step_one = Direct(loops.step_one)
 _payoff = functools.cache(Payoff)
 
 
-class BaseGame(Table, Generic[ViewType]):
+class BaseGame(OpenFacts, Generic[ViewType]):
     """A whole game, hidden cards included. Hand policies a `view`, never this."""
 
     _game: ClassVar[str]

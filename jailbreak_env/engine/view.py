@@ -27,7 +27,7 @@ from jailbreak_env.support.errors import check_seed
 
 GameType = TypeVar("GameType")
 EventType = TypeVar("EventType")
-T = TypeVar("T", bound="Table")
+T = TypeVar("T", bound="OpenFacts")
 
 
 def assemble(kind: type[T], spec: GameSpec, states: np.ndarray, options: Any, log: EventLog) -> T:
@@ -51,7 +51,7 @@ def make_view(
     return view
 
 
-class Table(OwnsMemory):
+class OpenFacts(OwnsMemory):
     """What a game and a view have in common: the facts that are open to everyone."""
 
     # These three are for the engine and its clients, and may change in any release.
@@ -110,6 +110,9 @@ class Table(OwnsMemory):
         return self.spec.text(self.states[0], self._shown_seats())
 
 
+Table = OpenFacts
+
+
 def _content(structs: np.ndarray) -> bytes:
     """Their bytes without the padding between fields, which a copy need not keep."""
     by_struct = np.frombuffer(structs.tobytes(), np.uint8).reshape(-1, structs.itemsize)
@@ -121,7 +124,7 @@ def _field_bytes(dtype: Any) -> np.ndarray:
     return np.concatenate([at + np.arange(kind.itemsize) for kind, at in dtype.fields.values()])
 
 
-class BaseView(Table, Generic[GameType, EventType]):
+class BaseView(OpenFacts, Generic[GameType, EventType]):
     """All that one seat may know. The hidden cards and the seed are erased, not merely private."""
 
     _seat: int
