@@ -161,7 +161,7 @@ def test_a_gap_is_given_from_the_side_of_the_stronger(tmp_path):
     text = (tmp_path / "report.html").read_text(encoding="utf-8").partition("Paired comparison")[2]
     low, high = (-100 * end for end in reversed(row["win_share_gain_ci"]))
     gap = f"{-row['win_share_gain']:+.1%} [{low:+.1f}, {high:+.1f}]"
-    assert f"heuristic greedy {gap} yes" in " ".join(re.sub("<.*?>", "", text).split())
+    assert f"heuristic over greedy {gap} yes" in " ".join(re.sub("<.*?>", "", text).split())
 
 
 def test_equals_have_no_leader():

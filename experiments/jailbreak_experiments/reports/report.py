@@ -20,7 +20,8 @@ TERMS = {
     "win share": "The games that a policy wins, of all the seats it played. Ties divide the win.",
     "fair share": "What each seat wins among equals: 50% with two players, 25% with four.",
     "interval": "The figures in brackets, or ±: they hold the true value with 95% confidence.",
-    "certain": "A gap's interval excludes zero. If not, more deals may yet show a difference.",
+    "certain": "A gap's interval excludes zero. These intervals are widened so that all verdicts "
+    "hold together with 95% confidence. More deals may yet settle an uncertain one.",
     "digest": "A hash of all that decides a policy's play. Equal digests mean the same policy.",
 }
 
@@ -144,9 +145,8 @@ class Ranking:
             ahead, behind = pair if self._gaps[pair]["gap"] >= 0 else pair[::-1]
             certain = "yes" if self._is_ahead(ahead, behind) else "no"
             gap = percent(self._gaps[ahead, behind], "gap", "+")
-            rows.append([self.names[ahead], self.names[behind], gap, certain])
-        headings = ["ahead", "behind", "gap", "certain"]
-        return Table("Paired comparison", headings, rows, note, labels=2)
+            rows.append([f"{self.names[ahead]} over {self.names[behind]}", gap, certain])
+        return Table("Paired comparison", ["lead of", "gap", "certain"], rows, note)
 
     def _is_ahead(self, one: int, other: int) -> bool:
         interval = self._gaps[one, other]["gap_ci"]

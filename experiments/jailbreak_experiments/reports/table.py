@@ -64,7 +64,11 @@ class Table:
         return "\n\n".join(filter(None, [title, grid, _escape(self.note)]))
 
     def html(self) -> Markup:
-        return render("reports/templates/table.html", table=self)
+        """With a guess at the letters that a row needs, by which a page chooses its layout."""
+        columns = zip(self.headings, *self.rows, strict=True)
+        longest = (max(map(len, " ".join(column).split()), default=0) for column in columns)
+        letters = sum(2 + min(max(length, 8), 16) for length in longest)
+        return render("reports/templates/table.html", table=self, letters=letters)
 
     def latex(self) -> str:
         """A `tabular` that needs no package, with the note beneath it."""

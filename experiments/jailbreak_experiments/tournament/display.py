@@ -18,10 +18,10 @@ from jailbreak_experiments.reports.report import TERMS, Page, Ranking, conduct, 
 from jailbreak_experiments.reports.table import Table
 
 DESIGNS = {
-    "duel": "One {first} sat among copies of {last}",
-    "field": "One of each sat among copies of {last}",
-    "pairings": "One of each sat among copies of each other one",
-    "mixed": "All sat at one table, in the order given",
+    "duel": "One seat of {first} played among copies of {last}",
+    "field": "One seat of each policy played among copies of {last}",
+    "pairings": "One seat of each policy played among copies of each rival in turn",
+    "mixed": "All played at one table, in the order given",
 }
 ARENA_TERMS = {
     "margin": "By how many points a game a policy did better than the mean of the other seats.",
@@ -77,7 +77,7 @@ class Display:
         rows.append(["(fair share)", *(f"{1 / players:.1%}" for players in self.sizes)])
         design = DESIGNS[document["design"]].format(first=self.names[0], last=self.names[-1])
         note = (
-            f"{design}, and played {counted(document['deals'], 'deal')} of seed {document['seed']} "
+            f"{design}: {counted(document['deals'], 'deal')} of seed {document['seed']}, each "
             "from every seat. Brackets are 95% intervals."
         )
         headings = ["policy", *(f"{players} players" for players in self.sizes)]
