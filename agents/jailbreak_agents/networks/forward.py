@@ -22,7 +22,7 @@ from jailbreak_agents.networks.inputs import (
 )
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import hooks
-from jailbreak_env.kernels.compile import instruction, kernel
+from jailbreak_env.kernels.compile import inline, instruction, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 
 STACKS = ("trunk", "policy", "moves", "value")
@@ -120,6 +120,16 @@ def run_stack(
     return x
 
 
+@inline
+def _differences(rows: np.ndarray) -> np.ndarray:
+    """The first row, and then each less the one before."""
+    out = np.empty(rows.shape, np.float32)
+    for row in range(len(rows)):
+        for j in range(np.uint64(rows.shape[1])):
+            out[row, j] = rows[row, j] - rows[row - 1, j] if row else rows[row, j]
+    return out
+
+
 @kernel
 def score_moves(
     weights: np.ndarray,
@@ -142,10 +152,8 @@ def score_moves(
     for row in range(len(x)):
         first, last, context = starts[row], starts[row + 1], contexts[row]
         if layers[-1, 0] == MOVES:
-            described = move_features[first:last].copy()
-            for move in range(1, len(described) if changes else 0):
-                for j in range(np.uint64(described.shape[1])):
-                    described[move, j] -= move_features[first + move - 1, j]
+            described = move_features[first:last]
+            described = _differences(described) if changes else described
             out = run_stack(weights, layers, np.int64(MOVES), described, context, changes)
             for move in range(first, last):
                 scores[move] = out[move - first, 0] * scale

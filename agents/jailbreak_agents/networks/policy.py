@@ -25,10 +25,12 @@ from jailbreak_env.engine.policy import BatchPolicy, as_player, as_views
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
+from jailbreak_env.kernels.compile import Direct
 
 CHUNK = 1024  # decisions that are scored at once, which bounds the memory of their features
 WORLDS = 32  # deals over which the value of a waiting seat is averaged
 _NO_CHANCES = np.zeros(0)
+_CHOOSE = Direct(forward.choose)  # an environment asks about one view at a time
 
 
 def weights_digest(description: object, weights: Mapping[str, np.ndarray]) -> str:
@@ -167,7 +169,8 @@ class NetworkPolicy(TrainedPolicy):
 
     def _choose(self, views: Views) -> np.ndarray:
         seen = views.states, self._histories(views), self._struct, self._chances(views)
-        return forward.choose(self._vector, self._layers, *seen, *self._encoding)
+        choose = _CHOOSE[self._spec.name, self._design.features]
+        return choose(self._vector, self._layers, *seen, *self._encoding)
 
     def score(
         self, observations: np.ndarray, masks: np.ndarray, histories: np.ndarray = NO_HISTORY
