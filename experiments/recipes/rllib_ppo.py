@@ -19,7 +19,7 @@ from torch import nn
 import jailbreak_env
 from jailbreak_experiments import ArenaResult, arena
 
-ROLLOUT = 1024
+GAMES, ROLLOUT = 8, 1024
 
 
 class Jailbreak(PettingZooEnv):
@@ -56,7 +56,9 @@ def make_config(seed: int) -> PPOConfig:
         .environment(Jailbreak, env_config={"num_players": 2}, disable_env_checking=True)
         .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
         .rl_module(rl_module_spec=RLModuleSpec(module_class=MaskedModule))
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=8, batch_mode="complete_episodes")
+        .env_runners(
+            num_env_runners=0, num_envs_per_env_runner=GAMES, batch_mode="complete_episodes"
+        )
         .training(
             train_batch_size_per_learner=ROLLOUT,
             minibatch_size=256,
@@ -66,7 +68,8 @@ def make_config(seed: int) -> PPOConfig:
             clip_param=0.2,
             use_kl_loss=False,
         )
-        .debugging(seed=seed)
+        # RLlib adds each game's index to the seed, so nearby seeds would share games.
+        .debugging(seed=seed * GAMES)
     )
 
 

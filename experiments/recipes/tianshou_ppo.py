@@ -54,7 +54,7 @@ def train(steps: int, seed: int) -> Callable[[np.ndarray, np.ndarray], int]:
         max_grad_norm=0.5,
     )
     envs = DummyVectorEnv([make_env] * GAMES)
-    envs.seed(seed)
+    envs.seed(seed * GAMES)  # Tianshou adds each game's index, so nearby seeds would share games
     ppo.run_training(
         OnPolicyTrainerParams(
             training_collector=Collector(ppo, envs, VectorReplayBuffer(ROLLOUT, GAMES)),
