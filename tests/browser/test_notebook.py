@@ -1,5 +1,7 @@
 """The widget and saved notebooks, in JupyterLab."""
 
+import re
+
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -167,7 +169,8 @@ def test_an_untrusted_notebook_shows_clean_text(lab):
 
     outputs = lab.notebook.locator(".jp-OutputArea")
     expect(outputs.nth(2)).to_contain_text("in 1 decision")
-    widget, picture, replay = (text.partition(":")[2].strip() for text in outputs.all_inner_texts())
+    texts = outputs.all_inner_texts()
+    widget, picture, replay = (re.sub(r"^\[\d+\]:", "", text).strip() for text in texts)
     assert widget == STAND_IN
     assert picture == str(Game(2, seed=0))
     assert replay.startswith("Trust this notebook")  # with nothing left of the progress bar
