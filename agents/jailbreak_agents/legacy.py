@@ -19,6 +19,12 @@ def selfplay_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in unread}
 
 
+def train_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Up to release 0.2.0, `train` had an MlpPolicy, one learning rate and the game's yardstick."""
+    rate = stored.get("learning_rate")
+    return {"policy": "MlpPolicy", "final_learning_rate": rate, "eval_against": [], **stored}
+
+
 def with_opponents(evaluations: list[dict[str, Any]], yardstick: str) -> list[dict[str, Any]]:
     """Release 0.1.0 evaluated against the game's yardstick alone, and did not name it."""
     return [{"opponent": yardstick, **row} for row in evaluations]

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import functools
 import hashlib
-import importlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -328,8 +327,10 @@ def _sampled(entrant: Entrant) -> Entrant:
 def _from_path(text: str, path: Path, seed: int, allow_pickle: bool, network: Any) -> Entrant:
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix == ".onnx":
-        shipping = importlib.import_module("jailbreak_agents.shipping")
-        return Entrant(text, shipping.read(path, seed), text, file=path)
+        require_extra("onnx", "onnx", "onnxruntime")
+        from jailbreak_agents.networks import onnx_file
+
+        return Entrant(text, onnx_file.read(path, seed), text, file=path)
     if suffix == ".zip":
         if not allow_pickle:
             raise ValueError(
@@ -354,6 +355,7 @@ def _is_sb3_model(given: Any) -> bool:
 
 def _from_sb3(model_or_zip: Any, seed: int) -> Policy:
     require_extra("train", "sb3_contrib")
-    from jailbreak_agents.sb3.policy import ModelPolicy, load_zip
+    from jailbreak_agents.networks.sb3_model import ModelPolicy, read_zip
 
-    return load_zip(model_or_zip) if isinstance(model_or_zip, Path) else ModelPolicy(model_or_zip)
+    model = read_zip(model_or_zip) if isinstance(model_or_zip, Path) else model_or_zip
+    return ModelPolicy(model, seed)

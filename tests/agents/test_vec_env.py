@@ -8,7 +8,6 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecNormalize
 
 from jailbreak_agents.sb3 import JailbreakVecEnv
-from jailbreak_agents.sb3.pool import PoolVecEnv
 from jailbreak_env import Game, IllegalActionError
 
 
@@ -43,23 +42,20 @@ def test_an_illegal_action_raises_and_moves_no_game():
     assert (env.action_masks() == masks).all()
 
 
-def test_a_pool_seats_its_latest_snapshots_and_never_the_learner():
-    class Snapshot:
-        def __init__(self):
-            self.seats = set()
+def test_new_opponents_take_over_only_in_new_games():
+    class Counting:
+        moves = 0
 
         def act(self, view):
-            self.seats.add(view.seat)
+            self.moves += 1
             return view.legal_actions()[0]
 
-    env = PoolVecEnv(12, 2, seed=0, num_players=3, seat=1)
-    snapshots = [Snapshot() for _ in range(3)]
-    for snapshot in snapshots:
-        env.add_snapshot(snapshot)
+    env, newcomer = JailbreakVecEnv(1, seed=0, num_players=2, rounds=1, seat=1), Counting()
     env.reset()
-    for _ in range(6):
-        env.step(env.action_masks().argmax(axis=1))
-    assert [snapshot.seats for snapshot in snapshots] == [set(), {0, 2}, {0, 2}]
+    env.set_opponents(newcomer)
+    while newcomer.moves == 0:
+        ended = env.step(env.action_masks().argmax(axis=1))[2]
+        assert ended[0] == (newcomer.moves > 0)
 
 
 def test_an_unseeded_seed_call_follows_numpy_as_other_vec_envs_do():

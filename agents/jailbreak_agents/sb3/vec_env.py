@@ -25,10 +25,9 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
     """
 
     render_mode = None
-    _engine = Solo
 
     def __init__(self, num_envs: int, *, seed: Any = None, **options: Any) -> None:
-        self._solo = self._engine(num_envs, seed, **options)
+        self._solo = Solo(num_envs, seed, **options)
         spec = self._solo.spec
         observations = learner_space(spec, self._solo.history)
         super().__init__(num_envs, observations, spaces.Discrete(spec.num_actions))
@@ -88,6 +87,10 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         """Each game's legal actions as bools, which MaskablePPO asks for."""
         self._solo.check_started()
         return self._masks.astype(bool)
+
+    def set_opponents(self, opponents: Any) -> None:
+        """They take over as each row starts its next game. A model plays as it is at this call."""
+        self._solo.set_opponents(opponents)
 
     def env_method(
         self, method_name: str, *_args: Any, indices: VecEnvIndices = None, **_kwargs: Any

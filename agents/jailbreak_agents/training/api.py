@@ -87,18 +87,6 @@ def selfplay(
     return fit(out, {**settings, "network": network, "resume": resume, "progress": progress})
 
 
-def train(out: PathLike, *, resume: bool = False, progress: bool = True, **settings: Any) -> Run:
-    """Train sb3-contrib's MaskablePPO against fixed opponents, and keep the run in `out`.
-
-    It takes the settings of `jailbreak train --help`, and otherwise behaves as `selfplay` does.
-    """
-    require_extra("train", "torch", "stable_baselines3", "sb3_contrib")
-    from jailbreak_agents.training.train import Masked
-
-    arguments = {**settings, "resume": resume, "progress": progress}
-    return fit(out, arguments, trainer="train", learner=Masked)
-
-
 def fit(
     out: PathLike,
     arguments: Mapping[str, Any],

@@ -9,8 +9,8 @@ import typer
 
 from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.algorithms.settings import Settings, fields_of
-from jailbreak_agents.training.api import Run, Stopped, selfplay, train
-from jailbreak_agents.training.settings import TrainSettings
+from jailbreak_agents.sb3.api import TrainSettings, train
+from jailbreak_agents.training.api import Run, Stopped, selfplay
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.support.errors import brief, printable
 from jailbreak_experiments.cli.flags import Networks, Options, Preset, flag, rule_options

@@ -1,0 +1,163 @@
+"""An exported network: an ONNX file with its facts, which onnxruntime plays without torch.
+
+The graph takes those of `input_arrays` that it uses, and gives a logit for each legal move and a
+value for each decision. The facts are JSON, in the file's metadata.
+"""
+
+import functools
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError, Message
+
+import jailbreak_env
+from jailbreak_agents.networks.inputs import Design, Moves, input_arrays, list_moves
+from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
+from jailbreak_env.engine.spec import find_spec
+from jailbreak_env.engine.view import Views
+from jailbreak_env.support.errors import brief
+from jailbreak_env.support.files import parse_json
+from jailbreak_env.support.outputs import MARK
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or importing it reports to Microsoft
+import onnxruntime
+
+VERSION = 1
+MOST_BYTES = 1 << 30
+OUTPUTS = ["move_logits", "values"]
+_UNSUMMED = "sha256:" + "0" * 64  # stands in the checksum's place while that is worked out
+
+
+class Facts(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+    game: str
+    environment: str
+    network: dict[str, Any]  # a `Design`: features, mirror and history
+    reward: str
+    sampled: bool
+    batched: bool = True  # else the graph takes one decision at a time
+    training: dict[str, Any]  # as in a checkpoint
+    checksum: str = _UNSUMMED  # of the whole file
+
+
+class OnnxPolicy(TrainedPolicy):
+    """Runs on one thread of the CPU. Raises ValueError unless `content` is a whole file of ours."""
+
+    def __init__(self, content: bytes, seed: int | None = None) -> None:
+        self._content, self._facts = content, (facts := _read_facts(content))
+        spec, design = find_spec(facts.game), Design.from_json(facts.network)
+        if facts.environment != spec.env_id:
+            raise ValueError(
+                f"it was made for another environment version, {brief(facts.environment[-28:])}, "
+                f"whose observations differ from those of {spec.env_id}"
+            )
+        super().__init__(spec, design, {}, seed, deterministic=not facts.sampled)
+        self.reward, self.training = facts.reward, facts.training
+        self.reads_history = design.history > 0
+        self._input_names = [each.name for each in self._session.get_inputs()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_session"}
+
+    @property
+    def digest(self) -> str:
+        """A SHA-256 of the file, and of whether it samples."""
+        return weights_digest([self._facts.checksum, self.deterministic], {})
+
+    @functools.cached_property
+    def _session(self) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4  # its errors are raised too
+        try:
+            return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no base class of their own
+            raise ValueError(f"onnxruntime cannot load its graph: {error}") from None
+
+    def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
+        if self._facts.batched:
+            return self._run(views)
+        _, logits, values = zip(
+            *(self._run(views[i : i + 1]) for i in range(len(views))), strict=True
+        )
+        return list_moves(views.action_mask), np.concatenate(logits), np.concatenate(values)
+
+    def _run(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
+        seen = views.observation, views.action_mask, self._histories(views)
+        arrays, moves = input_arrays(self._design, *seen)
+        try:
+            logits, values = self._session.run(OUTPUTS, {k: arrays[k] for k in self._input_names})
+        except Exception as error:
+            raise ValueError(f"onnxruntime cannot run the graph: {error}") from None
+        if (logits.shape, values.shape) != (moves.rows.shape, (len(views),)):
+            raise ValueError("the graph does not give a logit a move and a value a decision")
+        if np.isnan(logits).any():
+            raise ValueError("the graph returned NaN: it is not finite")
+        return moves, logits, values
+
+
+def read(path: Path, seed: int | None = None) -> OnnxPolicy:
+    try:
+        _check_size(path.stat().st_size)
+        return OnnxPolicy(path.read_bytes(), seed)
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
+
+
+def with_facts(model: onnx.ModelProto, facts: Facts) -> bytes:
+    """The content of a file, from what torch exported."""
+    model.producer_name, model.producer_version = MARK, jailbreak_env.__version__
+    model.metadata_props.add(key=MARK, value=msgspec.json.encode(facts).decode())
+    content = model.SerializeToString()
+    _check_size(len(content))
+    return content.replace(_UNSUMMED.encode(), _checksum(content).encode())
+
+
+def _read_facts(content: bytes) -> Facts:
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError:
+        raise ValueError("it is truncated, or not an ONNX file") from None
+    if _refers_outside(model):
+        raise ValueError("it refers to external data, and no other file is ever read")
+    text = {entry.key: entry.value for entry in model.metadata_props}.get(MARK)
+    if text is None:
+        raise ValueError(
+            "it does not say what its inputs are: it is truncated, or `jailbreak export` did not "
+            "write it"
+        )
+    try:
+        stored = msgspec.convert(parse_json(text), dict)
+        if (version := stored.get("version")) != VERSION:
+            raise ValueError(
+                f"its format version is {brief(version)}, and this release reads version {VERSION}"
+            )
+        facts = msgspec.convert(stored, Facts)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"its facts are malformed: {error}") from None
+    if facts.checksum != _checksum(content.replace(facts.checksum.encode(), _UNSUMMED.encode(), 1)):
+        raise ValueError("it is corrupt, or was changed since its export: its checksum differs")
+    return facts
+
+
+def _refers_outside(part: Any) -> bool:
+    """Tensors can lie anywhere: in the graph, its nodes, their subgraphs, and functions."""
+    if isinstance(part, onnx.TensorProto):
+        return part.data_location == part.EXTERNAL or bool(part.external_data)
+    nested = (value for field, value in part.ListFields() if field.message_type)
+    lists = ([value] if isinstance(value, Message) else value for value in nested)
+    return any(_refers_outside(each) for listed in lists for each in listed)
+
+
+def _checksum(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ValueError(f"it is larger than the limit of {MOST_BYTES:,} bytes")

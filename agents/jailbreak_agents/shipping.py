@@ -1,0 +1,46 @@
+"""`export`: a network as one ONNX file, which plays by its path alone."""
+
+from typing import Any
+
+from jailbreak_agents.registry import resolve
+from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.support.errors import require_extra
+from jailbreak_env.support.files import PathLike, user_path
+from jailbreak_env.support.outputs import ONNX, check_outputs, write_output
+
+
+def export(
+    source: Any,
+    out: PathLike,
+    *,
+    network: Any = None,
+    allow_pickle: bool = False,
+    game: str | None = None,
+    history: int | None = None,
+) -> None:
+    """Write a network as an ONNX file, which `load` plays by its path alone.
+
+    `source` is a run, a checkpoint, a champion, the policy of one of those, or a MaskablePPO model
+    or its zip. `network` and `allow_pickle` are as for `load`. It may also be a bare
+    `torch.nn.Module` that reads `network_inputs(views, history)` of `game`.
+    """
+    require_extra("train", "torch")
+    require_extra("onnx", "onnx", "onnxruntime")
+    check_outputs((out, ONNX))
+    if user_path(out).suffix.lower() != ".onnx":
+        raise ValueError(f"{out} must end in .onnx, since that is how `load` knows the file")
+    from torch import nn
+
+    from jailbreak_agents.networks.tracing import as_onnx, module_policy
+
+    if isinstance(source, nn.Module):
+        source = module_policy(source, find_spec(game or MAIN_GAME), check_window(history))
+    elif (game, history) != (None, None):
+        raise ValueError("game and history are for a bare torch module: the rest know their own")
+    entrant = resolve(source, allow_pickle=allow_pickle, network=network)
+    try:
+        content = as_onnx(entrant.policy)
+    except ValueError as error:
+        raise ValueError(f"cannot export {entrant.name}: {error}") from error.__cause__
+    write_output(out, ONNX, content)

@@ -1,0 +1,147 @@
+"""`MovePolicy`, models as entrants, and what `train` adds to them."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+
+from jailbreak_agents import load, train
+from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
+from jailbreak_env import Batch
+from jailbreak_experiments import arena
+
+DATA = Path(__file__).parents[1] / "data"
+ENV_ID, TABLE = "jailbreak_env/Jailbreak-v0", {"num_players": 2, "rounds": 1}
+BRIEF = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "seed": 0, "device": "cpu"}
+SMALL = {"games": 8, "rollout": 8, "layers": [8], "eval_deals": 2, "progress": False}
+
+
+def positions(history=None):
+    batch = Batch(40, seed=0, history=history, **TABLE)
+    step = batch.reset()
+    for _ in range(7):
+        step = batch.step(step.action_mask.argmax(axis=1))
+    seen = {"observation": step.observation, "history": step.history} if history else None
+    return batch.views(), seen or step.observation, step.action_mask
+
+
+def description(run):
+    return json.loads(max(Path(run).glob("checkpoints/*/checkpoint.json")).read_text())
+
+
+@pytest.mark.slow
+def test_move_policy_soon_beats_greedy():
+    settings = {"n_steps": 16, "batch_size": 512, "n_epochs": 2, "learning_rate": 2e-3}
+    model = MaskablePPO(MovePolicy, JailbreakVecEnv(128, **TABLE), seed=0, **settings)
+    result = arena(model.learn(16_000), "greedy", players=2, deals=50)
+    assert result.results[0]["win_share"] > 0.85
+
+
+@pytest.mark.parametrize("history", [None, 3])
+def test_a_model_is_evaluated_saved_and_trained_on(history, tmp_path):
+    options = {**TABLE, "history": history}
+    evaluation = MaskableEvalCallback(
+        make_vec_env(ENV_ID, env_kwargs=options), eval_freq=16, n_eval_episodes=1, verbose=0
+    )
+    model = MaskablePPO(MovePolicy, gymnasium.make(ENV_ID, **options), **BRIEF)
+    model.learn(32, callback=evaluation).save(tmp_path / "model.zip")
+    assert np.isfinite(evaluation.best_mean_reward)
+
+    views, seen, masks = positions(history)
+    moves = model.predict(seen, action_masks=masks, deterministic=True)[0]
+    assert masks[np.arange(40), moves].all()
+    for source in (model, tmp_path / "model.zip"):
+        assert load(source, allow_pickle=True).act_batch(views).tolist() == moves.tolist()
+
+    loaded = MaskablePPO.load(tmp_path / "model.zip", device="cpu")
+    for each in (model, loaded):  # the optimizer's momenta are restored too
+        each.set_env(JailbreakVecEnv(1, **options))
+        each.set_random_seed(1)
+        each.learn(16)
+    torch.testing.assert_close(loaded.policy.state_dict(), model.policy.state_dict())
+
+
+def test_policy_kwargs_choose_the_layers_and_the_optimizer():
+    chosen = {"net_arch": [12], "optimizer_class": torch.optim.SGD}
+    model = MaskablePPO(MovePolicy, JailbreakVecEnv(1), policy_kwargs=chosen, **BRIEF).learn(16)
+    assert type(model.policy.optimizer) is torch.optim.SGD
+    # 200 observed and 39 hand features in; 70 move features and a value out.
+    assert sum(each.numel() for each in model.policy.parameters()) == 240 * 12 + 13 * 71
+
+
+def test_what_move_policy_cannot_read_is_refused():
+    with pytest.raises(ValueError, match="norm_obs=False"):
+        MaskablePPO(MovePolicy, VecNormalize(JailbreakVecEnv(2)), **BRIEF).learn(1)
+    with pytest.raises(ValueError, match="a wrapper has changed"):
+        MaskablePPO(MovePolicy, VecFrameStack(JailbreakVecEnv(2), 2))
+    with pytest.raises(ValueError, match=r"Hunt has no move features.*MlpPolicy"):
+        MaskablePPO(MovePolicy, JailbreakVecEnv(2, game="hunt"))
+    env = VecNormalize(JailbreakVecEnv(2), norm_obs=False)
+    model = MaskablePPO(MovePolicy, env, **BRIEF).learn(1)
+    with pytest.raises(ValueError, match="needs action_masks"):
+        model.predict(env.reset())
+
+
+def test_a_model_that_would_play_otherwise_than_it_trained_is_no_entrant(tmp_path):
+    model = MaskablePPO("MlpPolicy", VecNormalize(JailbreakVecEnv(2)), **BRIEF).learn(1)
+    model.save(tmp_path / "model.zip")
+    for source in (model, tmp_path / "model.zip"):
+        with pytest.raises(ValueError, match="VecNormalize"):
+            load(source, allow_pickle=True)
+    with pytest.raises(ValueError, match="a PPO model knows no action masks"):
+        load(PPO("MlpPolicy", JailbreakVecEnv(1), device="cpu"))
+
+
+def test_a_seated_model_is_frozen():
+    model = MaskablePPO("MlpPolicy", JailbreakVecEnv(2, **TABLE), **BRIEF).learn(1)
+    views, policy = positions()[0], load(model)
+    before = policy.assess_batch(views)
+    model.get_env().set_opponents(model)
+    model.learn(1)
+    np.testing.assert_equal(policy.assess_batch(views), before)
+    assert (load(model).assess_batch(views)[1] != before[1]).all()
+
+
+@pytest.mark.parametrize("policy", [None, "MlpPolicy"])
+def test_a_runs_checkpoint_answers_as_its_zip_does(policy, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", tempfile.NamedTemporaryFile)  # as on Windows
+    run = train(tmp_path, steps=128, policy=policy, **SMALL)
+    stored, views = description(run), positions()[0]
+    assert stored["settings"]["policy"] == (policy or "MovePolicy")
+    assert [*stored["opponents_met"]] == ["heuristic"]
+    assert {row["opponent"] for row in run.evaluations} == {"heuristic"}
+    ours, theirs = load(run), load(tmp_path / "model.zip", allow_pickle=True)
+    for found, wanted in zip(ours.assess_batch(views), theirs.assess_batch(views), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_a_run_of_an_earlier_release_resumes_as_it_was(tmp_path):
+    shutil.copytree(DATA / "checkpoint-v1-train", tmp_path / "checkpoints" / "000000016384")
+    with pytest.raises(ValueError, match="has policy = MlpPolicy"):
+        train(tmp_path, resume=True, policy="MovePolicy")
+    for steps in (16_385, 18_433):  # and once more from what this release stored
+        run = train(tmp_path, resume=True, steps=steps, progress=False)
+    assert run.steps == 20_480
+    assert {row["opponent"] for row in run.evaluations} == {"greedy"}
+    assert [*description(run)["opponents_met"]] == ["greedy"]
+    model = MaskablePPO.load(tmp_path / "model.zip", device="cpu")
+    assert not isinstance(model.policy, MovePolicy)
+    assert model.policy.optimizer.param_groups[0]["lr"] == 0.002
+
+
+def test_hunt_trains_an_mlp_policy_for_a_budget_of_seconds(tmp_path):
+    with pytest.raises(ValueError, match="Hunt has no move features"):
+        train(tmp_path, game="hunt", policy="MovePolicy")
+    stored = description(train(tmp_path, game="hunt", seconds=0.05, **SMALL))
+    assert stored["settings"]["policy"] == "MlpPolicy"
+    assert stored["finished"] and stored["cpu_seconds"] >= 0.05
