@@ -29,7 +29,7 @@ class Board(widgets.VBox):
         self._pauses = ["jailbreak-even", "jailbreak-odd"]  # classes that board.html explains
         self._table, self._message, self._review, self._kept = (widgets.HTML() for _ in range(4))
         self._compact, self._button_style = widgets.Layout(width="auto"), widgets.ButtonStyle()
-        self._choices, self._retired = _row(), ()
+        self._choices, self._retired = _row(), list[widgets.Button]()
         entry = _Entry(lambda typed: self._attempt(lambda: self._typed(typed)))
         hint, new_game = self._button("Hint", self._hint), self._button("New game", self._ask)
         file = widgets.Text(placeholder="another file", continuous_update=False)

@@ -113,7 +113,7 @@ class Replay:
             dismiss(player)
 
     def _page(self) -> str:
-        warning = self._entrant and self._entrant.unlearned(self.record.options)
+        warning = self._entrant.unlearned(self.record.options) if self._entrant else None
         notes = self._opinions, self.review, warning
         return make_page(self.record, self._moments, self._source, self._view, *notes)
 
