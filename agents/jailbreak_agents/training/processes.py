@@ -1,6 +1,7 @@
 """`processes=N`: the caller is rank 0, and starts the others on this machine."""
 
 import contextlib
+import functools
 import importlib.machinery
 import inspect
 import io
@@ -82,6 +83,8 @@ class _Pickler(cloudpickle.Pickler):
     """Cloudpickle cannot rebuild a struct's class, such as the settings of a notebook's learner."""
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, msgspec.Meta):
+            return functools.partial(msgspec.Meta, **dict(obj.__rich_repr__())), ()
         is_struct = isinstance(obj, type) and issubclass(obj, msgspec.Struct)
         if not is_struct or obj.__module__.partition(".")[0] in (*OUR_PACKAGES, "msgspec"):
             return super().reducer_override(obj)
