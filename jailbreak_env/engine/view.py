@@ -110,9 +110,6 @@ class OpenFacts(OwnsMemory):
         return self.spec.text(self.states[0], self._shown_seats())
 
 
-Table = OpenFacts
-
-
 def _content(structs: np.ndarray) -> bytes:
     """Their bytes without the padding between fields, which a copy need not keep."""
     by_struct = np.frombuffer(structs.tobytes(), np.uint8).reshape(-1, structs.itemsize)

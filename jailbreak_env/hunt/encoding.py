@@ -36,12 +36,15 @@ from jailbreak_env.kernels.vectors import Layout
 
 @inline
 def hide(state: Struct, _seat: int) -> None:
-    """Erase every face-down card, the seat's own included."""
+    """Erase every face-down card, the seat's own included, and what lies past a pile's end."""
     for seat in range(state.num_players):
         if state.hands[seat] != NONE:
             state.hands[seat] = FACE_DOWN
+        state.prisons[seat, state.convicts[seat] :] = 0
     for place in range(CARDS):
         state.reserve[place] = state.out[place] = FACE_DOWN
+    state.out_at[state.out_size :] = 0
+    state.last_pot[state.last_pot_size :] = 0
 
 
 @inline

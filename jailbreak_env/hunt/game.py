@@ -3,14 +3,14 @@
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.view import BaseView, Table
+from jailbreak_env.engine.view import BaseView, OpenFacts
 from jailbreak_env.hunt.encoding import OBSERVATION
 from jailbreak_env.hunt.events import Event
 from jailbreak_env.hunt.notation import FACES, faces, faces_by_seat, prisons
 from jailbreak_env.hunt.state import NONE
 
 
-class HuntTable(Table):
+class HuntFacts(OpenFacts):
     @property
     def scores(self) -> list[int]:
         """The points in each seat's prison now."""
@@ -22,7 +22,7 @@ class HuntTable(Table):
         return self.states["truncated"].item()
 
 
-class Game(HuntTable, BaseGame["View"]):
+class Game(HuntFacts, BaseGame["View"]):
     """A game of Hunt, face-down cards included. Hand policies a `view`, never this.
 
     Keyword arguments are the rule options: `num_players` and `max_hunts`.
@@ -31,7 +31,7 @@ class Game(HuntTable, BaseGame["View"]):
     _game = "hunt"
 
 
-class View(HuntTable, BaseView[Game, Event]):
+class View(HuntFacts, BaseView[Game, Event]):
     """All that one seat may know. Cards look like "QH" or "10D"; lists go by seat number."""
 
     @property

@@ -12,6 +12,7 @@ import numpy as np
 
 import jax
 from jailbreak_env.jax.state import Deals, Options, Pile, TableArrays, look_up, select
+from jailbreak_env.one_am import actions
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
@@ -22,7 +23,6 @@ from jailbreak_env.one_am.actions import (
     SHOOT,
     STOP,
     runs_within_reach,
-    values_laid,
 )
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import (
@@ -51,11 +51,6 @@ _window, _shots_at = inspect.unwrap(window), inspect.unwrap(shots_at)
 _runs_within_reach = inspect.unwrap(runs_within_reach)
 
 
-def _cards_laid(action: int) -> list[int]:
-    values = values_laid(action) if action < DRAW_DECK and action != PASS else ()
-    return [values.count(card + 1) for card in range(CARDS)]
-
-
 def _shots(group: tuple[int, ...]) -> int:
     return _shots_at(len(group), group[0] - 1, group[-1] - 1) if group else 0
 
@@ -66,7 +61,7 @@ def _extended(group: tuple[int, ...]) -> list[int]:
 
 
 # For each action, and so for each tunnel: the values that it declares.
-LAID = Pile.of(np.array([_cards_laid(action) for action in range(NUM_ACTIONS)]))
+LAID = Pile.of(actions.LAID)
 
 # For each tunnel: the values that extend it (one bit each), and what each of them makes of it;
 # the fewest and the most cards that may be played on it, and the runs of such a length.

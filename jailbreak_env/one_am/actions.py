@@ -9,7 +9,7 @@
 import numpy as np
 
 from jailbreak_env.kernels.compile import inline
-from jailbreak_env.one_am.state import LARGEST_SET, NUM_ACTIONS, VALUES
+from jailbreak_env.one_am.state import CARDS, LARGEST_SET, NUM_ACTIONS, VALUES
 from jailbreak_env.support.errors import check_integer
 
 RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP = 128, 156, 157, 165, 166, 175
@@ -74,11 +74,15 @@ def action_name(action: int) -> str:
 
 
 def values_laid(action: int) -> tuple[int, ...]:
-    """The values that a play or a shot declares."""
-    return GROUPS[action] if action < PASS else (action - SHOOT + 1,)
+    """The values that a play or a shot declares; none for any other action."""
+    if action < PASS:
+        return GROUPS[action]
+    return (action - SHOOT + 1,) if SHOOT <= action < DRAW_DECK else ()
 
 
-def action_id(name: str) -> int:
-    from jailbreak_env.one_am.notation import action_id
-
-    return action_id(name)
+# For each action: how many of each card it declares, and its kind, an index into KINDS.
+LAID = np.array(
+    [[values_laid(a).count(card + 1) for card in range(CARDS)] for a in range(NUM_ACTIONS)], np.int8
+)
+KINDS = ("set", "run", "pass", "shoot", "draw deck", "draw cell", "stop")
+KIND = np.digitize(range(NUM_ACTIONS), [RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP]).astype("u1")

@@ -8,12 +8,20 @@ import numpy as np
 from jailbreak_env.kernels.compile import Struct, index, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.vectors import Layout, add_scaled
-from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, RUN, SHOOT, STOP, values_laid
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    DRAW_DECK,
+    KIND,
+    KINDS,
+    LAID,
+    SHOOT,
+    STOP,
+)
 from jailbreak_env.one_am.display import deed
 from jailbreak_env.one_am.encoding import EIGHTH, HALF
 from jailbreak_env.one_am.notation import Card, face, faces
 from jailbreak_env.one_am.rules import finish_move, make_move
-from jailbreak_env.one_am.state import CARDS, NUM_ACTIONS, SEATS, VALUES
+from jailbreak_env.one_am.state import CARDS, SEATS, VALUES
 from jailbreak_env.pictures.words import spaced
 
 NONE = -1  # no card, or one that was not seen
@@ -32,7 +40,7 @@ EVENT = np.dtype(
 
 HISTORY = Layout(
     seat=(SEATS, 1),
-    kind=(7, 1),  # set, run, pass, shot, deck, cell, stop
+    kind=(len(KINDS), 1),
     cards=(CARDS, 8),  # the values declared, or the card drawn if it was seen
     leaders=(VALUES, 8),
     refill=(CARDS, 1),
@@ -40,15 +48,8 @@ HISTORY = Layout(
     ends_round=(1, 1),
 )
 
-_ACTIONS = np.arange(NUM_ACTIONS)
-_KIND = np.searchsorted([RUN, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP], _ACTIONS, "right").astype(
-    np.uint8
-)
 _PLACE = np.array([0, *range(CARDS)], np.uint8)
 _WEIGHT = np.array([0, *[HALF] * CARDS], np.float32)
-_LAID = np.zeros((NUM_ACTIONS, VALUES), np.int8)
-for _action in (*range(PASS), *range(SHOOT, DRAW_DECK)):
-    np.add.at(_LAID[_action], np.array(values_laid(_action)) - 1, 1)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -130,10 +131,10 @@ def hide_event(_state: Struct, event: Struct, seat: int) -> None:
 def observe_event(state: Struct, event: Struct, seat: int, out: Struct) -> None:
     """Has no branch: with events of every kind in a row, each would often be mispredicted."""
     action = event.action
-    add_scaled(out.cards, _LAID[action], HALF, VALUES)
+    add_scaled(out.cards, LAID[action], HALF, VALUES)
     add_scaled(out.leaders, event.leaders, HALF, VALUES)
     out.seat[index(steps_to(state, seat, event.seat))] = 1
-    out.kind[_KIND[action]] = 1
+    out.kind[KIND[action]] = 1
     add_card(out.cards, card_seen(event, seat))
     add_card(out.refill, event.refill[0])
     add_card(out.refill, event.refill[1])

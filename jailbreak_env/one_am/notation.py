@@ -87,8 +87,6 @@ def name_move(action: int, placed: int) -> str:
 
 def spell_move(state: Any, action: int) -> str:
     """Such as "play 3 L4 5", for a hand in which a leader has to fill in."""
-    if action == PASS or action >= DRAW_DECK:
-        return NAMES[action]
     hand, laid = state["hands"][state["to_move"]].tolist(), Counter(values_laid(action))
     missing = {value - 1: max(count - hand[value - 1], 0) for value, count in laid.items()}
     return name_move(action, sum(count << 8 * card for card, count in missing.items()))

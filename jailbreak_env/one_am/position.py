@@ -36,6 +36,8 @@ from jailbreak_env.one_am.state import (
     VALUES,
     blank_state,
     check_options,
+    dealt_deck_size,
+    pack_size,
 )
 from jailbreak_env.pictures.words import plural
 from jailbreak_env.support.errors import brief, check_names
@@ -322,7 +324,7 @@ def _is_count(value: Any) -> bool:
 
 
 def _check_counts(piles: Mapping[str, int], tunnel: int, options: Mapping[str, Any]) -> None:
-    total, pack = sum(piles.values()), rest_of_pack(options, np.zeros(CARDS, int)).sum()
+    total, pack = sum(piles.values()), pack_size(options)
     if total != pack:
         parts = ", ".join(f"{name} {count}" for name, count in piles.items())
         hint = "Check the counts, and that played has every card laid in this round"
@@ -332,8 +334,7 @@ def _check_counts(piles: Mapping[str, int], tunnel: int, options: Mapping[str, A
             f"the table has {total} cards ({parts}), but the pack has {pack}: "
             f"{abs(total - pack)} too {'many' if total > pack else 'few'}. {hint}"
         )
-    undealt = pack - options["num_players"] * options["hand_size"] - options["cell_size"]
-    if piles["deck"] > undealt:
+    if piles["deck"] > (undealt := dealt_deck_size(options)):
         raise ValueError(
             f"the deck has {piles['deck']} cards, but a deal with hand_size {options['hand_size']} "
             f"leaves only {undealt}. Cards that were laid go in played"

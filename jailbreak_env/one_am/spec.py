@@ -24,13 +24,13 @@ from jailbreak_env.one_am.state import (
     TABLE_SIZES,
     blank_state,
     check_options,
+    pack_size,
 )
 
 
 def most_to_lose(state: Any) -> float:
     """In each round that is left, a hand could at worst hold the whole pack."""
-    pack = int(state["copies"]) * int(state["highest_value"]) + int(state["leaders"])
-    return -POINT_VALUE * pack * (int(state["rounds"]) - int(state["round"]) + 1)
+    return -POINT_VALUE * pack_size(state) * (int(state["rounds"]) - int(state["round"]) + 1)
 
 
 def tallies(states: np.ndarray) -> dict[str, np.ndarray]:

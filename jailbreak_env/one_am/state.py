@@ -110,6 +110,15 @@ PRESETS = {
 }
 
 
+def pack_size(options: Any) -> int:
+    """From the options, or from a state, which holds them."""
+    return int(options["copies"]) * int(options["highest_value"]) + int(options["leaders"])
+
+
+def dealt_deck_size(options: Mapping[str, Any]) -> int:
+    return pack_size(options) - options["num_players"] * options["hand_size"] - options["cell_size"]
+
+
 def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
     players = check_integer("num_players", given.get("num_players", 4), 2, SEATS)
     ranges = {  # default, lowest, highest
@@ -137,11 +146,10 @@ def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
             f"copies ({options['copies']}) plus leaders ({options['leaders']}) must be at most "
             f"{LARGEST_SET}, the largest set that an action can play"
         )
-    pack = options["copies"] * options["highest_value"] + options["leaders"]
-    dealt = players * options["hand_size"] + options["cell_size"]
-    if dealt >= pack:
+    if (left := dealt_deck_size(options)) < 1:
+        pack = pack_size(options)
         raise ValueError(
             f"no deck is left after the deal: copies, highest_value and leaders make {pack} "
-            f"cards, and num_players, hand_size and cell_size deal {dealt}"
+            f"cards, and num_players, hand_size and cell_size deal {pack - left}"
         )
     return options

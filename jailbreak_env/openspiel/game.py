@@ -16,14 +16,9 @@ from jailbreak_env.one_am.actions import action_name
 from jailbreak_env.one_am.game import View
 from jailbreak_env.one_am.notation import face
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.one_am.state import CARDS
+from jailbreak_env.one_am.state import CARDS, pack_size
 from jailbreak_env.openspiel.node import CELL, Node
-from jailbreak_env.openspiel.observers import (
-    RecallObserver,
-    TableObserver,
-    most_decisions,
-    pack_size,
-)
+from jailbreak_env.openspiel.observers import RecallObserver, TableObserver, most_decisions
 from jailbreak_env.openspiel.resampling import resample
 from jailbreak_env.support.errors import brief, check_integer
 

@@ -6,27 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, NAMES, PASS, SHOOT, STOP, values_laid
+from jailbreak_env.one_am.actions import (
+    DRAW_CELL,
+    KIND,
+    LAID,
+    NAMES,
+    STOP,
+)
 from jailbreak_env.one_am.notation import face
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.one_am.state import CARDS, VALUES
+from jailbreak_env.one_am.state import CARDS, VALUES, dealt_deck_size
 from jailbreak_env.openspiel.node import CELL, Deal, Move, rounds_of
 
 KINDS = ("deal", "cell", "play", "pass", "shoot", "draw deck", "draw cell", "stop")
-_FIRST_ACTIONS = (0, PASS, SHOOT, DRAW_DECK, DRAW_CELL, STOP)  # of the kinds from "play" on
-
-
-def pack_size(options: Mapping[str, Any]) -> int:
-    return options["copies"] * options["highest_value"] + options["leaders"]
-
-
-def deck_size(options: Mapping[str, Any]) -> int:
-    return pack_size(options) - options["num_players"] * options["hand_size"] - options["cell_size"]
 
 
 def most_decisions(options: Mapping[str, Any]) -> int:
     """In a round. A turn has at most four and uses up a card of the deck, or two and escapes."""
-    return 4 * deck_size(options) + 2 * (options["escapes_to_end"] - 1)
+    return 4 * dealt_deck_size(options) + 2 * (options["escapes_to_end"] - 1)
 
 
 class TableObserver:
@@ -50,7 +47,7 @@ class RecallObserver:
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._players = players = options["num_players"]
-        events = players + 1 + deck_size(options) + most_decisions(options)
+        events = players + 1 + dealt_deck_size(options) + most_decisions(options)
         shape = (options["rounds"], events, len(KINDS) + CARDS + VALUES + players)
         self.tensor = np.zeros(players + np.prod(shape), np.float32)
         self.dict = {"seat": self.tensor[:players], "events": self.tensor[players:].reshape(shape)}
@@ -95,10 +92,10 @@ def _row(event: Deal | Move, player: int, players: int) -> np.ndarray:
         if event.seat in (player, CELL):
             cards[:] = np.bincount(event.cards, minlength=CARDS)
         return row
-    kind[KINDS.index("play") + np.searchsorted(_FIRST_ACTIONS, event.action, "right") - 1] = 1
+    kind[max(KIND[event.action], 1) + 1] = 1  # here a set and a run are of one kind
     if DRAW_CELL <= event.action < STOP:
         cards[event.action - DRAW_CELL] = 1
-    elif event.action < DRAW_DECK and event.action != PASS:
-        cards[:] = np.bincount(values_laid(event.action), minlength=CARDS + 1)[1:]
+    else:
+        cards[:] = LAID[event.action]
         leaders[:] = [event.leaders.count(card) for card in range(VALUES)]
     return row

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, STOP, values_laid
+from jailbreak_env.one_am.actions import DRAW_CELL, STOP, values_laid
 from jailbreak_env.one_am.state import LEADER
 from jailbreak_env.openspiel.node import CELL, Deal, Move, Node, rounds_of
 
@@ -71,8 +71,8 @@ def _read_round(
                 sizes[seat] += len(event.cards)
         elif seat != player and DRAW_CELL <= event.action < STOP:
             short[seat, event.action - DRAW_CELL] -= 1
-        elif seat != player and event.action < DRAW_DECK and event.action != PASS:
-            laid = Counter(value - 1 for value in values_laid(event.action))
+        elif seat != player and (values := values_laid(event.action)):
+            laid = Counter(value - 1 for value in values)
             laid.subtract(event.leaders)
             laid[LEADER] = len(event.leaders)
             for card, count in laid.items():

@@ -107,7 +107,8 @@ def test_truncation_is_not_termination_and_has_no_winner():
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_batch_plays_the_same_games_as_game(threads):
-    batch, chance = hunt.Batch(6, num_players=3, seed=10, threads=threads), np.random.default_rng(0)
+    batch = hunt.Batch(6, num_players=3, seed=list(range(10, 16)), threads=threads)
+    chance = np.random.default_rng(0)
     games, step, ended = [hunt.Game(3, seed=10 + row) for row in range(6)], batch.reset(), 0
     for _ in range(200):
         for row, game in enumerate(games):
@@ -180,7 +181,7 @@ def test_the_state_holds_the_whole_table():
 
 
 def test_bad_input_gets_the_main_games_errors():
-    env, batch = hunt.env(2), hunt.Batch(2, seed=0)
+    env, batch = hunt.env(2), hunt.Batch(2, seed=[0, 1])
     with pytest.raises(IllegalActionError, match="call reset"):
         env.step(1)
     env.reset(seed=0)
