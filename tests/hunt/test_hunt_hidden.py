@@ -100,21 +100,20 @@ def test_old_cards_out_of_play_make_a_freed_convict_likelier():
 
 @pytest.mark.parametrize("players", [2, 4])
 def test_the_odds_are_calibrated_in_real_play(players):
-    batch = hunt.Batch(4096, num_players=players, seed=0)
-    step, chance = batch.reset(), np.random.default_rng(0)
-    for _ in range(50):
-        step = batch.step((chance.random(4096) < 0.6).astype(int))
-    odds = step.observation[:, hunt.OBSERVATION_SLICES["odds"]].astype(float)
-    held = [
-        PACK.index(batch.game(row).position()["hands"][s]) for row, s in enumerate(step.to_move)
-    ]
-    assert odds.sum(axis=1) == pytest.approx(1, abs=1e-5)
-    assert (odds[np.arange(4096), held] > 0).all()
+    batch = hunt.Batch(4096, num_players=players, seed=0, full_state=True)
+    step, chance, totals = batch.reset(), np.random.default_rng(0), np.zeros(4)
+    for _ in range(60):
+        hunts = chance.random(4096) < 0.6  # so each card is counted once, as it is turned up
+        seen, card = step.observation[hunts], step.state[hunts, step.observation.shape[1] :]
+        held = np.arange(len(seen)), 4 * card[:, :13].argmax(axis=1) + card[:, 13:17].argmax(axis=1)
+        odds = seen[:, hunt.OBSERVATION_SLICES["odds"]].astype(float)
+        assert np.allclose(odds.sum(axis=1), 1, atol=1e-5) and (odds[held] > 0).all()
 
-    # The cards that are likelier than the mean must come up as often as the odds say.
-    unseen = step.observation[:, hunt.OBSERVATION_SLICES["unseen"]]
-    likely = odds > 1.001 / unseen.sum(axis=1, keepdims=True)
-    expected, naive = (odds * likely).sum(axis=1), likely.sum(axis=1) / unseen.sum(axis=1)
-    spread = np.sqrt((expected * (1 - expected)).clip(0).sum())
-    observed = likely[np.arange(4096), held].sum()
-    assert abs(observed - expected.sum()) < 4 * spread < abs(observed - naive.sum())
+        # The cards that are likelier than the mean must come up as often as the odds say.
+        unseen = seen[:, hunt.OBSERVATION_SLICES["unseen"]].sum(axis=1)
+        likely = odds > 1.001 / unseen[:, None]
+        expected, naive = (odds * likely).sum(axis=1), likely.sum(axis=1) / unseen
+        totals += np.sum([likely[held], expected, naive, expected * (1 - expected)], axis=1)
+        step = batch.step(hunts.astype(int))
+    observed, expected, naive, variance = totals
+    assert abs(observed - expected) < 4 * variance**0.5 < abs(observed - naive)
