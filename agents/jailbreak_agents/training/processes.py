@@ -109,12 +109,20 @@ def _add_methods(kind: type, methods: dict[str, Any]) -> None:
         setattr(kind, name, method)
 
 
+def _is_importable(name: str) -> bool:
+    """Whether a new process with this import path would find that module."""
+    parts, folders = name.split("."), sys.path
+    for part in parts:
+        found = importlib.machinery.PathFinder.find_spec(part, folders)
+        folders = list(found.submodule_search_locations or ()) if found else []
+    return found is not None or parts[0] in (*OUR_PACKAGES, *sys.stdlib_module_names)
+
+
 def _pickled(work: Any, given: Iterable[Any]) -> bytes:
     """Code from a module that another process could not import is sent whole."""
     with contextlib.ExitStack() as undo, io.BytesIO() as file:
         for name in {getattr(each, "__module__", None) for each in given} & sys.modules.keys():
-            top = name.partition(".")[0]
-            if top not in OUR_PACKAGES and not importlib.machinery.PathFinder.find_spec(top):
+            if not _is_importable(name):
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
         try:

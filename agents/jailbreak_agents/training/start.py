@@ -90,9 +90,10 @@ def find_start(request: Request, ranks: Ranks) -> Start:
 
     opponents = Opponents(request.folder, start.settings, start.ledger, policies, request.network)
     start.opponent = opponents.for_training(known_as)
-    shared = start.settings.as_json() | {"device": None, "threads": None}
-    views = ranks.gather(lambda: [shared, start.ledger.opponents_met])
-    if any(view != views[0] for view in views):
+    shared = start.settings.as_json() | {"algorithm": start.algorithm.__name__}
+    shared |= {"device": None, "threads": None, "opponents_met": start.ledger.opponents_met}
+    first, *others = ranks.gather(lambda: shared)
+    if any(other != first for other in others):
         raise ValueError("the processes of this run were given different settings or opponents")
     start.rivals = opponents.for_evaluation() if ranks.is_keeper else []
     seated = [each.policy for each in (start.opponent, *start.rivals) if each]
