@@ -23,37 +23,41 @@ class CutOff(str):
     """A reply that a limit on its length stopped."""
 
 
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 # The patterns are for text in lower case.
 _THOUGHT = r"(?:think|thinking|thought|reasoning)"
 _END_OF_THOUGHT = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final<\|message\|>")
 _START_OF_THOUGHT = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis")
 _MARKED = re.compile(
-    r"\\?boxed ?\{(?P<box>(?:[^{}]|\{[^{}]*+\})*+)\}"
-    r"|<(answer|move|action)>(?P<tag>[^<]*+)</\2>"
+    r"\\?boxed ?\{(?P<box>(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}"
+    r"|<((?:final_)?answer|move|action)>(?P<tag>[^<]*+)</\2>"
     r"|[\"'](?:move|action|answer|choice)[\"']\s*:\s*"
     r"(?P<json>[\"'][^\"'{}]*+[\"'](?:,\s*[\"'](?:cards?|value)[\"']:(?: ?\[[^\[\]]*+\]|[^,}]*+))?"
     r"|\[[^\[\]{}]*+\]|\d++)"
     r"|(?P<open>\\boxed ?\{|<(?:answer|move|action)>)"
 )
-_DECORATION = re.compile(r"\\[a-z]+\{|\\quad|,\s*+[\"'](cards?|value)[\"']:|\\.|[*_`\"“”$#>{}~]")
+_DECORATION = re.compile(
+    r"<\|\w+\|>|\\[a-z]+\{|\\quad|,\s*+[\"'](cards?|value)[\"']:|\\.|[*_`\"$#>{}~]"
+)
 _QUOTE = re.compile(r"(?<![a-z])'|'(?![a-z])")
-_EMPHASIS = re.compile(r"(\*\*|[`\"“])([^*`\"“”\n]{1,80})(?:\*\*|[`\"”])")
+_EMPHASIS = re.compile(r"(\*\*|[`\"])([^*`\"\n]{1,80})\1")
 
 _CARD = r"(?:leader|l(?![a-km-z])|\d)"
-_CARDS = rf"[(\[]?{_CARD}(?:(?:[ ,+]|(?<=\w)-|and |an? )*+{_CARD})*+[)\]]?"
+_CARDS = rf"[(\[]?{_CARD}(?:(?:[ ,+-]|and |an? )*+{_CARD})*+[)\]]?"
 _FROM_DECK = r"(?:draw|take) (?:(?:a|one|1|the top) )?(?:card )?(?:from )?(?:the )?deck"
 _VERB = r"(?:play|shoot|draw|take)"
 _MOVE = (
     rf"(?:(?P<deck>{_FROM_DECK})|pass|stop"
-    rf"|{_VERB}:? ?(?:ahead )?(?:with )?(?:the |an? |my )?{_CARDS}(?: from (?:the )?cell)?)"
+    rf"|{_VERB}:? ?(?:ahead )?(?:with )?(?:the (?:run |set )?|an? |my )?"
+    rf"{_CARDS}(?: from (?:the )?cell)?)"
 )
 # What may follow: a reason or a later move. "cards" or "of a kind" would change the meaning.
 _REST = (
-    rf"(?![ ,;/]*or\b|[,;/] ?(?:{_VERB}|pass|stop))(?: ?(?:$|[.,;:!(\u2013\u2014-])"
+    rf"(?![ ,;/]*or\b|[,;/] ?(?:{_VERB}|pass|stop)|[^\w(]*+\d|.*\bbut\b)(?:\W*$| ?[.,;:!(-]"
     r"| (?:and|as|because|here|instead|now|since|so|then|this turn|to|which)\b)"
 )
 _NOUN = r"(?:move|answer|action|choice|decision)"
-_LABEL = rf"(?:(?:my|the|final|best|chosen) )*+{_NOUN}(?: is)? ?: ?"
+_LABEL = rf"(?:(?:my|the|final|best|chosen) )*+{_NOUN}(?:(?: is)? ?[:=] ?| is )"
 _INTENT = (
     r"\b(?:(?:i|we)(?: will|'ll| shall| would|'d| should| am going to|'m going to)?"
     r"(?: just| now)?(?: (?:choose|chose|pick|select|decide|want|go with)(?: to)?)?|let's"
@@ -65,6 +69,7 @@ _DOUBT = re.compile(
     r"\?|n't|\b(?:if|unless|whether|could|might|may|maybe|perhaps|not|cannot|never|than"
     r"|otherwise|alternatively|next|later|afterwards?|after that|option \w:)(?!\w)|^\W*then\b"
 )
+_EARLIER_CLAUSE = re.compile(r"^.*(?:;|\bbut\b)|^(?:since|because|rather than) [^,]*,")
 _CORRECTION = re.compile(r"\b(?:actually|instead|wait|second thoughts?|my mind)\b")
 
 
@@ -84,7 +89,7 @@ def read_reply(view: View, reply: Any) -> str:
 
 
 def _chosen(reply: str) -> str:
-    text = _END_OF_THOUGHT.split(reply.lower().replace("\u2019", "'"))[-1]
+    text = _END_OF_THOUGHT.split(reply.lower().translate(_TYPOGRAPHY))[-1]
     if isinstance(reply, CutOff) or _START_OF_THOUGHT.search(text):
         raise ValueError("the reply was cut off before its end")
     text, chosen = text[-LONGEST_REPLY:], None
@@ -92,7 +97,7 @@ def _chosen(reply: str) -> str:
         chosen, text = marks[-1], text[marks[-1].end() :]
     move, is_marked = None, chosen is not None
     for found, sentence in _statements(text):
-        is_label = bool(re.fullmatch(_LABEL, found["lead"]))
+        is_label = bool(re.fullmatch(f"{_LABEL}(?<! is )", found["lead"]))
         if is_label or not is_marked or _CORRECTION.search(sentence):
             move, is_marked = _words(found), is_marked or is_label
     if move:
@@ -127,9 +132,10 @@ def _statements(text: str) -> list[tuple[re.Match[str], str]]:
 
 
 def _only_move(text: str) -> str:
-    """With no choice made: a reply of nothing but cards, or the one move that is emphasised."""
-    if found := _BARE.fullmatch(_plain(text)):
-        return found["move"]
+    """With no choice made: a reply of one item or of cards alone, or the one move emphasised."""
+    whole = re.sub(r"^(?:-|1[.)]) ", "", _plain(text))
+    if found := _BARE.fullmatch(whole) or re.fullmatch(f"(?P<move>{_MOVE})\\.?", whole):
+        return _words(found)
     spans = [re.fullmatch(f"(?P<move>{_MOVE})\\.?", _plain(s)) for _, s in _EMPHASIS.findall(text)]
     moves = {_words(span) for span in spans if span}
     if len(moves) != 1 or _DOUBT.search(text):
@@ -139,7 +145,9 @@ def _only_move(text: str) -> str:
 
 def _choice_in(sentence: str) -> re.Match[str] | None:
     found = _CHOICE.match(sentence[:LONGEST_SENTENCE])
-    return None if not found or "?" in sentence or _DOUBT.search(found["lead"]) else found
+    if not found or "?" in sentence or _DOUBT.search(_EARLIER_CLAUSE.sub("", found["lead"])):
+        return None
+    return found
 
 
 def _labelled(sentence: str) -> re.Match[str] | None:
@@ -148,7 +156,9 @@ def _labelled(sentence: str) -> re.Match[str] | None:
 
 
 def _words(found: re.Match[str]) -> str:
-    return "draw deck" if found.groupdict().get("deck") else re.sub(":| my", " ", found["move"])
+    return (
+        "draw deck" if found.groupdict().get("deck") else re.sub(":|my|run|set", "", found["move"])
+    )
 
 
 def _plain(text: str) -> str:
