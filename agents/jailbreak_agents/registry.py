@@ -132,7 +132,9 @@ class Entrant:
     @property
     def members(self) -> Sequence["Entrant"]:
         """Those of a mixture."""
-        return members_of(self.policy)
+        found = getattr(self.policy, "members", ())
+        listed = found if isinstance(found, list | tuple) else ()
+        return [each for each in listed if isinstance(each, Entrant)]
 
     def describe(self) -> dict[str, Any]:
         """What a stored result says of it. `sha256` is that of its file, or else its digest."""
@@ -228,12 +230,6 @@ def check_name(name: Any) -> str:
         raise ValueError(f"a name is text of 1 to {LONGEST_NAME} characters, not {brief(name)}")
     # A path that is not valid UTF-8 must not fail later, when a report is written.
     return name.encode(errors="backslashreplace").decode()
-
-
-def members_of(policy: Any) -> list[Entrant]:
-    found = getattr(policy, "members", ())
-    listed = found if isinstance(found, list | tuple) else ()
-    return [each for each in listed if isinstance(each, Entrant)]
 
 
 def stated_digest(policy: Any) -> str | None:

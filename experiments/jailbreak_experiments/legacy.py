@@ -1,21 +1,24 @@
 """Reading what earlier releases stored, as if this one had."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
-from jailbreak_experiments.tournament.schedule import Schedule, lineups
 
 # Release 0.1.0 had no such settings, and played so.
 LATER_SETTINGS = {"time_limit": None, "on_fault": "raise", "stop_early": False}
 
 
-def resume_folder(stored: dict[str, Any], schedule: Schedule) -> dict[str, Any]:
-    """Version 1 of `run.json` listed no matches, and most of its digests are no longer made."""
+def resume_folder(
+    stored: dict[str, Any], current: set[str | None], lineups: Callable[..., Any]
+) -> dict[str, Any]:
+    """Version 1 of `run.json` listed no matches, and most of its digests are no longer made.
+
+    `current` has the digests of the entrants now, and `lineups` is the arena's function.
+    """
     if stored["version"] != 1:
         return stored
-    current = {entrant.digest for entrant in schedule.entrants}
     entrants = [{"digest": None} | each for each in stored["entrants"]]
     entrants = [each | ({} if each["digest"] in current else {"digest": None}) for each in entrants]
     sizes, count = [table["num_players"] for table in stored["tables"]], len(entrants)

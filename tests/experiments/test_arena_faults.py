@@ -152,9 +152,8 @@ def test_a_forfeit_is_scored_as_an_environment_pays_it(policy, tmp_path):
     assert quitter["win_share"] + 2 * heuristic["win_share"] == pytest.approx(1)
 
     result.save_json(tmp_path / "result.json")
-    assert re.search(
-        r"quitter +in deal \d, .* 8\n", str(ArenaResult.load(tmp_path / "result.json"))
-    )
+    shown = " ".join(str(ArenaResult.load(tmp_path / "result.json")).split())
+    assert re.search(r"quitter forfeited 8 games.* in deal \d, ", shown)
     assert arena(policy, "heuristic", resume=tmp_path / "c", **run).results == result.results
 
 

@@ -13,11 +13,12 @@ from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import Entrant
 from jailbreak_env.engine.games import Games
 from jailbreak_env.engine.play import deal
-from jailbreak_env.engine.policy import Baseline, Player, as_player
+from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.rewards import offenders_of
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.records.record import logged_moves
 from jailbreak_experiments.tournament.isolation import (
+    is_compiled,
     is_copied,
     isolated,
     one_at_a_time,
@@ -62,7 +63,7 @@ class Dealer:
         for number, some in enumerate(passes):
             with contextlib.ExitStack() as stack:
                 seated = {(number, place): policies[place] for place in owners}
-                if not all(type(policy) is Baseline for policy in policies):
+                if not all(map(is_compiled, policies)):
                     stack.enter_context(one_at_a_time)
                     if chunk.match != self._match:
                         self.close()
@@ -117,7 +118,7 @@ class Dealer:
         player, is_bound = as_player(policy, spec, name=name), entrant < schedule.listed
         if is_bound and seconds and isinstance(policy, Program):
             policy.time_limit = seconds  # it knows not to count its own start
-        elif is_bound and seconds and type(policy) is not Baseline:
+        elif is_bound and seconds and not is_compiled(policy):
             player = as_player(Limited(player, seconds), spec, name=name)
         if is_bound and schedule.ration:
             player = as_player(Rationed(player, schedule.ration, counts), spec, name=name)

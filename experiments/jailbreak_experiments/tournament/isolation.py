@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from jailbreak_agents.mixture import Mixture
 from jailbreak_agents.networks.policy import TrainedPolicy
 from jailbreak_agents.programs import Program
-from jailbreak_agents.registry import members_of
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.policy import Baseline, BatchPolicy, FunctionPolicy
 from jailbreak_env.kernels.chance import derive_seed
@@ -33,10 +33,17 @@ def users_network(policy: Any) -> Any:
     return getattr(policy, "module", None) if isinstance(policy, TrainedPolicy) else None
 
 
+def is_compiled(policy: Any) -> bool:
+    """Whether it plays inside the game's kernel, where there is nothing to isolate."""
+    if type(policy) is Mixture:
+        return all(is_compiled(member.policy) for member in policy.members)
+    return type(policy) is Baseline
+
+
 def is_copied(policy: Any) -> bool:
     """Whether it could remember a game. Ours keep nothing, and a plain function has no `self`."""
-    if members := members_of(policy):
-        return any(is_copied(member.policy) for member in members)
+    if type(policy) is Mixture:
+        return any(is_copied(member.policy) for member in policy.members)
     if type(policy) is FunctionPolicy:
         return not inspect.isfunction(policy.function)
     home = type(policy).__module__
@@ -137,8 +144,10 @@ def _reach(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[
 
 
 def _parts(value: Any) -> list[tuple[Any, Any]]:
-    if isinstance(value, TrainedPolicy) and not is_copied(value):
+    if isinstance(value, BatchPolicy) and not is_copied(value):
         return []
+    if type(value) is Mixture:
+        return [(place, member.policy) for place, member in enumerate(value.members)]
     if inspect.isfunction(value):
         with contextlib.suppress(ValueError):  # a closure's cell may still be empty
             reach = inspect.getclosurevars(value)

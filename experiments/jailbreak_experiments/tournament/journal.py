@@ -24,7 +24,7 @@ from jailbreak_env.support.files import (
 from jailbreak_experiments import legacy
 from jailbreak_experiments.tournament.dealer import is_opaque
 from jailbreak_experiments.tournament.outcomes import Scoresheet, blank_sheet
-from jailbreak_experiments.tournament.schedule import Chunk, Schedule
+from jailbreak_experiments.tournament.schedule import Chunk, Schedule, lineups
 from jailbreak_experiments.tournament.workers import play_chunks
 
 FORMAT, VERSION = "jailbreak-arena-chunks", 2
@@ -68,7 +68,8 @@ class Journal:
         if not stored and any(folder.glob("[!.]*")):
             raise ValueError(f"{folder} is neither an empty folder nor an arena's chunks")
         try:
-            stored = legacy.resume_folder(stored, schedule) if stored else wanted | {"matches": []}
+            digests = {entrant.digest for entrant in schedule.entrants}
+            stored = legacy.resume_folder(stored or wanted | {"matches": []}, digests, lineups)
             entrants = msgspec.convert(stored["entrants"], list[_Entrant])
             self._matches = msgspec.convert(stored["matches"], list[_Match])
             self._check_settings(stored, wanted, len(entrants))

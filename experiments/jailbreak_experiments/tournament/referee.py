@@ -65,7 +65,7 @@ class Referee:
     ) -> None:
         self._games, self._players, self._seed, self._deals = games, players, seed, deals
         self._forfeits = forfeits
-        self._warm = [player.baseline >= 0 for player in players]
+        self._warm = [all(m.baseline >= 0 for m in each.members or [each]) for each in players]
         self.times = np.zeros((len(players), 2))  # seconds and decisions
         self.first_faults = [""] * len(players)
 

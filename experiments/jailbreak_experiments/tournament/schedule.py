@@ -17,7 +17,7 @@ from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_env.support.errors import as_integer, brief, check_choice, check_flag, check_integer
 from jailbreak_env.support.files import PathLike
-from jailbreak_experiments.tournament.isolation import is_copied
+from jailbreak_experiments.tournament.isolation import is_compiled, is_copied
 
 MOST_DEALS, MOST_ENTRANTS, MOST_WORKERS = 10_000_000, 64, 512
 LONGEST_TIME_LIMIT = 86_400  # seconds
@@ -170,18 +170,21 @@ class Schedule:
         return [*stages, self.deals]
 
     def joined(self, match: Match) -> int:
-        """A copied policy plays one game a deal at a time, so it needs more deals to be as fast."""
+        """Copies and the members of a mixture each get a part of the games, so they need more."""
         if match.joined or self.one_copy:
             return match.joined or 1
         entrants = [self.entrants[index] for index in match.entrants]
         copied = [each.player(self.spec) for each in entrants if is_copied(each.policy)]
+        parts = 1 if self.growing else min(max(len(each.members) for each in entrants), 4)
         if any(player.batched for player in copied):
-            return match.players
-        return min(match.players, math.ceil(ENOUGH_GAMES / self._size(match))) if copied else 1
+            parts = max(parts, match.players)
+        elif copied:
+            parts = max(parts, min(match.players, math.ceil(ENOUGH_GAMES / self._size(match))))
+        return max(parts, 1)
 
     def _size(self, match: Match) -> int:
         """Few let a slow policy show progress and spread over workers; many make large batches."""
-        if match.once or all(type(self.entrants[each].policy) is Baseline for each in match.lineup):
+        if match.once or all(is_compiled(self.entrants[each].policy) for each in match.lineup):
             return 1024
         return 256 if self.growing else min(max(self.deals // 32, 2), 256)
 
