@@ -25,6 +25,9 @@ class Mixture:
     with `allow_pickle` and `network` as `load` takes them.
     """
 
+    members: tuple[Entrant, ...]  # with those of any inner mixture in its place
+    weights: tuple[float, ...]  # they sum to 1
+
     def __init__(
         self,
         members: Any,
@@ -92,7 +95,7 @@ def _shares(members: Any) -> Iterator[tuple[Any, float]]:
         each if isinstance(each, list | tuple) and len(each) == 2 else (each, 1) for each in listed
     ]
     for given, weight in pairs:
-        if not isinstance(weight, numbers.Real) or not 0 <= weight < math.inf:
+        if not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
             raise ValueError(
                 f"the weight of {brief(given)} must be a number of 0 or more, not {brief(weight)}"
             )

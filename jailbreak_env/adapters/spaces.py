@@ -23,7 +23,7 @@ class Discrete(spaces.Discrete):
             scaled = bits.next_uint32(bits.state_address) * count
             if (low := scaled & 0xFFFFFFFF) >= count or low >= 2**32 % count:
                 break
-        return self.start + _nth_one(mask, scaled >> 32)
+        return self.start + _nth_one(mask, scaled >> 32)  # type: ignore[operator]
 
 
 @light_kernel

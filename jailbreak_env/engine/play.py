@@ -117,7 +117,7 @@ class Seats(OwnsMemory):
         self, kinds: np.ndarray, place: int, rows: np.ndarray, actions: np.ndarray
     ) -> tuple[int, int, int]:
         """Make a member's moves, then go on as `loops.relay` does, and return what it finds."""
-        games, started = self.games, self.referee and time.perf_counter()
+        games, started = self.games, time.perf_counter() if self.referee else 0
         outcome, place, count, decisions = _relay[games.spec, games.log.events is None](
             games.states,
             self._playing,
@@ -134,7 +134,7 @@ class Seats(OwnsMemory):
             self._scratch,
             self._waiting,
         )
-        if started and decisions:
+        if self.referee and decisions:
             self.referee.clock(self._compiled, time.perf_counter() - started, decisions)
         if outcome == loops.MOVED:
             return place, count, decisions

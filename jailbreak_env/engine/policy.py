@@ -215,11 +215,11 @@ def as_player(
     text = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     # The loader refuses a name that is also a run's folder, and knows Stable-Baselines3's models.
     if isinstance(source, str) and source in spec.baselines and not Path(source).is_dir():
-        policy = Baseline(source, seed)
+        policy: Any = Baseline(source, seed)
     elif text is not None or (_is_model(source) and not _can_play(source)):
-        policy = as_policy(_installed_loader()(source, seed, **loading))
+        policy = check_policy(_installed_loader()(source, seed, **loading))
     else:
-        policy = as_policy(source)
+        policy = check_policy(source)
     if isinstance(policy, BatchPolicy):
         policy.check_game(spec)
     # A method that a subclass overrides beats the inherited one that would have hidden it.
@@ -243,7 +243,7 @@ def as_player(
     return dataclasses.replace(player, members=members, bounds=bounds, reads_history=reads)
 
 
-def as_policy(given: Any) -> Any:
+def check_policy(given: Any) -> Any:
     """A policy as it is, or a function of observation and mask as one."""
     if isinstance(given, type):
         raise ValueError(f"{given.__name__} is a class; pass an instance, {given.__name__}()")
@@ -255,6 +255,9 @@ def as_policy(given: Any) -> Any:
         f"{brief(given)} is not a policy: give a name, an object with act(view), "
         "or a function of observation and mask"
     )
+
+
+as_policy = check_policy
 
 
 def _is_model(given: Any) -> bool:

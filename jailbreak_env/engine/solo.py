@@ -89,10 +89,10 @@ class Solo(OwnsMemory):
         """Deal these rows, or all, from a seed that `row_seeds` takes; None goes on in sequence."""
         rows = self.games.rows if rows is None else rows
         seeds = row_seeds(seed, len(self.games), self.next_seeds)
-        seeded = rows if seed is not None else rows[:0]
+        seeded = rows
         if isinstance(seed, list | tuple):
             seeded = rows[np.array([each is not None for each in seed])[rows]]
-        if len(seeded):
+        if seed is not None and len(seeded):
             self._seed(seeded, seeds[seeded])
         self.restart(rows)
 
@@ -105,7 +105,7 @@ class Solo(OwnsMemory):
             self.next_seeds[rows] = derive_seeds(seeds, NEXT_GAME)
             self.games.start(rows, seeds)
             drawn = derive_seeds(seeds, SEAT) % np.uint64(self.games.num_players)
-            self._sit_down(rows, seeds, drawn)
+            self._sit_down(rows, drawn)
             # With tiny hands, a game can end before its learner has had a turn.
             rows = rows[self.games.states["is_over"][rows]]
         self.started = False
@@ -118,7 +118,7 @@ class Solo(OwnsMemory):
             self._seed(rows, row_seeds([seed], 1))
         seeds, self.next_seeds = self.next_seeds, sequence  # which a refusal must leave as it was
         self.games.load(rows, [game], seeds)
-        self._sit_down(rows, seeds, game.to_move)
+        self._sit_down(rows, game.to_move)
         if self.ended.any():
             self.started = False
             raise ValueError("from this position the game ends before the learner gets a turn")
@@ -195,14 +195,10 @@ class Solo(OwnsMemory):
             "illegal_action": states["forfeited"].copy(),
         }
 
-    def seating(self, rows: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """Who plays each seat of these new games, whose learners have their seats."""
-        return self._seatings.take(self.learners[rows], axis=0)
-
-    def _sit_down(self, rows: np.ndarray, seeds: np.ndarray, free_choice: Any) -> None:
+    def _sit_down(self, rows: np.ndarray, free_choice: Any) -> None:
         self.learners[rows] = free_choice if self._seat is None else self._seat
         self.started = False
-        self.seats.fill(rows, self.seating(rows, seeds))
+        self.seats.fill(rows, self._seatings.take(self.learners[rows], axis=0))
         self.seats.play()
         self.started = True
 

@@ -117,6 +117,7 @@ def test_the_seed_reaches_a_member_that_takes_one(tmp_path, monkeypatch):
     np.testing.assert_equal(play(env, 1, 20), play(env, 1, 20))
 
 
+@pytest.mark.slow
 def test_in_the_arena_it_wins_the_weighted_share_of_its_members():
     def share(policy):
         return arena(policy, "greedy", deals=1000, progress=False).results[0]["win_share"]

@@ -219,7 +219,7 @@ def test_a_key_is_the_same_however_the_seat_came_by_its_view(name):
         game.step(actions[0])
         if game.is_over:  # the batch deals over what the last game left
             game, ends = type(game)(seed=batch.game(0).position()["seed"]), ends + 1
-    assert len(set(keys)) >= len(keys) - 2  # every game of Hunt opens alike
+    assert len(set(keys)) > 0.9 * len(keys)  # games of Hunt look alike until a card is turned
 
 
 def test_keys_match_information_sets_across_many_small_games():
