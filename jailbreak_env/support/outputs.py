@@ -1,8 +1,8 @@
 """Files that a user asks for: checked before the work that makes them, and never at a loss.
 
 An output takes the place only of an earlier one of its kind, which it knows by how that begins.
-The earlier one moves aside to NAME.old1, unless it is the same, or a picture that takes a moment
-to draw again. Any other file is refused.
+The earlier one moves aside to NAME.old1, unless it has the same figures, or is a picture that
+takes a moment to draw again. Any other file is refused.
 """
 
 import codecs
@@ -11,6 +11,7 @@ import dataclasses
 import filecmp
 import functools
 import itertools
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,9 +27,14 @@ from jailbreak_env.support.files import (
     locked,
     move,
     real_path,
+    user_path,
 )
 
 MARK = "jailbreak-env"  # our name in a file's comment or metadata
+
+
+class TakenError(ValueError):
+    """Something is at an output's path that must stay, or cannot be moved."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,18 +44,25 @@ class Kind:
     name: str
     start: bytes
     redrawn: bytes | None = None  # how those begin that are replaced, and not moved aside
+    timings: bytes | None = None  # what differs even between two runs of one command
 
 
 _SVG = rb'<svg xmlns="http://www\.w3\.org/2000/svg" '
 _MARKED = rb".{,2000}" + MARK.encode()
 
 RESULT = Kind(
-    "a saved result", rb'\s*\{\s*"format":\s*"jailbreak-(arena|bench|evaluation|exploit|study)"'
+    "a saved result",
+    rb'\s*\{\s*"format":\s*"jailbreak-(arena|bench|evaluation|exploit|study)"',
+    timings=rb'"seconds_per_decision": [^,\n]*',
 )
 RECORDS = Kind("a file of game records", rb'\s*\{[^\n]*"moves"\s*:\s*\[')
-HTML = Kind("a report or a replay", rb"<!doctype html>.{,400}content=\"default-src 'none'; style")
+HTML = Kind(
+    "a report or a replay",
+    rb"<!doctype html>.{,400}content=\"default-src 'none'; style",
+    timings=rb'<td data-heading="a decision"[^<]*',
+)
 CSV = Kind("a table of games", rb"players,match,deal,rotation,")
-LATEX = Kind("a table of ours in LaTeX", rb"%[^\n]*" + MARK.encode())
+LATEX = Kind("a table of ours in LaTeX", rb"% Scores from " + MARK.encode())
 ONNX = Kind("an exported policy", rb"\x08.\x12." + MARK.encode())  # its producer's name
 SVG = Kind("a picture or a plot of ours", _SVG + rb'[^>]*role="img"', _SVG + rb"[^>]*aria-label")
 # Our earlier releases left no mark in these, so one without it may be ours or not: it moves aside.
@@ -92,25 +105,32 @@ def save_each(*outputs: tuple[Any, Callable[[Any], Any]], failed: Exception | No
     for path, save in outputs:
         try:
             if path is not None:
-                save(path)
+                _save_somewhere(path, save)
         except (OSError, ValueError) as error:
             problems.append(f"{path} was not saved: {getattr(error, 'strerror', None) or error}")
     if problems:
         raise OSError("; ".join(problems))
 
 
+def _save_somewhere(path: PathLike, save: Callable[[Any], Any]) -> None:
+    try:
+        save(path)
+    except TakenError as error:  # since the work began, as by a spreadsheet that opened the file
+        save(kept := _spare(real_path(path), "new"))
+        raise OSError(f"{error}. What was to go there is in {kept}") from None
+
+
 def _checked(path: PathLike, kind: Kind) -> Path:
     """The file that `path` names, if there is none yet, or one that `kind` may follow."""
-    if not isinstance(path, str) and not hasattr(path, "__fspath__"):
+    if not isinstance(path, str | os.PathLike):
         raise ValueError(f"an output is named by its path, not {brief(path)}")
-    file = real_path(path)
-    if file.exists() and not file.is_file():
-        raise ValueError(f"cannot write {path}: it is a folder or a device, not a file")
+    if (file := user_path(path)).exists() and not file.is_file():
+        raise TakenError(f"cannot write {path}: it is a folder or a device, not a file")
     head = _head(file)
     if head and not re.match(kind.start, head, re.DOTALL):
         what = "holds stored games" if re.match(RECORDS.start, head) else f"is not {kind.name}"
-        raise ValueError(f"{path} {what}, and this would replace it: choose another name")
-    return file
+        raise TakenError(f"{path} {what}, and this would replace it: choose another name")
+    return real_path(file)
 
 
 def _head(file: Path) -> bytes:
@@ -120,7 +140,7 @@ def _head(file: Path) -> bytes:
         with file.open("r+b") as opened:  # to write as well: Windows refuses if it is in use
             return opened.read(MOST_BYTES).removeprefix(codecs.BOM_UTF8)
     except PermissionError:
-        raise OSError(f"cannot write {file}: it is read-only, or open in a program") from None
+        raise TakenError(f"cannot write {file}: it is read-only, or open in a program") from None
 
 
 def _place(kind: Kind, draft: Path, file: Path) -> None:
@@ -130,7 +150,7 @@ def _place(kind: Kind, draft: Path, file: Path) -> None:
             head = _head(_checked(file, kind))
             redrawn = kind.redrawn and re.match(kind.redrawn, head, re.DOTALL)
             earlier = None
-            if head and not redrawn and not filecmp.cmp(draft, file, shallow=False):
+            if head and not redrawn and not _are_alike(kind, draft, file):
                 move(file, earlier := _spare(file, "old"))
             move(draft, file)
         except (OSError, ValueError) as error:
@@ -138,6 +158,12 @@ def _place(kind: Kind, draft: Path, file: Path) -> None:
             raise OSError(f"{error}. What was to go there is in {kept}") from None
     if earlier:
         warnings.warn(f"the earlier {file} was moved to {earlier}", stacklevel=1)
+
+
+def _are_alike(kind: Kind, *files: Path) -> bool:
+    if kind.timings is None:
+        return filecmp.cmp(files[0], files[1], shallow=False)
+    return len({re.sub(kind.timings, b"", file.read_bytes()) for file in files}) == 1
 
 
 def _spare(file: Path, word: str) -> Path:

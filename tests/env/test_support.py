@@ -117,6 +117,13 @@ def test_work_is_kept_if_its_place_stays_open_or_is_taken_meanwhile(tmp_path, he
     assert contents(tmp_path) == kept
 
 
+def test_an_output_whose_place_was_taken_during_the_work_is_saved_beside_it(tmp_path):
+    (tmp_path / "r").write_text("notes")
+    with pytest.raises(OSError, match=r"r was not saved.* is in .*r\.new1"):
+        outputs.save_each((tmp_path / "r", lambda path: write_output(path, outputs.CSV, "work")))
+    assert contents(tmp_path) == {"r": "notes", "r.new1": "work"}
+
+
 def test_a_folder_that_cannot_be_written_is_tried_once(tmp_path, monkeypatch):
     tries = []
 
