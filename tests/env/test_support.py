@@ -6,6 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
 from jailbreak_env import Game
@@ -159,6 +161,21 @@ def test_progress_in_a_terminal_has_a_bar_and_every_line(capsys, monkeypatch):
         bar.say("[bold]first")
     shown = capsys.readouterr().err
     assert "5/10" in shown and "[bold]first\n" in shown
+
+
+@pytest.mark.slow
+def test_a_saved_notebook_has_every_line_and_no_trace_of_the_bar():
+    code = """
+from jailbreak_env.support.progress import Progress
+with Progress("games", 18) as bar:
+    for number in range(18):
+        bar.advance(1)
+        bar.say(str(number))
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    bar, *lines = nbclient.execute(notebook).cells[0].outputs
+    assert bar.data == {"text/html": "", "text/plain": ""} and "widgets" not in notebook.metadata
+    assert "".join(each.text for each in lines).split() == [str(number) for number in range(18)]
 
 
 def test_progress_as_html_is_taken_away():
