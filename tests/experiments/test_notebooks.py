@@ -10,10 +10,10 @@ from nbclient import NotebookClient
 pytestmark = pytest.mark.slow
 
 FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
-SMALLER = {"STEPS": 16_384, "DEALS": 20}
+SMALLER = {"STEPS": 16_384, "DEALS": 20, "SECONDS": 0.01}
 EXPECTED = {
     "1-tour.ipynb": ["<svg", "takes 2 to 4 cards", "<iframe", "jupyter.widget-view"],
-    "2-train.ipynb": ["16,384 decisions: wins", "image/png", "<iframe"],
+    "2-train.ipynb": ["16,384 decisions: wins", "image/png", "<iframe", "plain"],
     "4-your-own-network.ipynb": ["16,384 decisions: wins", "image/png", "<table"],
     "3-write-a-policy.ipynb": ["<table", "Collector", "<iframe"],
 }

@@ -140,7 +140,8 @@ def test_a_version_1_run_resumes(trainer, tmp_path, capsys):
     for file in ("weights.safetensors", "optimizer.safetensors"):  # its own network and optimizer
         assert load_file(checkpoints(tmp_path)[0] / file).keys() == load_file(stored / file).keys()
 
-    shutil.rmtree(stored.parent / "000000018432")
+    shutil.rmtree(stored.parent)
+    shutil.copytree(DATA / f"checkpoint-v1-{trainer}", stored)
     save_file({"0.exp_avg": np.zeros(3)}, stored / "optimizer.safetensors")
     assert jailbreak(trainer, "--resume", "--steps", 20000, "--out", tmp_path) == 1
     assert "optimizer state does not fit" in capsys.readouterr().err
@@ -249,10 +250,22 @@ def test_flags_override_a_config_saved_on_windows(tmp_path):
     config = tmp_path / "run.toml"
     text = 'steps = "256"\r\nseed = 3\r\nBatch-Size = 64\r\n\r\n[options]\r\nrounds = 1\r\n'
     config.write_bytes(text.encode("utf-8-sig"))
-    flags = ["--config", config, "--seed", 4, "-o", "hand_size=9", "--out", tmp_path / "run"]
+    flags = [
+        "--config",
+        config,
+        "--seed",
+        4,
+        "--eval-every",
+        "1e6",
+        "-o",
+        "hand_size=9",
+        "--out",
+        tmp_path / "run",
+    ]
     assert jailbreak("selfplay", *SMALL, *flags) == 0
     settings = description(tmp_path / "run")["settings"]
     assert (settings["steps"], settings["seed"], settings["batch_size"]) == (256, 4, 64)
+    assert settings["eval_every"] == 1_000_000
     assert settings["options"] == {"rounds": 1, "hand_size": 9}
 
 

@@ -144,6 +144,8 @@ def _converted(name: str, field: Field, value: Any) -> Any:
         value = value if isinstance(value, list) else [value]
         if len(value) > MOST_LISTED:
             raise ValueError(f"{name} must list at most {MOST_LISTED} items, not {len(value)}")
+    if type(field.default) is int and isinstance(value, str):
+        value = value.replace("_", "")  # as in 5_000_000
     if name == "options" and isinstance(value, dict):
         value = {key: typed_number(item) for key, item in value.items()}
     try:

@@ -148,6 +148,8 @@ def read_config(path: Path) -> dict[str, Any]:
     settings = {key.strip().lower().replace("-", "_"): value for key, value in config.items()}
     if len(settings) < len(config):
         raise ValueError(f"{path} gives a setting twice, in two spellings")
+    if flags := sorted(settings.keys() & {"resume", "progress"}):
+        raise ValueError(f"{path} gives {flags[0]}, which is no setting of a run")
     for name in ("opponents", "eval_against", "warm_start", "network", "algorithm"):
         for each in split_names(settings.get(name)):
             imports = name in ("network", "algorithm") and ":" in str(each)

@@ -184,13 +184,12 @@ class Training:
                     for rival in rivals
                     for players in settings.players
                 ]
-        # A resumed run rewrites this too, since with a new budget it may be finished no longer.
-        self._checkpoint().describe(checkpoints_of(self._start.folder)[-1])
-        if rivals:
-            for line in self._folder.report(
-                ledger.steps, ledger.evaluations, settings.spec.yardstick
-            ):
+            self._checkpoint().describe(checkpoints_of(self._start.folder)[-1])
+            yardstick = settings.spec.yardstick
+            for line in self._folder.report(ledger.steps, ledger.evaluations, yardstick):
                 self._bar.say(line)
+        elif self._spent >= self._budget:  # a smaller budget may have finished it just now
+            self._checkpoint().describe(checkpoints_of(self._start.folder)[-1])
 
     def _checkpoint(self) -> Checkpoint:
         settings, design, weights = self._settings, self._start.design, self._trainer.weights()

@@ -62,6 +62,8 @@ def _annotation(name: str, kinds: tuple[type[Settings], ...], defaults: Mapping[
     if any(shown) and name != "seconds":
         meaning += f"  [default: {'; '.join(each or 'none' for each in shown)}]"
     kind, metavar = first.annotation.__origin__, None
+    if kind is int:
+        kind, metavar = str, "N"  # the settings read it, and take 1e6 too
     if isinstance(first.default, tuple):
         kind, metavar = (list[str], "POLICY") if name == "eval_against" else (str, "N[,N...]")
     return Annotated[kind | None, typer.Option(help=meaning, metavar=metavar)]
