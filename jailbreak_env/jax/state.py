@@ -113,8 +113,8 @@ class Deals(NamedTuple):
     hands: Pile  # [rounds, players]
     cell: Pile  # [rounds]
     deck: Array  # int8 [rounds, cards in the pack]; the top card is at deck_size - 1
-    first_player: Array  # who opens the first round
-    options: Array  # int8, so that a state can show itself without its environment
+    first_player: Any  # who opens the first round
+    options: Any  # int8, so that a state can show itself without its environment
 
 
 class TableArrays(NamedTuple):

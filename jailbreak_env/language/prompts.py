@@ -4,6 +4,7 @@ The parts come in the order of how seldom they change, so that a server can cach
 """
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,7 @@ def _table(view: View) -> str:
     observation = view.observation
     seen = {name: observation[place] for name, place in OBSERVATION.slices.items()}
     opener = (view.seat + seen["opener"].argmax()) % view.num_players
-    piles = {
+    piles: dict[str, Any] = {
         "Played in this round": view.played,
         "Unseen, in the deck or other hands": faces(np.int64(seen["unseen"] * 4)),
         "Cell": view.cell,

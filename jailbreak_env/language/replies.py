@@ -107,8 +107,8 @@ def _chosen(reply: str) -> str:
     if chosen["open"]:
         raise ValueError(f"the reply's last {chosen['open']} was never closed")
     inside = _plain(chosen["box"] or chosen["tag"] or chosen["json"] or "")
-    if found := _choice_in(inside) or _BARE.fullmatch(inside):
-        return _words(found)
+    if choice := _choice_in(inside) or _BARE.fullmatch(inside):
+        return _words(choice)
     raise ValueError(f"{brief(inside)} is not one move")
 
 

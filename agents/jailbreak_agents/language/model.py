@@ -221,7 +221,7 @@ class Server(msgspec.Struct):
 
 def _text_of(completion: Any) -> str:
     """The reply, after any reasoning that the server has split off."""
-    choices = getattr(completion, "choices", None)
+    choices: Any = getattr(completion, "choices", None)
     message = getattr(choices[0], "message", None) if choices else None
     if message is None or not isinstance(message.content, str | None):
         raise ValueError("its answer is not a chat completion")
