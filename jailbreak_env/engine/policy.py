@@ -79,11 +79,8 @@ class BatchPolicy:
         """Raise ValueError if this policy cannot play that game."""
 
     def act(self, view: BaseView) -> int:
-        return int(self.act_batch(self._alone(view))[0])
-
-    def _alone(self, view: BaseView) -> Views:
         check_turn(view)
-        return Views.repeating(view, self._next_seeds(1))
+        return int(self.act_batch(Views.repeating(view, self._next_seeds(1)))[0])
 
     def _checked(self, given: Any) -> Views:
         """What `act_batch` or `assess_batch` was given, as views of a game that it plays."""
@@ -213,10 +210,11 @@ def as_player(
     if isinstance(source, Player):
         return source
     text = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    is_model = hasattr(source, "predict") and hasattr(source, "policy") and not _can_play(source)
     # The loader refuses a name that is also a run's folder, and knows Stable-Baselines3's models.
     if isinstance(source, str) and source in spec.baselines and not Path(source).is_dir():
         policy: Any = Baseline(source, seed)
-    elif text is not None or (_is_model(source) and not _can_play(source)):
+    elif text is not None or is_model:
         policy = check_policy(_installed_loader()(source, seed, **loading))
     else:
         policy = check_policy(source)
@@ -225,6 +223,7 @@ def as_player(
     # A method that a subclass overrides beats the inherited one that would have hidden it.
     act, act_batch, assess = (_depth(policy, each) for each in ("act", "act_batch", "assess"))
     remembers = callable(getattr(policy, "new_game", None))
+    own = {**vars(type(policy)), **getattr(policy, "__dict__", {})}  # nothing inherited
     player = Player(
         policy=policy,
         name=name or policy_name(source),
@@ -234,7 +233,7 @@ def as_player(
         remembers=remembers,
         assesses=assess <= min(act, act_batch) and assess < math.inf,
         assesses_batches=_depth(policy, "assess_batch") <= assess < math.inf,
-        reads_history=remembers or not _waives_history(policy),
+        reads_history=remembers or own.get("reads_history") is not False,
     )
     if not _depth(policy, "mixed_players") <= _depth(policy, "new_game") < math.inf:
         return player
@@ -260,10 +259,6 @@ def check_policy(given: Any) -> Any:
 as_policy = check_policy
 
 
-def _is_model(given: Any) -> bool:
-    return hasattr(given, "predict") and hasattr(given, "policy")
-
-
 def _can_play(given: Any) -> bool:
     return any(callable(getattr(given, method, None)) for method in _WAYS_TO_PLAY)
 
@@ -287,11 +282,6 @@ def _depth(policy: Any, method: str) -> float:
         return math.inf
     owners = [getattr(policy, "__dict__", {}), *map(vars, type(policy).__mro__)]
     return next((depth for depth, names in enumerate(owners) if method in names), len(owners))
-
-
-def _waives_history(policy: Any) -> bool:
-    own = {**vars(type(policy)), **getattr(policy, "__dict__", {})}
-    return own.get("reads_history") is False
 
 
 def _installed_loader() -> Callable[..., Any]:
