@@ -8,7 +8,7 @@ import numpy as np
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, joined
 from jailbreak_env.engine.moves import check_actions, refusal
-from jailbreak_env.engine.observations import NONE
+from jailbreak_env.engine.observations import INT64, NONE, UINT64
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views, make_game
@@ -95,9 +95,9 @@ class Games(OwnsMemory):
 
     def views(self, rows: np.ndarray, with_history: bool = True) -> Views:
         """What the seat to move may know in each of these games."""
-        rows, count, dtype = np.ascontiguousarray(rows, np.int64), len(rows), self.states.dtype
+        rows, count, dtype = np.ascontiguousarray(rows, INT64), len(rows), self.states.dtype
         states = np.ndarray(count, dtype, bytearray(count * dtype.itemsize))  # as `zeroed` would
-        seeds = np.empty(count, np.uint64)
+        seeds = np.empty(count, UINT64)
         _conceal_rows[self.spec](self.states, rows, self.policy_seeds, states, seeds)
         log = self.log.seen_by(self.states, rows) if with_history else NO_LOG
         return Views(self.spec, states, self.options, seeds, log)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.observations import legal_actions
+from jailbreak_env.engine.observations import INT64, legal_actions
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.support.errors import IllegalActionError, as_integer, brief
 
-_INT64, _USUAL = np.dtype(np.int64), (int, np.int64)
+_USUAL = (int, np.int64)
 
 
 class WrongAnswerError(IllegalActionError):
@@ -67,7 +67,7 @@ def move_names(spec: GameSpec, events: np.ndarray) -> list[str]:
 
 def check_actions(actions: Any, count: int) -> np.ndarray:
     """`count` action ids as a fresh int64 array, whatever their range."""
-    if type(actions) is np.ndarray and actions.dtype is _INT64 and actions.shape == (count,):
+    if type(actions) is np.ndarray and actions.dtype is INT64 and actions.shape == (count,):
         return actions.copy()
     if isinstance(actions, (list, tuple)):
         # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.

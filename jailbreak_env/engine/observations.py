@@ -10,7 +10,8 @@ from jailbreak_env.kernels.compile import Direct
 
 FIRST = np.zeros(1, np.int64)  # the rows of an array of one game
 NONE = np.zeros(0, np.int64)  # no rows, seats or actions
-FLOAT32, INT8 = np.dtype(np.float32), np.dtype(np.int8)  # quicker to allocate by than the types
+# NumPy takes these more quickly than the types.
+FLOAT32, INT8, INT64, UINT64 = map(np.dtype, ("float32", "int8", "int64", "uint64"))
 
 _observe_one = Direct(seeing.observe_one)
 

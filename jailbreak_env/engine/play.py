@@ -15,7 +15,7 @@ from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import SEAT, derive_seed, derive_seeds
 from jailbreak_env.kernels.compile import Direct
-from jailbreak_env.kernels.loops import ASKED, ASKED_LAST, CALLER, NEVER_ASKED
+from jailbreak_env.kernels.loops import ASKED, ASKED_LAST, CALLER, MOVED, NEVER_ASKED
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import FAULTS, IllegalActionError
 
@@ -97,55 +97,65 @@ class Seats(OwnsMemory):
         if last is not None:
             is_last = (np.array([*self._owners, CALLER]) == last) & (kinds == ASKED)
             kinds = np.where(is_last, ASKED_LAST, kinds)
-        place, count, decisions = self._relay(kinds, CALLER, rows, actions)
-        while count:
-            rows, decisions = self._waiting[:count], decisions + count
-            place, count, compiled = self._relay(kinds, place, rows, self._ask(place, rows))
-            decisions += compiled
-        return decisions
+        return self._run(kinds, CALLER, rows, actions, False)[0]
 
     def steps(self) -> Iterator[np.ndarray]:
         """`play`, pausing whenever some games have made one move each. Yields their rows."""
-        kinds = np.minimum(self._kinds, ASKED)  # the baselines too are asked
-        place, count, _ = self._relay(kinds, CALLER, NONE, NONE)
-        while count:
-            rows = self._waiting[:count].copy()
-            place, count, _ = self._relay(kinds, place, rows, self._ask(place, rows))
+        kinds, place = np.minimum(self._kinds, ASKED), CALLER  # the baselines too are asked
+        while True:
+            moved, place, rows = self._run(kinds, place, NONE, NONE, True)
+            if not moved:
+                return
             yield rows
 
-    def _relay(
-        self, kinds: np.ndarray, place: int, rows: np.ndarray, actions: np.ndarray
-    ) -> tuple[int, int, int]:
-        """Make a member's moves, then go on as `loops.relay` does, and return what it finds."""
-        games, started = self.games, time.perf_counter() if self.referee else 0
-        outcome, place, count, decisions = _relay[games.spec, games.log.events is None](
-            games.states,
-            self._playing,
-            kinds,
-            place,
-            rows,
-            actions,
-            games.spec.point_value,
-            games.payoff.for_win,
-            games.rewards,
-            games.policy_seeds,
-            games.log.events,
-            games.log.lengths,
-            self._scratch,
-            self._waiting,
-        )
-        if self.referee and decisions:
-            self.referee.clock(self._compiled, time.perf_counter() - started, decisions)
-        if outcome == loops.MOVED:
-            return place, count, decisions
+    def _run(
+        self, kinds: np.ndarray, place: int, rows: np.ndarray, actions: np.ndarray, once: bool
+    ) -> tuple[int, int, np.ndarray]:
+        """Make a member's moves, and ask those after it until none is left, or just `once`.
+
+        Returns the number of decisions, and the last member to move with its rows.
+        """
+        games, referee, waiting, decisions = self.games, self.referee, self._waiting, 0
+        states, log, relay = games.states, games.log, _relay[games.spec, games.log.events is None]
+        point_value, for_win = games.spec.point_value, games.payoff.for_win
+        while True:
+            started = time.perf_counter() if referee else 0
+            outcome, following, count, compiled = relay(
+                states,
+                self._playing,
+                kinds,
+                place,
+                rows,
+                actions,
+                point_value,
+                for_win,
+                games.rewards,
+                games.policy_seeds,
+                log.events,
+                log.lengths,
+                self._scratch,
+                waiting,
+            )
+            decisions += compiled
+            if referee and compiled:
+                referee.clock(self._compiled, time.perf_counter() - started, compiled)
+            if outcome != MOVED:
+                self._recover(outcome, place, rows, actions)
+                place, actions = following, NONE
+            elif not count or (once and decisions):
+                return decisions, place, rows
+            else:
+                place, rows = following, waiting[:count].copy() if once else waiting[:count]
+                actions, decisions = self._ask(place, rows), decisions + count
+
+    def _recover(self, outcome: int, place: int, rows: np.ndarray, actions: np.ndarray) -> None:
+        """Do what `loops.relay` could not: grow the log, or deal with an illegal action."""
         if outcome == loops.LOG_FULL:
-            games.log.make_room()
+            self.games.log.make_room()
         elif place == CALLER:
-            games.step(rows, actions)
-        elif not games.try_step(rows, actions):
+            self.games.step(rows, actions)
+        elif not self.games.try_step(rows, actions):
             self._step_singly(place, rows, actions)
-        place, count, more = self._relay(kinds, place, NONE, NONE)
-        return place, count, decisions + more
 
     def _introduce(self, place: int, row: int, seat: int) -> None:
         seed = derive_seed(int(self.games.policy_seeds[row]), SEAT, seat) >> 1  # fits an int64
