@@ -4,6 +4,7 @@ import dataclasses
 import json
 import random
 import secrets
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from scipy import stats
 import jailbreak_agents
 from arena_tools import csv_rows, first_legal, jailbreak
 from jailbreak_agents.networks.checkpoint import load_checkpoint
-from jailbreak_experiments import PolicyError, evaluate
+from jailbreak_experiments import PolicyError, arena, evaluate
 from jailbreak_experiments.evaluation.result import Evaluation
 
 DATA = Path(__file__).parents[1] / "data"
@@ -56,7 +57,28 @@ def runs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", ["v1"])
+def panel(name):
+    members = sorted((WEIGHTS / "panel-v2" / name).iterdir())
+    assert len(members) >= 3
+    return jailbreak_agents.Mixture([f"{member}@sampled" for member in members])
+
+
+def test_the_score_is_the_mean_of_arena_duels(tmp_path):
+    (row,) = evaluate("heuristic", deals=5, players=[3, 2], seed=7).results
+    by_deal = []
+    for name in ("weak", "strong"):
+        for players in (2, 3):
+            games = tmp_path / f"{name}-{players}.csv"
+            arena("heuristic", panel(name), players=players, deals=5, seed=7).save_csv(games)
+            shares = [float(game[f"win_share_{game['rotation']}"]) for game in csv_rows(games)]
+            by_deal.append(np.reshape(shares, (5, players)).mean(axis=1))
+    assert [part["win_share"] for part in row["parts"]] == pytest.approx(np.mean(by_deal, axis=1))
+    assert row["score"] == pytest.approx(np.mean(by_deal))
+    interval = stats.ttest_1samp(np.mean(by_deal, axis=0), 0).confidence_interval()
+    assert row["score_ci"] == pytest.approx(list(interval))
+
+
+@pytest.mark.parametrize("name", ["v1", "v2", "v2-short"])
 def test_a_stored_evaluation_opens_and_its_protocol_gives_what_it_gave(name, tmp_path):
     path = DATA / f"evaluation-{name}.json"
     stored, loaded = json.loads(path.read_text()), Evaluation.load(path)
@@ -69,16 +91,96 @@ def test_a_stored_evaluation_opens_and_its_protocol_gives_what_it_gave(name, tmp
     assert [row["verdict"] for row in again.comparisons] == [
         row["verdict"] for row in stored["comparisons"]
     ]
+    assert ("superseded" in str(loaded)) == ("superseded" in str(again)) == (name == "v1")
     again.save_json(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()).keys() >= stored.keys()
     assert str(Evaluation.load(tmp_path / "again.json")) == str(again)
     loaded.save_csv(tmp_path / "scores.csv")
 
 
+def test_a_damaged_evaluation_is_refused(tmp_path):
+    stored = json.loads((DATA / "evaluation-v2.json").read_text())
+    for change, message in [({"results": []}, "damaged"), ({"version": 3}, "version 3")]:
+        (tmp_path / "score.json").write_text(json.dumps(stored | change))
+        with pytest.raises(ValueError, match=message):
+            Evaluation.load(tmp_path / "score.json")
+
+
+def test_only_a_fresh_seed_or_a_labelled_repeat_is_official():
+    first, second = (evaluate("heuristic", protocol=SHORT) for _ in range(2))
+    assert first.seed != second.seed
+    assert (first.results[0]["official"], first.warnings) == (True, [])
+    assert all(words in str(first) for words in (str(first.seed), SHORT, "Quote"))
+
+    again = evaluate("heuristic", protocol=SHORT, seed=first.seed)
+    assert again.results == first.results != second.results
+    assert "a repeat of seed" in str(again)
+    for policy, settings, reason in [
+        ("greedy", {"seed": first.seed}, "not drawn for just these policies"),
+        ("heuristic", {"seed": 0}, "not drawn for just these policies"),
+        ("greedy", {"deals": 2}, "only the first 2 of the 12 deals"),
+        ("greedy", {"players": 2}, "only some table sizes: 2"),
+        (WEIGHTS / "panel-v2/weak/ppo-201", {}, "comes from a panel"),
+    ]:
+        result = evaluate(policy, protocol=SHORT, **settings)
+        assert result.results[0]["official"] is False
+        assert reason in result.warnings[0]
+        assert "Quote" not in str(result)
+
+
+def test_a_resumed_evaluation_keeps_its_seed_and_protocol(tmp_path):
+    first = evaluate("heuristic", protocol=SHORT, resume=tmp_path)
+    max(tmp_path.glob("*.npz")).unlink()
+    again = evaluate("heuristic", resume=tmp_path)
+    assert (again.seed, again.results, again.warnings) == (first.seed, first.results, [])
+    with pytest.raises(ValueError, match="differs in its seed"):
+        evaluate("heuristic", resume=tmp_path, seed=1)
+
+
+def test_a_lookup_table_gains_nothing_on_fresh_deals():
+    teacher, greedy = map(jailbreak_agents.load, ("champion-v1", "greedy"))
+    table, small = {}, {"deals": 6, "players": 2}
+
+    class Copyist:
+        def act(self, view):
+            return table.setdefault(view.key, teacher.act(view))
+
+    class Lookup:
+        def act(self, view):
+            return table[view.key] if view.key in table else greedy.act(view)
+
+    taught = evaluate(Copyist(), **small)
+    known = evaluate(Lookup(), seed=taught.seed, **small)
+    assert known.results[0]["score"] == taught.results[0]["score"] > 0.5
+    assert "could have known its deals" in known.warnings[0]
+    assert evaluate(Lookup(), **small).results[0]["score"] < 0.1
+
+
 def test_everyone_meets_the_same_opponents_on_the_same_deals():
     together = evaluate("greedy", "heuristic", "heuristic-v0", deals=6, players=3, seed=1).results
     (alone,) = evaluate("heuristic", deals=6, players=3, seed=1).results
     assert together[1]["parts"] == together[2]["parts"] == alone["parts"]
+
+
+@pytest.mark.parametrize("dawdles", [False, True])
+def test_the_short_protocol_asks_little_and_much_at_a_time(dawdles):
+    heuristic, asked, openings = jailbreak_agents.load("heuristic"), [], []
+
+    class Slow:
+        def act_batch(self, views):
+            masks = views.action_mask
+            asked.append(masks.sum(axis=1))
+            openings.extend(view.key for view in views if len(asked) == 1)
+            last_legal = masks.shape[1] - 1 - masks[:, ::-1].argmax(axis=1)
+            return last_legal if dawdles else heuristic.act_batch(views)
+
+    (row,) = evaluate(Slow(), protocol=SHORT).results
+    assert row["official"]
+    assert len(set(openings)) == 12
+    choices = np.concatenate(asked)
+    assert (4500 if dawdles else 2500) < len(choices) <= 5000
+    assert choices.min() > 1
+    assert len(choices) / len(asked) > 8
 
 
 def test_no_wins_is_not_certainty():
@@ -93,6 +195,26 @@ def test_all_verdicts_hold_together():
 
     widened = reach("heuristic", "greedy", "random") / reach("heuristic", "greedy")
     assert widened == pytest.approx(stats.t.isf(0.025 / 3, 19) / stats.t.isf(0.025, 19))
+
+
+def test_the_report_opens_with_the_answer_and_says_how_to_repeat_it(tmp_path, capsys):
+    files = {kind: tmp_path / f"score.{kind}" for kind in ("json", "html", "csv", "latex")}
+    outputs = [word for kind, path in files.items() for word in (f"--{kind}", path)]
+    assert jailbreak("evaluate", "greedy", "champion", "--protocol", SHORT, *outputs) == 0
+    printed, stored = capsys.readouterr().out, json.loads(files["json"].read_text())
+    assert printed.startswith("On this score, champion leads, and that is certain.\n")
+    assert len(printed.splitlines()) <= 12
+    seed, champion = stored["seed"], stored["results"][1]
+    page = files["html"].read_text(encoding="utf-8")
+    for fact in (seed, stored["release"], stored["command"], champion["digest"][:16]):
+        assert str(fact) in page
+    best = csv_rows(files["csv"])[0]
+    assert (best["name"], best["official"], int(best["seed"])) == ("champion", "True", seed)
+    assert [float(best[key]) for key in ("score_low", "score_high")] == champion["score_ci"]
+    assert f"champion & 1 & {100 * champion['score']:.1f}\\% [" in files["latex"].read_text()
+
+    assert jailbreak(*shlex.split(stored["command"])[1:], *outputs) == 0
+    assert json.loads(files["json"].read_text())["results"] == stored["results"]
 
 
 def test_names_stay_text_in_a_spreadsheet_and_in_latex(tmp_path):
@@ -222,7 +344,8 @@ def test_no_output_replaces_a_file_of_the_users(flag, tmp_path, capsys):
     ("words", "message"),
     [
         ([], "takes 1 to 64 policies"),
-        (["greedy", "--deals", 1001], "from 1 to 1000"),
+        (["greedy", "--deals", 1201], "from 1 to 1200"),
+        (["greedy", "--protocol", SHORT, "--deals", 13], "from 1 to 12"),
         (["greedy", "--protocol", "v3"], "protocol must be"),
         (["greedy", "--seed", -1], "seed"),
         (["greedy", "--players", 6], "from 2 to 5"),

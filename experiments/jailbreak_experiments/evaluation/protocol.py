@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jailbreak_agents.mixture import Mixture
 from jailbreak_agents.one_am.ladder import SHIPPED
-from jailbreak_agents.registry import BUILT_IN, Entrant, Training, resolve
+from jailbreak_agents.registry import BUILT_IN, SAMPLED, Entrant, Training, resolve
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.schedule import Conditions, Match, Schedule
@@ -75,15 +76,21 @@ class Protocol:
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
+        Protocol("jailbreak-score-v2", ("weak panel", "strong panel"), 1200),
+        Protocol("jailbreak-score-v2-short", ("weak panel", "strong panel"), 12, ration=625),
         Protocol("jailbreak-score-v1", ("greedy", "champion-v0"), 1000, fixed_seed=20_261_000_001),
     )
 }
-(DEFAULT,) = PROTOCOLS
+DEFAULT = "jailbreak-score-v2"
 
 
 @functools.cache
 def opponent(name: str) -> Entrant:
-    return resolve(BUILT_IN + name)
+    if not name.endswith(" panel"):
+        return resolve(BUILT_IN + name)
+    members = sorted((PANELS / name.removesuffix(" panel")).glob("*/checkpoint.json"))
+    panel = Mixture([resolve(f"{member.parent}{SAMPLED}") for member in members])
+    return Entrant(name, panel, name, built_in=True)
 
 
 def has_met_a_panel(entrant: Entrant) -> bool:

@@ -26,7 +26,6 @@ CURVE_AXES = {"steps": "decisions trained on", "cpu_seconds": "CPU seconds of tr
 SCORE_TERMS = {
     "score": "The mean of a policy's win shares, over the opponents and the table sizes.",
     "panel": "Frozen networks that sample their moves. One is drawn for each seat of each game.",
-    "steps": "The decisions that a network was trained on, in its last run.",
     "official": "The whole of a current protocol, on deals that the policy could not have known.",
 }
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from jailbreak_agents.registry import Entrant, check_name
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.support.errors import brief, check_choice, check_integer, check_seed
+from jailbreak_env.support.errors import brief, check_choice, check_integer, check_names, check_seed
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.evaluation.groups import (
     CURVE_DEALS,
@@ -33,7 +33,7 @@ from jailbreak_experiments.evaluation.protocol import (
     was_drawn_for,
 )
 from jailbreak_experiments.evaluation.result import CURVE_AXES, Evaluation
-from jailbreak_experiments.intervals import ERROR, Estimate, score_of, share_of
+from jailbreak_experiments.intervals import Estimate, score_of, share_of, together
 from jailbreak_experiments.tournament.journal import stored_settings
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.referee import PolicyError
@@ -73,6 +73,7 @@ def evaluate(
         deals: only the first so many.
         curves_by: "steps" or "cpu_seconds" for the groups' learning curves, or None for none.
     """
+    check_names("argument", conditions, [field.name for field in dataclasses.fields(Conditions)])
     shared = Conditions(**conditions)
     stored = stored_settings(shared.resume)
     if protocol is None:
@@ -89,7 +90,7 @@ def evaluate(
         seed = stored.get("seed", chosen.fixed_seed or draw_seed(entrants))
     schedule = chosen.schedule(entrants, sizes, deals, check_seed(seed), shared)
     objections = list(_objections(chosen, schedule))
-    warnings = [f"Not official: {reason}." for reason in objections]
+    warnings = [f"Not official: {'; '.join(objections)}."] if objections else []
     warnings += _warnings(schedule, lone, members, is_repeat)
     curves = find_curves(members, curves_by, shared, warnings.append) if curves_by else {}
 
@@ -150,13 +151,13 @@ def _naming_the_table(schedule: Schedule) -> Iterator[None]:
 def _objections(protocol: Protocol, schedule: Schedule) -> Iterator[str]:
     """Why none of the scores may be quoted as the protocol's."""
     if protocol.fixed_seed:
-        yield f"{protocol.name} has public deals, which a policy can learn"
+        yield f"{protocol.name} is superseded by {DEFAULT}, since a policy can learn its deals"
     elif not was_drawn_for(schedule.seed, schedule.entrants[: schedule.listed]):
         yield "the seed was not drawn for just these policies, so they could have known its deals"
     if schedule.deals < protocol.deals:
-        yield f"this is only the first {schedule.deals:,} of the {protocol.deals:,} deals"
+        yield f"it is only the first {schedule.deals:,} of the {protocol.deals:,} deals"
     if tuple(schedule.table_sizes) != TABLE_SIZES:
-        yield f"this covers only some table sizes: {','.join(map(str, schedule.table_sizes))}"
+        yield f"it covers only some table sizes: {','.join(map(str, schedule.table_sizes))}"
 
 
 def _warnings(
@@ -200,12 +201,13 @@ class _Figures:
         ]
 
     def comparisons(self) -> list[Row]:
-        rows, error = [], ERROR / max(math.comb(len(self.subjects), 2), 1)  # so that all hold
-        for (name, one), (other_name, other) in itertools.combinations(self.subjects, 2):
-            gain = score_of(self.scores[one], self.scores[other], error)
-            names = {"name": name, "other_name": other_name}
-            rows.append(names | gain.under("score_gain") | {"verdict": gain.verdict})
-        return rows
+        pairs = list(itertools.combinations(self.subjects, 2))
+        scores = [(self.scores[one], self.scores[other]) for (_, one), (_, other) in pairs]
+        gains = together([functools.partial(score_of, *pair) for pair in scores])
+        return [
+            {"name": name, "other_name": other, **gain.under("score_gain"), "verdict": gain.verdict}
+            for ((name, _), (other, _)), gain in zip(pairs, gains, strict=True)
+        ]
 
     def _policy(self, index: int) -> Row:
         entrant = self.schedule.entrants[index]
@@ -258,6 +260,8 @@ def _play_curves(
 def _command(
     protocol: Protocol, schedule: Schedule, lone: list[Entrant], members: Groups, by: str | None
 ) -> str | None:
-    words = [f"--group={name}={run.source}" for name, runs in members.items() for run in runs]
+    if any("=" in name for name in members):  # which the flag could not name
+        return None
+    words = [f"--group={name}={run.source}" for name in members for run in members[name]]
     words += ["--curves-by", by or "none"] if members and by != "steps" else []
     return schedule.command("evaluate", lone, [*words, "--protocol", protocol.name])

@@ -22,6 +22,7 @@ TERMS = {
     "interval": "The figures in brackets, or ±: they hold the true value with 95% confidence.",
     "certain": "A gap's interval excludes zero. These intervals are widened so that all verdicts "
     "hold together with 95% confidence. More deals may yet settle an uncertain one.",
+    "steps": "The decisions that a network was trained on, in its last run.",
     "digest": "A hash of all that decides a policy's play. Equal digests mean the same policy.",
 }
 
