@@ -42,7 +42,7 @@ class Learner:
     number, unless its name begins with an underscore.
     """
 
-    class Settings(Settings):
+    class Settings(Settings, frozen=True):
         algorithm: Annotated[str, about("'ppo', 'td', or your own class as module:attr.")] = "ppo"
         final_learning_rate: Annotated[float, about("Adam's step size at the end.", 0, 1)] = 2e-5
         muon_rate: Annotated[

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class PPO(Learner):
     """The default algorithm. It learns a policy, and a value of each decision."""
 
-    class Settings(Learner.Settings):
+    class Settings(Learner.Settings, frozen=True):
         clip: Annotated[float, about("PPO's clipping range.", 0, 100)] = 0.2
         entropy: Annotated[float, about("Weight of PPO's entropy bonus at first.", 0, 100)] = 0.1
         # With much less, self-play circles an equilibrium and ends wherever it happens to be.

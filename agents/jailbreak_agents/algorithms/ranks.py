@@ -28,7 +28,8 @@ class Ranks:
 
     def __init__(self, group: Any = None, local_rank: int = 0) -> None:
         self._group, self._local_rank = group, local_rank
-        self.rank, self.count = (group.rank(), group.size()) if group else (0, 1)
+        self.rank: int = group.rank() if group else 0
+        self.count: int = group.size() if group else 1
         self.keeper = 0
 
     @property

@@ -173,5 +173,5 @@ def _in_words(kind: Any) -> str:
     if isinstance(kind, types.IntType | types.FloatType):
         noun = "an integer" if isinstance(kind, types.IntType) else "a number"
         return noun if None in (kind.ge, kind.le) else f"{noun} from {kind.ge} to {kind.le}"
-    words = {types.BoolType: "True or False", types.StrType: "text", types.DictType: "a table"}
-    return words.get(type(kind), f"of the type {kind}")
+    words = {"BoolType": "True or False", "StrType": "text", "DictType": "a table"}
+    return words.get(type(kind).__name__, f"of the type {kind}")

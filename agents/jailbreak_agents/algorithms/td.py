@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class TD(Learner):
     """Its network's scores are the moves' values, and a decision's value is that of its best."""
 
-    class Settings(Learner.Settings):
+    class Settings(Learner.Settings, frozen=True):
         algorithm: str = "td"
         rollout: int = 64
         layers: Widths = (128,)

@@ -142,9 +142,8 @@ class UserNetwork(Network):
     def _given(self, inputs: Inputs) -> Inputs:
         """Its inputs, in its own precision if all its weights have the same."""
         given = {k: v for k, v in inputs.items() if self.design.features or "move_" not in k}
-        if len(self.dtypes) != 1 or torch.float32 in self.dtypes:
-            return given
-        return {k: v.to(*self.dtypes) if v.is_floating_point() else v for k, v in given.items()}
+        dtype = next(iter(self.dtypes)) if len(self.dtypes) == 1 else torch.float32
+        return {k: v.to(dtype) if v.is_floating_point() else v for k, v in given.items()}
 
 
 class UserPolicy(TrainedPolicy):

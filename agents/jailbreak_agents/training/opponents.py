@@ -47,7 +47,7 @@ def runs_code(name: str) -> bool:
 
 def split_names(given: Any) -> list[Any]:
     """The policies in a list, or in "greedy,champion". A path or a command may have commas."""
-    found = []
+    found: list[Any] = []
     for item in listed(given):
         whole = not isinstance(item, str) or item.startswith((PROGRAM, LANGUAGE_MODEL))
         found += [item] if whole or os.path.exists(item) else map(str.strip, item.split(","))  # noqa: PTH110

@@ -121,7 +121,7 @@ def _is_importable(name: str) -> bool:
 def _pickled(work: Any, given: Iterable[Any]) -> bytes:
     """Code from a module that another process could not import is sent whole."""
     with contextlib.ExitStack() as undo, io.BytesIO() as file:
-        for name in {getattr(each, "__module__", None) for each in given} & sys.modules.keys():
+        for name in {getattr(each, "__module__", "") for each in given} & sys.modules.keys():
             if not _is_importable(name):
                 cloudpickle.register_pickle_by_value(sys.modules[name])
                 undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
