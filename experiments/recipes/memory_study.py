@@ -4,31 +4,12 @@ python experiments/recipes/memory_study.py [--seconds 120] [--seeds 3] [--deals 
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import jailbreak_agents
 from jailbreak_experiments import evaluate
 
 METHODS = {"history": 16, "none": 0}
-
-
-def train(out: Path, history: int, steps: int, seed: int) -> float:
-    """Returns the CPU seconds that it took."""
-    began = time.process_time()
-    jailbreak_agents.selfplay(
-        out,
-        algorithm="td",
-        players=2,
-        options={"rounds": 1},
-        history=history,
-        steps=steps,
-        seed=seed,
-        eval_every=steps,
-        eval_deals=1,
-        progress=False,
-    )
-    return time.process_time() - began
 
 
 def main() -> None:
@@ -40,15 +21,19 @@ def main() -> None:
     args = parser.parse_args()
 
     for name, history in METHODS.items():
-        train(args.out / f"compile-{name}", history, 1, 0)
-        # A beginner's decisions cost more, so the last trial is about as long as a real run.
-        steps = int(args.seconds * 4000) + 1
-        for trial in range(2):
-            seconds = train(args.out / f"timing-{name}-{trial}", history, steps, 0)
-            steps = int(steps * args.seconds / seconds) + 1
         for seed in range(args.seeds):
-            seconds = train(args.out / f"{name}-{seed}", history, steps, seed)
-            print(f"{name}, seed {seed}: {steps:,} decisions in {seconds:.0f} s", flush=True)
+            run = jailbreak_agents.selfplay(
+                args.out / f"{name}-{seed}",
+                algorithm="td",
+                players=2,
+                options={"rounds": 1},
+                history=history,
+                seconds=args.seconds,
+                seed=seed,
+                eval_deals=1,
+                progress=False,
+            )
+            print(f"{name}, seed {seed}: {run.steps:,} decisions", flush=True)
     groups = {name: args.out / f"{name}-*" for name in METHODS}
     print(evaluate(groups=groups, players=2, deals=args.deals))
 
