@@ -188,9 +188,9 @@ def _resumed(
             f"the run in {folder} trains by your own algorithm, {was[:200]!r}, and a checkpoint "
             "never imports code by itself: give it again as --algorithm, or algorithm= in Python"
         )
-    if short_name(code_name(given.get("algorithm", was))).lower() != short_name(was).lower():
-        raise _cannot_change(folder, "algorithm", was)
     algorithm = _algorithm(request, given, was)
+    if not request.learner and short_name(given["algorithm"]) != short_name(was):
+        raise _cannot_change(folder, "algorithm", was)
     before = algorithm.Settings.of_stored(stored)
     after = algorithm.Settings.of(overridden(before.as_json(), given))
     with naming(folder):
