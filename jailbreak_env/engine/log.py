@@ -98,7 +98,7 @@ class EventLog(OwnsMemory):
         if length > room:
             # Doubling keeps the copying in proportion to the moves made.
             least = FIRST_ROOM if games > 1 else FIRST_ROOM_ALONE
-            wider = zeroed((games, max(length, 2 * room, least)), self.events.dtype)
+            wider = np.zeros((games, max(length, 2 * room, least)), self.events.dtype)
             as_bytes(wider)[:, :room] = as_bytes(self.events)
             self.events = wider
 
