@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from jailbreak_experiments.evaluation.result import Evaluation
     from jailbreak_experiments.evaluation.run import evaluate
     from jailbreak_experiments.human import play
     from jailbreak_experiments.replay.replay import Replay
@@ -11,11 +12,12 @@ if _typing.TYPE_CHECKING:
     from jailbreak_experiments.tournament.result import ArenaResult
     from jailbreak_experiments.tournament.run import arena
 
-__all__ = ["ArenaResult", "PolicyError", "Replay", "arena", "evaluate", "play"]
+__all__ = ["ArenaResult", "Evaluation", "PolicyError", "Replay", "arena", "evaluate", "play"]
 
 # Imported on first use, so that `jailbreak --help` does not wait for SciPy.
 _HOMES = {
     "ArenaResult": "tournament.result",
+    "Evaluation": "evaluation.result",
     "PolicyError": "tournament.referee",
     "Replay": "replay.replay",
     "arena": "tournament.run",

@@ -9,7 +9,7 @@ import numpy as np
 
 from jailbreak_agents.features.hands import fewest_groups, largest_group
 from jailbreak_agents.networks.checkpoint import read_tensors
-from jailbreak_agents.networks.policy import digest_of
+from jailbreak_agents.networks.policy import weights_digest
 from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.games import MOST_GAMES
@@ -89,7 +89,7 @@ class Beliefs:
 
     @property
     def settings(self) -> tuple[Any, ...]:
-        return DEALS, digest_of("beliefs", vars(self))  # released digests have DEALS here too
+        return DEALS, weights_digest("beliefs", vars(self))  # released digests have DEALS here too
 
     def slopes(self, on_values: np.ndarray, on_hands: np.ndarray) -> np.ndarray:
         """From the evidence about seats, the log-odds that each feature of HAND adds."""

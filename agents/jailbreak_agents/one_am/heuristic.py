@@ -7,7 +7,7 @@ import numpy as np
 from jailbreak_agents.features.hands import fewest_groups, largest_group, remove
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_env.engine.view import Views
-from jailbreak_env.kernels.compile import Struct, inline, kernel
+from jailbreak_env.kernels.compile import Direct, Struct, inline, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
@@ -51,15 +51,17 @@ class Heuristic(OneAmPolicy):
         return "heuristic-v0", *WEIGHTS
 
     def _choose(self, views: Views) -> np.ndarray:
-        return _choose_each(views.states, WEIGHTS)
+        actions = np.empty(len(views.states), np.int64)
+        _choose_each[None](views.states, actions)
+        return actions
 
 
+@Direct
 @kernel
-def _choose_each(states: np.ndarray, weights: Weights) -> np.ndarray:
-    actions, hand = np.empty(len(states), np.int64), np.empty(CARDS, np.int64)
+def _choose_each(states: np.ndarray, actions: np.ndarray) -> None:
+    hand = np.empty(CARDS, np.int64)
     for i in range(len(states)):
-        actions[i] = choose(states[i], hand, weights)
-    return actions
+        actions[i] = choose(states[i], hand, WEIGHTS)
 
 
 @inline
