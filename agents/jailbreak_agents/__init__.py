@@ -4,8 +4,8 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from jailbreak_agents.advice import action_values as action_values
     from jailbreak_agents.networks.checkpoint import save_network as save_network
-    from jailbreak_agents.one_am.advice import action_values as action_values
     from jailbreak_agents.registry import load as load
     from jailbreak_agents.sb3.api import train as train
     from jailbreak_agents.shipping import export as export
@@ -17,7 +17,7 @@ _HOMES = {
     "LanguageModel": "language.model",
     "Mixture": "mixture",
     "Run": "training.api",
-    "action_values": "one_am.advice",
+    "action_values": "advice",
     "export": "shipping",
     "load": "registry",
     "sample_worlds": "one_am.beliefs",

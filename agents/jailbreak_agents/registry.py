@@ -30,7 +30,7 @@ from jailbreak_env.engine.policy import (
     Player,
     Policy,
     as_player,
-    as_policy,
+    check_policy,
     policy_name,
     takes_seed,
 )
@@ -211,7 +211,7 @@ def resolve(
     elif _is_sb3_model(given):
         entrant = Entrant(type(given).__name__, _from_sb3(given, seed))
     else:
-        entrant = Entrant(policy_name(given), as_policy(given))
+        entrant = Entrant(policy_name(given), check_policy(given))
     name = check_name(entrant.name if name is None else name)
     entrant = entrant if name == entrant.name else dataclasses.replace(entrant, name=name)
     if spec is not None:

@@ -256,9 +256,6 @@ def check_policy(given: Any) -> Any:
     )
 
 
-as_policy = check_policy
-
-
 def _can_play(given: Any) -> bool:
     return any(callable(getattr(given, method, None)) for method in _WAYS_TO_PLAY)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jailbreak_agents
-from jailbreak_agents.one_am.advice import EVALUATIONS, Trials, candidates, weigh
+from jailbreak_agents.advice import EVALUATIONS, Trials, candidates, weigh
 from jailbreak_env import Game, IllegalActionError, View, action_id, hunt
 from jailbreak_experiments.cli import main
 

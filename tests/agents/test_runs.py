@@ -117,7 +117,7 @@ def test_an_own_network_trains_resumes_and_plays_only_when_given(tmp_path, monke
     assert results[0].results[0]["margin"] == results[1].results[0]["margin"]
 
     flags = f"--games 4 --rollout 8 --steps 1 --eval-deals 1 --network {__name__}:Net"
-    assert jailbreak(f"exploit run {flags} --deals 2 --out response") == 0
+    assert jailbreak(f"exploit run {flags} --deals 2 --search-deals 0 --out response") == 0
     assert jailbreak(f"train --opponents run {flags} --out masked") == 0
     assert jailbreak(f"train {flags} --out refused") == 1
     assert "give network and opponents to selfplay" in capsys.readouterr().err

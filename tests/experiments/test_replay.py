@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import jailbreak_agents
-from jailbreak_agents.one_am.advice import Trials
+from jailbreak_agents.advice import Trials
 from jailbreak_env import Game, action_name, hunt, records
 from jailbreak_experiments import Replay
 from jailbreak_experiments.cli import main

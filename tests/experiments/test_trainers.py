@@ -119,7 +119,7 @@ def test_selfplay_learns_at_mixed_tables(tmp_path):
 
 
 def test_exploit_breaks_greedy(tmp_path, capsys):
-    flags = ["--deals", 200, "--eval-deals", 4]
+    flags = ["--deals", 200, "--search-deals", 0, "--eval-deals", 4]
     assert jailbreak("exploit", "greedy", *flags, "--steps", 100_000, "--out", tmp_path) == 0
     report = json.loads((tmp_path / "exploit.json").read_text())
     released = json.loads((DATA / "exploit-v1.json").read_text())
@@ -155,7 +155,8 @@ def test_a_last_batch_of_one_is_refused(tmp_path, capsys):
 
 
 def test_a_warm_start_begins_as_its_source(tmp_path, capsys):
-    flags = ["--warm-start", "champion", "--steps", 1, "--deals", 4, "--out", tmp_path]
+    flags = ["--warm-start", "champion", "--steps", 1, "--deals", 4, "--search-deals", 0]
+    flags += ["--out", tmp_path]
     assert jailbreak("exploit", "heuristic", *SMALL, *flags) == 1
     assert "leave out --layers" in capsys.readouterr().err
     assert jailbreak("exploit", "heuristic", *SMALL, "--layers", "192,192", *flags) == 0

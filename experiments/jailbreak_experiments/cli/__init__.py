@@ -46,13 +46,9 @@ def build_app() -> typer.Typer:
     app.callback(epilog=epilog)(_options)
     found: dict[str, Any] = {}
     for module in pkgutil.iter_modules(__path__):
-        names = vars(importlib.import_module(f"{__name__}.{module.name}"))
-        found |= names | (
-            {f"{module.name}_command": names["command"]} if "command" in names else {}
-        )
+        found |= vars(importlib.import_module(f"{__name__}.{module.name}"))
     for name in COMMANDS:
-        if command := found.get(f"{name.replace('-', '_')}_command"):
-            app.command(name, epilog=epilog)(_guarded(command))
+        app.command(name, epilog=epilog)(_guarded(found[f"{name.replace('-', '_')}_command"]))
     return app
 
 

@@ -31,9 +31,6 @@ Networks = Annotated[
     list[str] | None,
     flag("MODULE:ATTR", "The class of a run with its own network; may be repeated.", "--network"),
 ]
-Network = Annotated[
-    str | None, flag("MODULE:ATTR", "The class of a run that has its own network.", "--network")
-]
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code.")
 ]
