@@ -1,16 +1,15 @@
-"""Stable-Baselines3: MaskablePPO against greedy, in worker processes, with masked evaluation."""
+"""Stable-Baselines3: MaskablePPO and our MovePolicy, in worker processes, with evaluation."""
 
 import argparse
 import functools
-from collections.abc import Callable
 
 import gymnasium
-import numpy as np
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
+from jailbreak_agents.sb3 import MovePolicy
 from jailbreak_experiments import ArenaResult, arena
 
 # The part before the colon makes each new process import jailbreak_env, which registers the id.
@@ -21,7 +20,8 @@ make_env = functools.partial(
 WORKERS, ROLLOUT = 2, 512
 
 
-def train(steps: int, seed: int, start_method: str) -> Callable[[np.ndarray, np.ndarray], int]:
+def train(steps: int, seed: int, start_method: str) -> MaskablePPO:
+    seed *= WORKERS + 1  # SB3 seeds its environments seed, seed + 1, ...: keep runs' games apart
     envs = make_vec_env(
         make_env,
         n_envs=WORKERS,
@@ -30,7 +30,7 @@ def train(steps: int, seed: int, start_method: str) -> Callable[[np.ndarray, np.
         vec_env_kwargs={"start_method": start_method},
     )
     model = MaskablePPO(
-        "MlpPolicy",
+        MovePolicy,
         envs,
         n_steps=ROLLOUT,
         batch_size=256,
@@ -38,21 +38,16 @@ def train(steps: int, seed: int, start_method: str) -> Callable[[np.ndarray, np.
         learning_rate=2e-3,
         seed=seed,
     )
-    # The stock EvalCallback ignores masks, and would forfeit every game.
+    # The stock EvalCallback passes no masks.
     evaluation = MaskableEvalCallback(
         make_vec_env(make_env, seed=seed + WORKERS),
         eval_freq=max(steps // WORKERS // 4, 1),
         n_eval_episodes=20,
     )
     try:
-        model.learn(steps, callback=evaluation)
+        return model.learn(steps, callback=evaluation)
     finally:
         envs.close()
-
-    def policy(observation: np.ndarray, mask: np.ndarray) -> int:
-        return int(model.predict(observation, action_masks=mask, deterministic=True)[0])
-
-    return policy
 
 
 def main(arguments: list[str] | None = None) -> ArenaResult:
@@ -62,8 +57,8 @@ def main(arguments: list[str] | None = None) -> ArenaResult:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start-method", choices=["spawn", "forkserver"], default="spawn")
     args = parser.parse_args(arguments)
-    policy = train(args.steps, args.seed, args.start_method)
-    return arena(policy, "greedy", names=["MaskablePPO", "greedy"], players=2, deals=args.deals)
+    model = train(args.steps, args.seed, args.start_method)
+    return arena(model, "greedy", names=["MaskablePPO", "greedy"], players=2, deals=args.deals)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from jailbreak_env.wrappers import NearestLegalAction, nearest_legal
 from jailbreak_experiments import ArenaResult, arena
 
+GAMES = 8
+
 
 def make_env() -> gymnasium.Env:
     env = gymnasium.make(
@@ -20,7 +22,8 @@ def make_env() -> gymnasium.Env:
 
 
 def train(steps: int, seed: int) -> Callable[[np.ndarray, np.ndarray], int]:
-    envs = make_vec_env(make_env, n_envs=8, seed=seed)
+    seed *= GAMES  # SB3 seeds its environments seed, seed + 1, ...: keep runs' games apart
+    envs = make_vec_env(make_env, n_envs=GAMES, seed=seed)
     model = PPO(
         "MlpPolicy", envs, n_steps=128, batch_size=256, n_epochs=4, learning_rate=2e-3, seed=seed
     )

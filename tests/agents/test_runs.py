@@ -199,7 +199,7 @@ def test_maskable_ppo_that_diverges_says_so(tmp_path, monkeypatch):
 
     monkeypatch.setattr("sb3_contrib.MaskablePPO.train", run_away)
     with pytest.raises(ValueError, match="diverged"):
-        train(tmp_path, **SMALL | {"steps": 999})
+        train(tmp_path, policy="MlpPolicy", **SMALL | {"steps": 999})
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

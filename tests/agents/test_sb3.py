@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+import warnings
 from pathlib import Path
 
 import gymnasium
@@ -90,6 +91,23 @@ def test_what_move_policy_cannot_read_is_refused():
     model = MaskablePPO(MovePolicy, env, **BRIEF).learn(1)
     with pytest.raises(ValueError, match="needs action_masks"):
         model.predict(env.reset())
+    with pytest.raises(ValueError, match="cards that the observed hand lacks"):
+        model.predict(env.reset(), action_masks=np.ones((2, 176)))
+
+
+def test_a_rollout_far_too_long_gets_advice(monkeypatch):
+    monkeypatch.setattr("jailbreak_agents.sb3.policy.LONG_ROLLOUT", 32)
+    with warnings.catch_warnings(action="error"):
+        MaskablePPO(MovePolicy, JailbreakVecEnv(2), **BRIEF).learn(64)
+    with pytest.warns(UserWarning, match="n_steps=32"):
+        MaskablePPO(MovePolicy, JailbreakVecEnv(3), **BRIEF).learn(1)
+
+
+def test_a_policy_is_saved_and_loaded_by_itself(tmp_path):
+    policy = MaskablePPO(MovePolicy, JailbreakVecEnv(1), policy_kwargs={"net_arch": [8]}).policy
+    policy.save(tmp_path / "policy.pt")
+    loaded = MovePolicy.load(tmp_path / "policy.pt")
+    torch.testing.assert_close(loaded.state_dict(), policy.state_dict())
 
 
 def test_a_model_that_would_play_otherwise_than_it_trained_is_no_entrant(tmp_path):

@@ -63,7 +63,7 @@ class MaskablePPOTrainer:
         if start.state is not None:
             set_weights(self._layers, start.weights)
             if self._scores_moves:
-                policy.optimizer.inner.set_state(start.state)
+                policy.optimizer.load_state_dict(start.state)
             else:
                 set_adam_state(policy.optimizer, start.state)
             stored = checkpoints_of(start.folder)  # any after the start is damaged
@@ -90,7 +90,9 @@ class MaskablePPOTrainer:
 
     def state(self) -> Tensors:
         optimizer = self._model.policy.optimizer
-        return optimizer.inner.state() if self._scores_moves else torch_state(optimizer)
+        if self._scores_moves:
+            return {name: each.numpy() for name, each in optimizer.state_dict().items()}
+        return torch_state(optimizer)
 
     def saved(self, checkpoint: Path) -> None:
         self._add_to_pool([checkpoint])
