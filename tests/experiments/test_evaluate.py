@@ -183,6 +183,14 @@ def test_the_short_protocol_asks_little_and_much_at_a_time(dawdles):
     assert len(choices) / len(asked) > 8
 
 
+def test_a_language_models_invalid_replies_are_shown(tmp_path):
+    model = jailbreak_agents.LanguageModel(lambda conversations: ["Hello."] * len(conversations))
+    result = evaluate(model, protocol=SHORT, players=2, deals=1, on_fault="forfeit")
+    assert "100.0% of the replies" in str(result)
+    result.save_csv(tmp_path / "scores.csv")
+    assert csv_rows(tmp_path / "scores.csv")[0]["invalid_replies"] == "1.0"
+
+
 def test_no_wins_is_not_certainty():
     (row,) = evaluate("random", **QUICK).results
     assert row["score"] == row["score_ci"][0] == 0 < row["score_ci"][1]

@@ -145,7 +145,8 @@ class Curves:
         import matplotlib
         from matplotlib.figure import Figure
 
-        axes = Figure(figsize=(4, 3)).subplots()
+        figure = Figure(figsize=(4, 3))
+        axes = figure.subplots()
         axes.set(title=self.title, xlabel=self.axis)
         axes.xaxis.set_major_formatter(lambda at, _: _in_short(at))
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
@@ -160,7 +161,7 @@ class Curves:
         notes = {"Creator": MARK, "CreationDate": None} if kind is PDF else {"Software": MARK}
         file, name = io.BytesIO(), "pdf" if kind is PDF else "png"
         with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse its default, type 3
-            axes.figure.savefig(file, format=name, dpi=200, bbox_inches="tight", metadata=notes)
+            figure.savefig(file, format=name, dpi=200, bbox_inches="tight", metadata=notes)
         return file.getvalue()
 
     def _curves(self) -> Iterator[tuple[list[str], str, Any, Any]]:
