@@ -22,9 +22,8 @@ class PPO(Learner):
 
     class Settings(Learner.Settings, frozen=True):
         clip: Annotated[float, about("PPO's clipping range.", 0, 100)] = 0.2
-        entropy: Annotated[float, about("Weight of PPO's entropy bonus at first.", 0, 100)] = 0.1
-        # With much less, self-play circles an equilibrium and ends wherever it happens to be.
-        final_entropy: Annotated[float, about("That weight at the end.", 0, 100)] = 0.05
+        entropy: Annotated[float, about("Weight of PPO's entropy bonus at first.", 0, 100)] = 0.05
+        final_entropy: Annotated[float, about("That weight at the end.", 0, 100)] = 0.01
         skip_forced: Annotated[bool, about("PPO learns only from decisions with a choice.")] = True
 
     def estimate(self, rollout: "Rollout") -> tuple[np.ndarray, np.ndarray]:

@@ -41,9 +41,6 @@ def weights_digest(description: object, weights: Mapping[str, np.ndarray]) -> st
     return digest.hexdigest()
 
 
-digest_of = weights_digest
-
-
 class TrainedPolicy(BatchPolicy):
     """Plays the network's likeliest move or, unless `deterministic`, samples one.
 
