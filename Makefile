@@ -3,7 +3,7 @@
 BIN := .venv/bin
 RUN ?= runs/demo
 
-.PHONY: demo test test-fast lint
+.PHONY: demo test test-fast test-llm lint
 
 demo: .venv/train.installed
 	$(BIN)/jailbreak train --players 2 --steps 100000 --seed 0 --out $(RUN)/sb3 --resume
@@ -16,6 +16,10 @@ test: .venv/dev.installed
 
 test-fast: .venv/dev.installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m "not slow"
+
+# Downloads SmolLM2 (270 MB), serves it on 127.0.0.1, plays it, and trains it for a few steps.
+test-llm: .venv/llm-check.installed
+	OMP_NUM_THREADS=1 $(BIN)/python tests/real_language_model.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

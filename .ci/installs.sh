@@ -5,7 +5,7 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH NUMBA_CACHE_DIR XDG_CACHE_HOME
-export OMP_NUM_THREADS=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+export OMP_NUM_THREADS=1 ORT_DISABLE_TELEMETRY=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 base=$work/base
 "${PYTHON:-python3}" -m venv "$base"
 
@@ -53,6 +53,24 @@ refused() {
   if "${@:2}" 2>error.txt; then return 1; fi
   grep -F -- "$1" error.txt
   if grep Traceback error.txt; then return 1; fi
+}
+
+use_train_extra() {
+  for trainer in train selfplay; do
+    "$1" -m jailbreak_experiments "$trainer" --players 2 --steps 8192 --eval-deals 10 --out "runs/$trainer"
+  done
+  "$base/bin/jailbreak" arena runs/train runs/selfplay --deals 10
+}
+
+use_onnx_extra() {
+  "$1" -m jailbreak_experiments export runs/selfplay --out agent.onnx
+  "$1" -m jailbreak_experiments arena agent.onnx greedy --deals 10
+}
+
+use_minari_extra() {
+  MINARI_DATASETS_PATH=$work/minari "$1" -c '
+from jailbreak_env.records import to_minari
+assert to_minari("games.jsonl", "jailbreak/champion-v0").total_episodes == 4 * 2'
 }
 
 use_jax_extra() {
