@@ -21,6 +21,8 @@ def find_attribute(source: str) -> Any:
     if not MODULE_ATTR.fullmatch(source):
         raise ValueError(f"{brief(source)} is not module:attr, such as my_code:Net")
     module, _, attribute = source.partition(":")
+    if module.endswith(".py") and Path(module).is_file():
+        raise ValueError(f"name the module and not its file: {module[:-3]}:{attribute}")
     folder = str(Path.cwd())
     if folder not in sys.path and "" not in sys.path:
         sys.path.insert(0, folder)  # as `python -m` does; a console script does not

@@ -59,9 +59,9 @@ def with_conditions(command: Callable[..., None]) -> Callable[..., None]:
 def table_sizes(text: str | None) -> list[int] | None:
     if text is None:
         return None
-    if not re.fullmatch(r" *[0-9]{1,3} *(, *[0-9]{1,3} *)*", text):
+    if not re.fullmatch(r" *[0-9]{1,3}( *[, ] *[0-9]{1,3})* *", " ".join(text.split())):
         raise ValueError(f"--players takes a number, or several as in 2,3,4; not {brief(text)}")
-    return [int(size) for size in text.split(",")]
+    return [int(size) for size in text.replace(",", " ").split()]
 
 
 @with_conditions
