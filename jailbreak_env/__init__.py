@@ -15,7 +15,7 @@ from jailbreak_env.one_am.notation import action_id
 from jailbreak_env.one_am.spec import SPEC as _SPEC
 from jailbreak_env.support.errors import IllegalActionError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 HISTORY_SLICES = _ReadOnly(_SPEC.history.slices)
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)

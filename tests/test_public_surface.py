@@ -1,4 +1,5 @@
-"""Everything that a user's program may rely on, as text in tests/data/public-surface.txt.
+"""What a user's program may rely on: the names that the manual shows, as text
+in tests/data/public-surface.txt.
 
 A line there is a promise: it may gain optional arguments, but never go. After a deliberate
 addition, rewrite the file with `python tests/test_public_surface.py`.
@@ -6,6 +7,7 @@ addition, rewrite the file with `python tests/test_public_surface.py`.
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import gymnasium
@@ -14,15 +16,21 @@ import typer.main
 import jailbreak_env
 from jailbreak_experiments.cli import build_app
 
-PINNED = Path(__file__).parent / "data" / "public-surface.txt"
+ROOT = Path(__file__).parents[1]
+PINNED = ROOT / "tests" / "data" / "public-surface.txt"
+MANUAL = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+CODE = " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.S))
+SHOWN = set(re.findall(r"--[\w-]+|\w+", CODE))
 MODULES = [
     "jailbreak_env",
     "jailbreak_env.hunt",
+    "jailbreak_env.language",
     "jailbreak_env.records",
     "jailbreak_env.wrappers",
     "jailbreak_env.openspiel",
     "jailbreak_env.jax",
     "jailbreak_agents",
+    "jailbreak_agents.algorithms",
     "jailbreak_agents.nn",
     "jailbreak_agents.programs",
     "jailbreak_agents.sb3",
@@ -37,6 +45,8 @@ def arguments(function):
 
 
 def describe(name, thing):
+    if name.rpartition(".")[2] not in SHOWN and not name.endswith("()"):
+        return
     if inspect.isclass(thing):
         ours = [base for base in thing.__mro__ if base.__module__.startswith("jailbreak_")]
         members = {member for base in ours for member in vars(base)}
@@ -60,8 +70,9 @@ def surface():
     yield from describe("Batch.step()", type(jailbreak_env.Batch(1).reset()))
     for name, command in typer.main.get_command(build_app()).commands.items():
         for parameter in command.params:
-            flags = " ".join(parameter.opts + parameter.secondary_opts)
-            yield f"jailbreak {name} {flags} = {parameter.default!s}"
+            if SHOWN & {*parameter.opts, parameter.name}:
+                flags = " ".join(parameter.opts + parameter.secondary_opts)
+                yield f"jailbreak {name} {flags} = {parameter.default!s}"
 
 
 def test_the_surface_is_the_pinned_one():

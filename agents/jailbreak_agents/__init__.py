@@ -5,7 +5,10 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from jailbreak_agents.advice import action_values as action_values
+    from jailbreak_agents.language.model import LanguageModel as LanguageModel
+    from jailbreak_agents.mixture import Mixture as Mixture
     from jailbreak_agents.networks.checkpoint import save_network as save_network
+    from jailbreak_agents.one_am.beliefs import sample_worlds as sample_worlds
     from jailbreak_agents.registry import load as load
     from jailbreak_agents.sb3.api import train as train
     from jailbreak_agents.shipping import export as export

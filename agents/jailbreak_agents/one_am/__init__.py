@@ -1,1 +1,1 @@
-"""Policies and network features that are particular to 1 A.M. Jailbreak."""
+"""The ladder of policies for 1 A.M. Jailbreak, and the searches behind it."""

@@ -1,1 +1,1 @@
-"""The arena. A run flows one way: entrants, plan, chunks, outcomes, summary, result."""
+"""The arena. A run flows one way: entrants, schedule, chunks, outcomes, summary, result."""
