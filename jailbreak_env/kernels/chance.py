@@ -55,8 +55,8 @@ def _derive_alike(seeds: np.ndarray, index: int) -> None:
 def derive_seeds(seeds: Any, indices: Any) -> np.ndarray:
     """`derive` for Python, broadcast over arrays. The result is a flat uint64 array."""
     if type(indices) is int:  # every restart comes this way, and broadcasting would be most of it
-        _derive_alike(out := np.array(seeds, np.uint64).ravel(), indices)
-        return out
+        _derive_alike(alike := np.array(seeds, np.uint64).ravel(), indices)
+        return alike
     seeds, indices = np.asarray(seeds, np.uint64), np.asarray(indices, np.int64)
     shape = np.broadcast(seeds, indices).shape
     out, spread = np.empty(shape, np.uint64), np.empty(shape, np.int64)

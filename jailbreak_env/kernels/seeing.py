@@ -97,10 +97,8 @@ def observe_events(
     """Overwrite `structs[i]` with a game's last events, newest last. `vectors` is its memory."""
     window = structs.shape[1]
     for i in range(len(rows)):
-        # Each vector is cleared a game early: reading zeros that are still being written stalls.
-        for early in range(i + (i > 0), min(i + 2, len(rows))):
-            clear(vectors[early])
         state, log, length, seat = states[rows[i]], events[rows[i]], lengths[rows[i]], seats[i]
+        clear(vectors[i])
         out = structs[i]
         for age in range(min(window, length), 0, -1):
             hooks.observe_event(state, log[index(length - age)], seat, out[index(window - age)])
