@@ -6,7 +6,7 @@ import gymnasium as _gymnasium
 
 from jailbreak_env import hunt, records
 from jailbreak_env.adapters.aec import env
-from jailbreak_env.adapters.registration import register as _register
+from jailbreak_env.adapters.common import register as _register
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.policy import Policy
 from jailbreak_env.one_am.actions import action_name

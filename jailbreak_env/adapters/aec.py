@@ -17,7 +17,7 @@ from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels.chance import NEXT_GAME, derive_seed
-from jailbreak_env.records.recorder import Recorder
+from jailbreak_env.records.storage import Recorder
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
     IllegalActionError,

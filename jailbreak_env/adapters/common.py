@@ -1,9 +1,11 @@
-"""What the PettingZoo and Gymnasium environments share: rendering, and resets to a position."""
+"""What the PettingZoo and Gymnasium environments share: registration, rendering and resets."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
+import pettingzoo
 
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.positions import open_position
@@ -51,3 +53,16 @@ def game_at(
     if game.is_over:
         raise ValueError("the position's game is already over")
     return game
+
+
+def register(env_id: str, game: str) -> None:
+    # The environment checks call order itself, and wrappers would hide `action_masks`.
+    gymnasium.register(
+        env_id,
+        entry_point="jailbreak_env.adapters.gym_env:SoloEnv",
+        vector_entry_point="jailbreak_env.adapters.vector:SoloVectorEnv",
+        order_enforce=False,
+        disable_env_checker=True,
+        kwargs={"game": game},
+    )
+    pettingzoo.register("aec", env_id, "jailbreak_env.adapters.aec:env", kwargs={"game": game})

@@ -11,7 +11,7 @@ from jailbreak_env.adapters.spaces import Discrete, learner_space
 from jailbreak_env.engine.observations import FIRST, observe
 from jailbreak_env.engine.play import CALLER
 from jailbreak_env.engine.solo import IDLE, Solo
-from jailbreak_env.records.recorder import Recorder
+from jailbreak_env.records.storage import Recorder
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
     ResetNeededError,

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.games import Games, row_seeds
+from jailbreak_env.engine.game_array import Games, row_seeds
 from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, check_window, joined
 from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import movers, observe_seats, whole_table

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.moves import WrongAnswerError, check_actions, check_answer, list_answers
 from jailbreak_env.engine.observations import NONE
 from jailbreak_env.engine.policy import Player

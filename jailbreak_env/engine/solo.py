@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
-from jailbreak_env.engine.games import Games, row_seeds
+from jailbreak_env.engine.game_array import Games, row_seeds
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import FLOAT32, INT8, NONE, movers, observe_seats

@@ -4,7 +4,7 @@ from types import MappingProxyType as _ReadOnly
 from typing import Any as _Any
 
 from jailbreak_env.adapters import aec as _aec
-from jailbreak_env.adapters.registration import register as _register
+from jailbreak_env.adapters.common import register as _register
 from jailbreak_env.engine import batch as _batch
 from jailbreak_env.hunt.game import Game, View
 from jailbreak_env.hunt.notation import action_id, action_name

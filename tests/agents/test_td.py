@@ -166,9 +166,9 @@ def test_every_game_begins_at_even_odds_with_all_its_rounds_to_come():
 
 @pytest.mark.slow
 def test_td_learns(tmp_path):
-    given = {"players": 2, "steps": 100_000, "games": 128, "eval_deals": 1, "progress": False}
+    given = {"players": 2, "steps": 150_000, "games": 128, "eval_deals": 1, "progress": False}
     run = selfplay(tmp_path, algorithm="td", options={"rounds": 1}, **given)
-    assert arena(run, "greedy", players=2, deals=100, progress=False).results[0]["win_share"] > 0.65
+    assert arena(run, "greedy", players=2, deals=100, progress=False).results[0]["win_share"] > 0.8
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from jailbreak_agents.networks.checkpoint import read_tensors
 from jailbreak_agents.networks.policy import weights_digest
 from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
 from jailbreak_env.engine.batch import Batch
-from jailbreak_env.engine.games import MOST_GAMES
+from jailbreak_env.engine.game_array import MOST_GAMES
 from jailbreak_env.engine.log import EventLog
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive, derive_seed, derive_seeds

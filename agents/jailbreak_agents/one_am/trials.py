@@ -7,7 +7,7 @@ import numpy as np
 
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
-from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.observations import observe_movers, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
 from jailbreak_env.engine.policy import Player

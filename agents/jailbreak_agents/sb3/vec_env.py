@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from jailbreak_env.adapters.spaces import learner_space
-from jailbreak_env.engine.games import row_seeds
+from jailbreak_env.engine.game_array import row_seeds
 from jailbreak_env.engine.rewards import MASK_ADVICE
 from jailbreak_env.engine.solo import Solo, observation_at
 from jailbreak_env.support.copies import OwnsMemory

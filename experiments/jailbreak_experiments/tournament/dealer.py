@@ -11,7 +11,7 @@ import numpy as np
 
 from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import Entrant
-from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.play import deal
 from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.rewards import offenders_of

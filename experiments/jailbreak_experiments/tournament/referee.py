@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from jailbreak_env.engine.games import Games
+from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.play import WrongAnswerError
 from jailbreak_env.engine.policy import Baseline, Player
 from jailbreak_env.engine.view import Views
