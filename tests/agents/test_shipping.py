@@ -78,6 +78,7 @@ def assert_alike(file, original, views):
     ):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
     assert exported.reward == original.reward
+    assert json.loads(onnx.load(file).metadata_props[0].value)["batched"]
 
 
 @pytest.mark.parametrize(

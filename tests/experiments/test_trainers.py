@@ -181,7 +181,8 @@ def test_a_run_reproduces_resumes_and_is_never_overwritten(trainer, tmp_path, ca
     assert contents(run) == before
 
     def adam_steps(folder):
-        return load_file(checkpoints(folder)[-1] / "optimizer.safetensors")["0.step"]
+        state = load_file(checkpoints(folder)[-1] / "optimizer.safetensors")
+        return max(value for name, value in state.items() if name.endswith(".step"))
 
     assert jailbreak(trainer[0], "--resume", "--steps", 1024, "--out", run) == 0
     assert [row["steps"] for row in description(run)["evaluations"]] == [0, 512, 1024]

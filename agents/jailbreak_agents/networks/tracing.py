@@ -115,10 +115,9 @@ class _Graph(nn.Module):
             self.network = user_module.UserNetwork(module, policy._spec, self.design)
             if policy.network.dtypes & {torch.bfloat16, torch.float16}:
                 self.tolerance = user_module.HALF_PRECISION_TOLERANCE
-        else:
-            self.network = (
-                policy.network.network if self.design.features else _Model(policy.network)
-            )
+        else:  # an SB3 model, whose MovePolicy holds one of our networks
+            theirs = policy.network
+            self.network = theirs.network if self.design.features else _Model(theirs)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         scores, values = self.network.score_moves(dict(zip(self.names, tensors, strict=True)))
