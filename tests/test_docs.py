@@ -42,7 +42,7 @@ def program(page):
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
         assert language in ("python", "sh", "text", "json", "jsonl", "toml"), page.name
         if language == "python":
-            parts.append(code)
+            parts.append(code.replace(".learn(500_000)", ".learn(2048)").replace("=200)", "=2)"))
         elif language == "sh":
             parts += map(as_python, code.replace("\\\n", " ").splitlines())
     return "\n".join(parts)

@@ -57,7 +57,7 @@ def split_cards(cards: Any) -> Any:
 
 def read_pile(where: str, pile: Any) -> list[int]:
     """Cards in the order given, from text, or from a list whose entries may hold several."""
-    names = []
+    names: list[Any] = []
     for entry in [pile] if isinstance(pile, str) else read_list(where, pile):
         names += split_cards(entry) if isinstance(entry, str) else [entry]
     return [read_card(where, name) for name in read_list(where, names)]

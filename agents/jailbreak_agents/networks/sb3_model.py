@@ -77,7 +77,7 @@ def game_of(observations: Any, actions: Any) -> tuple[GameSpec, int]:
     shapes = {name: part.shape for name, part in parts.items()}
     events = shapes.get("history", [0])[0]
     for spec in map(find_spec, GAMES):
-        ours = {"observation": (spec.observation.size,)}
+        ours: dict[str, tuple[int, ...]] = {"observation": (spec.observation.size,)}
         ours |= {"history": (events, spec.history.size)} if events else {}
         if shapes == ours and getattr(actions, "n", None) == spec.num_actions:
             return spec, events

@@ -116,7 +116,7 @@ class _Graph(nn.Module):
             if policy.network.dtypes & {torch.bfloat16, torch.float16}:
                 self.tolerance = user_module.HALF_PRECISION_TOLERANCE
         else:  # an SB3 model, whose MovePolicy holds one of our networks
-            theirs = policy.network
+            theirs = policy.network  # type: ignore[attr-defined]
             self.network = theirs.network if self.design.features else _Model(theirs)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
@@ -132,7 +132,7 @@ class _Graph(nn.Module):
                 torch.onnx.export(
                     self,
                     tuple(modules.as_inputs(example).values()),
-                    file,
+                    file,  # type: ignore[arg-type]
                     input_names=self.names,
                     output_names=onnx_file.OUTPUTS,
                     dynamic_axes=sizes,

@@ -35,8 +35,17 @@ def _master(version: str, seed: int) -> Policy:
     name, network = f"master-{version}", shipped(f"champion-{version}").policy()
     if version != "v0":
         return Master(name, network, shipped_beliefs(), seed)
-    budget = {"evaluations": 16000, "depth": 16, "worlds": 48}  # its values are cruder
-    return Master(name, network, ShapeBeliefs(), seed, least_logit=-7.0, **budget)
+    # Its values are cruder, so it looks further.
+    return Master(
+        name,
+        network,
+        ShapeBeliefs(),
+        seed,
+        evaluations=16000,
+        least_logit=-7.0,
+        depth=16,
+        worlds=48,
+    )
 
 
 # Released names are frozen: a better policy gets the next version, and the bare name stays on v0.

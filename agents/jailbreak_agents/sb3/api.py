@@ -28,7 +28,7 @@ def train(out: PathLike, *, resume: bool = False, progress: bool = True, **setti
     return fit(out, arguments, trainer="train", learner=MaskablePPOTrainer)
 
 
-class TrainSettings(Settings):
+class TrainSettings(Settings, frozen=True):
     """`jailbreak train`: MaskablePPO against fixed opponents, or against its own past."""
 
     policy: Annotated[str, about("'MovePolicy', or 'MlpPolicy' as in Hunt.")] = "MovePolicy"

@@ -35,6 +35,8 @@ class MovePolicy(MaskableActorCriticPolicy):
     Muon trains those if minibatches are large, and Adam all else, unless `optimizer_class` is set.
     """
 
+    net_arch: list[int]
+    optimizer: Any
     _decisions = 0  # since the last update
 
     def __init__(

@@ -59,7 +59,8 @@ class MaskablePPOTrainer:
         )
         model, policy = self._model, self._model.policy
         model.set_logger(Logger(None, []))  # the run does the logging
-        self._layers = policy.network if self._scores_moves else _as_layers(policy)
+        layers: Any = policy.network if self._scores_moves else _as_layers(policy)
+        self._layers: nn.Module = layers
         if start.state is not None:
             set_weights(self._layers, start.weights)
             if self._scores_moves:

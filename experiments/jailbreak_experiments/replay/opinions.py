@@ -107,4 +107,6 @@ def _worth(game: Any, value: float, reward: Any) -> str:
     if reward == "win":
         share = (value * (game.num_players - 1) + 1) / game.num_players
         return f"a {min(max(share, 0), 1):.0%} chance to win"
+    if reward != "margin":  # a Stable-Baselines3 model does not keep what it was paid in
+        return f"a reward of {value:+z.2f}"
     return f"a lead of {value / abs(game.spec.point_value):+z.1f} points"
