@@ -14,8 +14,7 @@ from jailbreak_agents import selfplay, train
 from jailbreak_agents.one_am.ladder import LADDER
 from jailbreak_env.support.outputs import MARK, Kind, write_output
 from jailbreak_experiments import evaluate
-from jailbreak_experiments.reports.cells import percent
-from jailbreak_experiments.reports.table import Table
+from jailbreak_experiments.reports.table import Table, percent
 from recipes.deep_monte_carlo import DeepMonteCarlo
 from recipes.regularised_selfplay import Regularised
 

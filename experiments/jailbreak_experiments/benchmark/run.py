@@ -11,8 +11,7 @@ from typing import Any
 import jailbreak_env
 from jailbreak_env.support.errors import MissingExtraError, check_names
 from jailbreak_experiments.benchmark.sections import SECTIONS, Effort, core_count
-from jailbreak_experiments.reports.cells import percent
-from jailbreak_experiments.reports.table import Table
+from jailbreak_experiments.reports.table import Table, percent
 
 FORMAT, VERSION = "jailbreak-bench", 1
 PACKAGES = ("numpy", "numba", "pettingzoo", "open_spiel", "rlcard", "pgx", "jax")

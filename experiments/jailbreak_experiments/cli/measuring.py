@@ -1,4 +1,4 @@
-"""`jailbreak arena` and `jailbreak study`, and the flags that `evaluate` shares with them."""
+"""`jailbreak arena`, `study` and `evaluate`"""
 
 import functools
 import inspect
@@ -12,7 +12,16 @@ import typer
 
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import brief, check_choice, check_names, printable
-from jailbreak_env.support.outputs import CSV, HTML, RECORDS, RESULT, check_outputs, save_each
+from jailbreak_env.support.outputs import (
+    CSV,
+    HTML,
+    LATEX,
+    RECORDS,
+    RESULT,
+    SVG,
+    check_outputs,
+    save_each,
+)
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.cli.flags import flag
 from jailbreak_experiments.studies import DEFAULT_POLICIES, STUDIES
@@ -170,3 +179,73 @@ study_command.__doc__ = "\n".join(
     ["Answer a question about the game, with 95% intervals and a plot.\n\n\b"]
     + [f"{name:9}{entry.question}" for name, entry in STUDIES.items()]
 )
+
+
+@with_conditions
+def evaluate_command(
+    policies: flags.Policies = None,
+    group: Annotated[
+        list[str] | None,
+        flag("NAME=RUNS", 'Runs of one method, as in "wide=runs/wide-*"; may be repeated.'),
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        flag("NAME", "jailbreak-score-v2, or for a slow policy jailbreak-score-v2-short."),
+    ] = None,
+    seed: Annotated[int | None, flag("N", "Repeat an evaluation.  [default: a fresh one]")] = None,
+    players: Annotated[str | None, flag("N[,N...]", "Only these table sizes; unofficial.")] = None,
+    deals: Annotated[int | None, flag("N", "Only the first N deals; unofficial.")] = None,
+    json: Json = None,
+    html: Html = None,
+    csv: Annotated[Path | None, flag("FILE", "Save the table of scores as CSV.")] = None,
+    latex: Annotated[Path | None, flag("FILE", "Save the table of scores as LaTeX.")] = None,
+    curves: Annotated[
+        Path | None,
+        flag("FILE", "Save learning curves as .svg, .pdf or .png.  [default: beside --json]"),
+    ] = None,
+    curves_by: Annotated[
+        str, flag("steps|cpu_seconds|none", "What the groups' learning curves are drawn over.")
+    ] = "steps",
+    **conditions: Any,
+) -> None:
+    """Give policies, or groups of runs, a score that papers can quote.
+
+    The score is the mean win share against held-out opponents, at every table size, on fresh deals.
+
+    Example: jailbreak evaluate runs/a --json score.json
+    """
+    from jailbreak_experiments.evaluation.result import SCORES_CSV
+    from jailbreak_experiments.evaluation.run import evaluate
+    from jailbreak_experiments.reports.plot import curves_kind
+    from jailbreak_experiments.reports.table import one_line
+
+    groups: dict[str, list[str]] = {}
+    for text in group or []:
+        name, _, runs = (part.strip() for part in text.partition("="))
+        if not (name and runs):
+            raise ValueError(f'--group takes NAME=RUNS, such as "a=runs/a-*", not {brief(text)}')
+        groups.setdefault(name, []).append(runs)
+    has_curves = bool(groups) and curves_by != "none"
+    if curves and not has_curves:
+        raise ValueError("--curves draws groups of runs, so it needs --group, and an axis")
+    beside = json.with_suffix(".curves.svg") if json and has_curves and not curves else None
+    tables = (json, RESULT), (html, HTML), (csv, SCORES_CSV), (latex, LATEX)
+    check_outputs(*tables, (curves, curves_kind(curves)) if curves else (beside, SVG))
+    result = evaluate(
+        *policies or [],
+        groups=groups,
+        protocol=protocol,
+        seed=seed,
+        players=table_sizes(players),
+        deals=deals,
+        curves_by=None if curves_by == "none" else curves_by,
+        **conditions,
+    )
+    curves = curves or (beside if result.curves else None)
+    try:
+        saved = (json, result.save_json), (html, result.save_html), (curves, result.save_curves)
+        save_each(*saved, (csv, result.save_csv), (latex, result.save_latex))
+    finally:
+        result.show()
+    if curves:
+        print(one_line(f"The learning curves are in {curves}"))

@@ -1,4 +1,4 @@
-"""`jailbreak selfplay` and `train`, and the flags that `exploit` shares with them."""
+"""`jailbreak selfplay`, `train` and `export`, and the flags that `exploit` shares with them."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -7,13 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
+import jailbreak_agents
 from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.algorithms.settings import Settings, fields_of
 from jailbreak_agents.sb3.api import TrainSettings, train
 from jailbreak_agents.training.api import Run, Stopped, selfplay
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.support.errors import brief, printable
-from jailbreak_experiments.cli.flags import Networks, Options, Preset, flag, rule_options
+from jailbreak_experiments.cli.flags import (
+    AllowPickle,
+    Networks,
+    Options,
+    Preset,
+    flag,
+    rule_options,
+)
 
 Command = Callable[..., None]
 Out = Annotated[Path, flag("FOLDER", "The run's folder. An earlier run is never overwritten.")]
@@ -119,3 +127,16 @@ def selfplay_command(
 def train_command(out: Out = Path("runs/train"), **flags: Any) -> None:
     """Train an agent with sb3-contrib's MaskablePPO."""
     run_trainer(train, out, flags)
+
+
+def export_command(
+    source: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run, a checkpoint, a champion or an SB3 zip.")
+    ],
+    out: Annotated[Path, flag("FILE", "Where to save.")] = Path("agent.onnx"),
+    network: Networks = None,
+    allow_pickle: AllowPickle = False,
+) -> None:
+    """Write a network as an ONNX file, which any command then plays by its path alone."""
+    jailbreak_agents.export(source, out, network=network, allow_pickle=allow_pickle)
+    typer.echo(f"Saved {printable(str(out))}.", err=True)

@@ -8,7 +8,6 @@ from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import LATEX, MARK, Kind, write_output
 from jailbreak_experiments import legacy
 from jailbreak_experiments.evaluation.groups import CURVE_DEALS
-from jailbreak_experiments.reports.cells import Row, counted, one_line, percent, told_apart
 from jailbreak_experiments.reports.plot import Curves, Dot, Plot, Point
 from jailbreak_experiments.reports.report import (
     TERMS,
@@ -19,7 +18,16 @@ from jailbreak_experiments.reports.report import (
     identity,
     invalid_share,
 )
-from jailbreak_experiments.reports.table import Table, as_text, write_csv
+from jailbreak_experiments.reports.table import (
+    Row,
+    Table,
+    as_text,
+    counted,
+    one_line,
+    percent,
+    told_apart,
+    write_csv,
+)
 
 SCORES_CSV = Kind("a table of scores", rb"name,score,score_low,score_high,")
 CURVE_AXES = {"steps": "decisions trained on", "cpu_seconds": "CPU seconds of training"}

@@ -11,8 +11,7 @@ from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import PathLike, read_json
 from jailbreak_env.support.outputs import HTML, RESULT, write_output
 from jailbreak_experiments.reports import render
-from jailbreak_experiments.reports.cells import Row, counted, listed, one_line, percent
-from jailbreak_experiments.reports.table import Table, show
+from jailbreak_experiments.reports.table import Row, Table, counted, listed, one_line, percent, show
 
 MOST_BYTES = 64 << 20  # of a stored report
 TERMS = {

@@ -18,9 +18,8 @@ from jailbreak_env.one_am.state import OPTIONAL_DRAW, TABLE_SIZES, TURN
 from jailbreak_env.support.errors import check_integer
 from jailbreak_env.support.outputs import RESULT, SVG, Kind, check_outputs, save_each, write_output
 from jailbreak_experiments.intervals import ERROR, mean_of, share_of, slope_of
-from jailbreak_experiments.reports.cells import percent, plus_minus
 from jailbreak_experiments.reports.plot import Dot, Plot
-from jailbreak_experiments.reports.table import Table, show
+from jailbreak_experiments.reports.table import Table, percent, plus_minus, show
 from jailbreak_experiments.studies import STUDIES
 from jailbreak_experiments.studies.lab import Denied, Lab, Rounds
 

@@ -18,7 +18,7 @@ from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import check_seed
 from jailbreak_env.support.progress import Progress
 from jailbreak_experiments.intervals import ERROR, mean_of, share_of
-from jailbreak_experiments.reports.cells import one_line
+from jailbreak_experiments.reports.table import one_line
 from jailbreak_experiments.tournament.isolation import is_copied, isolated
 from jailbreak_experiments.tournament.referee import Referee
 from jailbreak_experiments.tournament.run import run_schedule

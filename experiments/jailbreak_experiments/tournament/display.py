@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from jailbreak_env.engine.spec import find_spec
-from jailbreak_experiments.reports.cells import (
+from jailbreak_experiments.reports.plot import Dot, Plot
+from jailbreak_experiments.reports.report import TERMS, Page, Ranking, conduct, identity
+from jailbreak_experiments.reports.table import (
     Row,
+    Table,
     counted,
     duration,
     one_line,
@@ -13,9 +16,6 @@ from jailbreak_experiments.reports.cells import (
     plus_minus,
     told_apart,
 )
-from jailbreak_experiments.reports.plot import Dot, Plot
-from jailbreak_experiments.reports.report import TERMS, Page, Ranking, conduct, identity
-from jailbreak_experiments.reports.table import Table
 
 DESIGNS = {
     "duel": "One seat of {first} played among copies of {last}",

@@ -7,7 +7,7 @@ from typing import Any
 from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import CSV
 from jailbreak_experiments.reports import table
-from jailbreak_experiments.reports.cells import one_line
+from jailbreak_experiments.reports.table import one_line
 from jailbreak_experiments.tournament.outcomes import Outcomes
 
 
