@@ -31,7 +31,8 @@ def stop_requests(interrupt: bool = False) -> Iterator[list[int]]:
     numbers = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     with contextlib.ExitStack() as undo:
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            # `nohup` and a script's `&` ignore signals on purpose; None cannot be put back.
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+            # `nohup` ignores SIGHUP on purpose, and None is a handler that cannot be put back.
+            before = signal.getsignal(number)
+            if before is not None and (number.name, before) != ("SIGHUP", signal.SIG_IGN):
                 undo.callback(signal.signal, number, signal.signal(number, request))
         yield received
