@@ -32,7 +32,7 @@ def test_sb3s_own_check(players):
     ids=str,
 )
 def test_the_native_vec_env_is_sb3s_own_over_single_environments(options):
-    native = JailbreakVecEnv(3, seed=9, **options)
+    native = JailbreakVecEnv(3, seed=[9, 10, 11], **options)
     stock = DummyVecEnv([lambda: Monitor(gymnasium.make(ENV_ID, **options))] * 3)
     stock.seed(9)
     np.testing.assert_equal(native.reset(), stock.reset())

@@ -219,7 +219,8 @@ def test_a_master_values_its_candidates_for_a_list_of_views():
     last = Game.from_position({"hands": [[3, "L", 5], [1, 8, 8, 5, 5]], **TABLE}, rounds=1)
     views = [last.view(0), Game(2, rounds=1, seed=0).view(0)]
     values, (chosen, expected) = master.move_values(views), master.assess_batch(views)
-    assert chosen.argmax(axis=1).tolist() == master.act_batch(views).tolist()
+    alone = [jailbreak_agents.load("master-v1", seed=0).act(view) for view in views]
+    assert chosen.argmax(axis=1).tolist() == alone
     assert expected.tolist() == values[chosen == 1].tolist()
     assert values[0, action_id("play 3 4 5")] == pytest.approx(1, abs=0.1)
     tried = np.flatnonzero(~np.isnan(values[1]))

@@ -61,10 +61,10 @@ class Master(OneAmPolicy):
         return self._search_each(self._asked_about(views))[1]
 
     def _asked_about(self, given: Any) -> Views:
-        """Views with the seeds that `act_batch` would draw, which stay there to be drawn."""
-        decisions, views = self._decisions, self._checked(given)
+        """Each view with the seed that `act` would draw next, which stays there to be drawn."""
+        decisions, seed, views = self._decisions, self._next_seeds(1), self._checked(given)
         self._decisions = decisions
-        return views
+        return Views(views.spec, views.states, views.options, seed.repeat(len(views)), views.log)
 
     def _settings(self) -> tuple[Any, ...]:
         tried = self.candidates, self.least_logit, self.trust, self.doubt
