@@ -45,17 +45,17 @@ def arguments(function):
 
 
 def describe(name, thing):
-    if name.rpartition(".")[2] not in SHOWN and not name.endswith("()"):
-        return
+    shown = name.rpartition(".")[2] in SHOWN  # a class may be known only by its members
     if inspect.isclass(thing):
         ours = [base for base in thing.__mro__ if base.__module__.startswith("jailbreak_")]
         members = {member for base in ours for member in vars(base)}
         made = "__init__" in members and not getattr(thing, "_is_protocol", False)
-        yield f"class {name}{arguments(thing.__init__) if made else ''}"
+        if shown:
+            yield f"class {name}{arguments(thing.__init__) if made else ''}"
         for member in sorted(members):
             if not member.startswith("_"):
                 yield from describe(f"{name}.{member}", getattr(thing, member))
-    else:
+    elif shown:
         yield name + (arguments(thing) if inspect.isroutine(thing) else "")
 
 
