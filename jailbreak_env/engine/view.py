@@ -22,7 +22,7 @@ from jailbreak_env.engine.observations import (
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import loops
 from jailbreak_env.pictures.picture import Picture
-from jailbreak_env.support.copies import OwnsMemory, copy_array
+from jailbreak_env.support.copies import OwnsMemory, copy_array, repeated
 from jailbreak_env.support.errors import check_seed
 
 GameType = TypeVar("GameType")
@@ -195,7 +195,7 @@ class Views(OwnsMemory):
     def repeating(cls, view: BaseView, seeds: np.ndarray) -> Views:
         """One mover's view, once for each seed."""
         rows = np.zeros(len(seeds), np.int64)
-        states = np.frombuffer(bytearray(view.states.tobytes() * len(seeds)), view.states.dtype)
+        states = repeated(view.states, len(seeds))
         log = view.log if len(seeds) == 1 else view.log.take(rows)
         return cls(view.spec, states, view.options, seeds, log)
 

@@ -35,3 +35,8 @@ def zeroed(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 def copy_array(array: np.ndarray) -> np.ndarray:
     # `array.copy()` takes structs field by field, and twenty times as long for one game.
     return np.ndarray(array.shape, array.dtype, bytearray(array.tobytes()))
+
+
+def repeated(array: np.ndarray, times: int) -> np.ndarray:
+    """`np.tile` for a flat array of structs, as fast as `copy_array`."""
+    return np.frombuffer(bytearray(array.tobytes() * times), array.dtype)

@@ -21,6 +21,7 @@ from jailbreak_env.kernels.loops import sample_games
 from jailbreak_env.one_am.encoding import sample
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, LARGEST_PACK, LEADER, SEATS
+from jailbreak_env.support.copies import repeated
 from jailbreak_env.support.errors import check_flag, check_integer, check_seed
 
 SWAPS = 12  # that are proposed for each hidden card
@@ -70,7 +71,7 @@ class UniformBeliefs:
     reads_history, settings = False, ()
 
     def worlds(self, view: np.ndarray, log: EventLog, seeds: np.ndarray) -> np.ndarray:
-        worlds = np.frombuffer(bytearray(view.tobytes() * len(seeds)), view.dtype)
+        worlds = repeated(view, len(seeds))
         sample_games(worlds, seeds)
         return worlds
 

@@ -1,6 +1,6 @@
 """Trying moves in sampled worlds, with a network playing on."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from jailbreak_env.one_am.baselines import greedy
 from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW
+from jailbreak_env.support.copies import repeated
 
 
 class Endings(NamedTuple):
@@ -42,7 +43,7 @@ def play_trials(
     """
     table = worlds[0]
     seat, before = table["to_move"], table["scores"][: table["num_players"]].astype(np.int64)
-    states = _once_for_each(actions, worlds)
+    states = repeated(worlds, len(actions))
     trials, chosen = np.arange(len(states)), np.repeat(actions, len(worlds))
     leaders = np.repeat(placed or [0] * len(actions), len(worlds))
     totals, going = np.tile(before, (len(states), 1)), np.ones(len(states), bool)
@@ -70,7 +71,7 @@ def play_among(
 ) -> Endings:
     """`play_trials` with any policy in the other seats. They are told the history of `view`."""
     seat, shape = worlds[0]["to_move"], (len(actions), len(worlds))
-    states = _once_for_each(actions, worlds)
+    states = repeated(worlds, len(actions))
     games = Games(SPEC, len(states), view.options)
     rows, chosen = games.rows, np.repeat(actions, len(worlds))
     games.put(rows, states, view.log, states["seed"].copy())
@@ -90,10 +91,6 @@ def play_among(
     totals = games.states["scores"][:, : games.num_players].astype(np.int64)
     cost = int((games.log.lengths - begun).sum())
     return Endings(totals.reshape(*shape, -1), stopped.reshape(shape), cost)
-
-
-def _once_for_each(actions: Sized, worlds: np.ndarray) -> np.ndarray:
-    return np.frombuffer(bytearray(worlds.tobytes() * len(actions)), worlds.dtype)
 
 
 @kernel
