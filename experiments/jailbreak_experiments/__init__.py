@@ -8,9 +8,9 @@ if _typing.TYPE_CHECKING:
     from jailbreak_experiments.evaluation.run import evaluate
     from jailbreak_experiments.human import play
     from jailbreak_experiments.replay.replay import Replay
-    from jailbreak_experiments.tournament.referee import PolicyError
+    from jailbreak_experiments.tournament.arena import arena
+    from jailbreak_experiments.tournament.dealer import PolicyError
     from jailbreak_experiments.tournament.result import ArenaResult
-    from jailbreak_experiments.tournament.run import arena
 
 __all__ = ["ArenaResult", "Evaluation", "PolicyError", "Replay", "arena", "evaluate", "play"]
 
@@ -18,9 +18,9 @@ __all__ = ["ArenaResult", "Evaluation", "PolicyError", "Replay", "arena", "evalu
 _HOMES = {
     "ArenaResult": "tournament.result",
     "Evaluation": "evaluation.result",
-    "PolicyError": "tournament.referee",
+    "PolicyError": "tournament.dealer",
     "Replay": "replay.replay",
-    "arena": "tournament.run",
+    "arena": "tournament.arena",
     "evaluate": "evaluation.run",
     "play": "human",
 }

@@ -1,29 +1,29 @@
-"""Playing games in order to keep them: each on a deal of its own, a block at a time."""
+"""Playing games to keep or to study them: each on a deal of its own, a block at a time."""
 
 import contextlib
+import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.programs import Program
 from jailbreak_agents.registry import Entrant
-from jailbreak_env.engine.play import deal
+from jailbreak_env.engine.play import Seats, deal
 from jailbreak_env.engine.policy import as_player
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_env.records import storage
-from jailbreak_env.records.record import Record, from_ids, logged_moves
+from jailbreak_env.records.record import from_ids, logged_moves
 from jailbreak_env.support.errors import check_integer, check_seed
 from jailbreak_env.support.files import PathLike, locked, real_path
 from jailbreak_env.support.progress import Progress
-from jailbreak_experiments.tournament.isolation import is_copied, isolated
-from jailbreak_experiments.tournament.referee import Referee
+from jailbreak_experiments.tournament.dealer import Referee
+from jailbreak_experiments.tournament.isolation import Programs, is_copied, isolated
 
 # Streams of the seed that no trainer, arena or score draws on, so that no test deal is data.
-DEAL_STREAM, DICE_STREAM = 201, 202
+STREAMS = 201, 202
 SMALLEST_BLOCK, LARGEST_BLOCK = 4, 1024
 MOST_GAMES = 10**12
 
@@ -56,21 +56,23 @@ def record_games(
             )
         for sentence in filter(None, (entrant.unlearned(options) for entrant in entrants)):
             warnings.warn(sentence, stacklevel=2)
-        programs: dict[Any, Program] = {}
+        names = [entrant.name for entrant in entrants]
+        names += names[-1:] * (size - len(names))
+        blocks = deal_blocks(entrants, spec, options, seed, STREAMS, _blocks(kept, games))
         try:
-            for deals in _blocks(kept, games):
-                block = _play_block(entrants, spec, options, seed, deals, programs)
+            for seats, seeds in blocks:
+                seats.play()
                 with storage.appending(out) as add:
-                    for record in block:
-                        add(record)
+                    for row, seated in enumerate(seats.seating.tolist()):
+                        moves = logged_moves(spec, seats.games.log.of(row))
+                        add(from_ids(spec, options, seeds[row], moves, [names[k] for k in seated]))
                         added += 1
                 bar.move_to(added)
         except BaseException:
             bar.say(f"Stopped with {added:,} of {games:,} games saved in {out}. --append goes on.")
             raise
         finally:
-            for program in programs.values():
-                program.close()
+            blocks.close()
     return kept
 
 
@@ -96,33 +98,30 @@ def _blocks(first: int, count: int) -> Iterator[np.ndarray]:
         done += size
 
 
-def _play_block(
+def deal_blocks(
     entrants: Sequence[Entrant],
     spec: GameSpec,
     options: Mapping[str, Any],
     seed: int,
-    deals: np.ndarray,
-    programs: dict[Any, Program],
-) -> list[Record]:
+    streams: tuple[int, int],
+    blocks: Iterable[np.ndarray],
+    rotate: bool = True,
+) -> Generator[tuple[Seats, list[int]], None, None]:
+    """For each block of deals' numbers: the games, ready to play, and their seeds. Close it.
+
+    `streams` are those of the seed for the deals and for the policies' dice.
+    """
     size, lineup = options["num_players"], list(entrants)
     if is_copied(lineup[-1].policy):  # one that can remember must not see two hands of a deal
         lineup += lineup[-1:] * (size - len(lineup))
-    seeds = derive_seeds(derive_seed(seed, DEAL_STREAM), deals)
-    seating = np.minimum((np.arange(size) - deals[:, None]) % size, len(lineup) - 1)
-    names, policies = [each.name for each in lineup], dict(enumerate(e.policy for e in lineup))
-    with isolated(policies, derive_seed(seed, DICE_STREAM, deals[0]), programs) as copies:
-        players = [as_player(copies[index], spec, name=names[index]) for index in policies]
-        seats = deal(
-            players,
-            options,
-            seeds,
-            seating,
-            referee=lambda games: Referee(games, players, seed, deals),
-            keep_log=True,
-        )
-        seats.play()
-    records = []
-    for row, (deal_seed, seated) in enumerate(zip(seeds.tolist(), seating.tolist(), strict=True)):
-        moves = logged_moves(spec, seats.games.log.of(row))
-        records.append(from_ids(spec, options, deal_seed, moves, [names[each] for each in seated]))
-    return records
+    policies = dict(enumerate(entrant.policy for entrant in lineup))
+    with contextlib.closing(Programs()) as programs:
+        for deals in blocks:
+            seeds = derive_seeds(derive_seed(seed, streams[0]), deals)
+            places = (np.arange(size) - rotate * deals[:, None]) % size
+            seating = np.minimum(places, len(lineup) - 1)
+            with isolated(policies, derive_seed(seed, streams[1], deals[0]), programs) as copies:
+                players = [as_player(copies[k], spec, name=lineup[k].name) for k in policies]
+                referee = functools.partial(Referee, players=players, seed=seed, deals=deals)
+                seats = deal(players, options, seeds, seating, referee=referee, keep_log=True)
+                yield seats, seeds.tolist()

@@ -11,6 +11,9 @@ from scipy import special
 
 ERROR = 0.05
 STAKES = np.geomspace(0.004, 0.9, 12)  # shares of its wealth that each gambler bets on a value
+ELO = 400 / np.log(10)
+PRIOR_WINS = 0.5  # for each side of each pairing, so that a policy with no wins stays finite
+RESAMPLES, MOST_BLOCKS = 400, 500
 
 
 class Estimate(NamedTuple):
@@ -135,3 +138,46 @@ def slope_of(causes: np.ndarray, effects: np.ndarray) -> Estimate:
     slope = products.sum() / spreads.sum()
     # Each row's pull on the slope. Their t interval is the cluster-robust one.
     return mean_of(slope + (products - slope * spreads) / spreads.mean())
+
+
+def rate(
+    pairings: Sequence[tuple[int, int, np.ndarray]], players: int, anchor: int, error: float = ERROR
+) -> list[Estimate]:
+    """Bradley-Terry ratings on the Elo scale, with a Bayesian bootstrap of the deals.
+
+    A pairing has one policy, another among whose copies it sat, and its win share in each deal.
+    A seat's chance of winning is taken to be its strength over the sum of the table's strengths.
+    So the lone seat's wins, set against the wins of one of its opponents, are a pairwise contest.
+    """
+    import choix  # loads slowly
+
+    count = 1 + max(max(one, other) for one, other, _ in pairings)
+    deals = len(pairings[0][2])
+    starts = np.linspace(0, deals, min(deals, MOST_BLOCKS), endpoint=False).astype(int)
+    sizes = np.diff(starts, append=deals)
+    wins = np.zeros((count, count, len(starts)))  # a deal's mean, in each block of deals
+    for one, other, shares in pairings:
+        mean = np.add.reduceat(shares, starts) / sizes
+        wins[one, other] += mean * players
+        wins[other, one] += (1 - mean) * players / (players - 1)
+    prior = PRIOR_WINS * (1 - np.eye(count))
+
+    def fit(contests: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        strengths = choix.ilsr_pairwise_dense(
+            contests, initial_params=start, max_iter=100_000, tol=1e-5
+        )
+        return strengths - strengths[anchor]
+
+    best = fit(wins @ sizes + prior)
+    # The prior is resampled too. Otherwise a policy with no wins would get a narrow interval.
+    dice = np.random.default_rng(0)
+    draws = [
+        fit(wins @ dice.gamma(sizes) + np.maximum(dice.gamma(prior), prior / 1000), best)
+        for _ in range(RESAMPLES)
+    ]
+    # So few draws cannot show rarer tails than those of 95%, so for these the interval is scaled.
+    scale = special.ndtri(error / 2) / special.ndtri(0.025)
+    lows, highs = best + scale * (np.quantile(draws, [0.025, 0.975], axis=0) - best)
+    # Rounding hides the last bits, which vary with the linear algebra library.
+    rows = np.round(ELO * np.array([best, np.minimum(lows, best), np.maximum(highs, best)]), 1)
+    return [Estimate(mean, [low, high]) for mean, low, high in rows.T.tolist()]

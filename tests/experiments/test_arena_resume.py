@@ -20,7 +20,7 @@ from arena_tools import first_legal, last_legal
 from jailbreak_agents.networks.checkpoint import load_checkpoint
 from jailbreak_agents.registry import resolve
 from jailbreak_experiments import arena
-from jailbreak_experiments.tournament import run as running
+from jailbreak_experiments.tournament import arena as running
 
 DATA = Path(__file__).parents[1] / "data"
 TINY = {"deals": 2, "rounds": 1, "hand_size": 3}

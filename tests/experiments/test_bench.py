@@ -11,7 +11,7 @@ import pytest
 
 import jailbreak_env
 from jailbreak_agents.one_am.ladder import BEST_CHAMPION
-from jailbreak_experiments.benchmark import run, sections, workloads
+from jailbreak_experiments.benchmark import run, workloads
 from jailbreak_experiments.cli import main
 
 STORED = json.loads((Path(__file__).parents[1] / "data" / "bench-v1.json").read_text())
@@ -36,7 +36,7 @@ def test_a_whole_run(tmp_path, capsys, monkeypatch):
     # The real first move, without compiling it afresh.
     start = subprocess.run
     monkeypatch.setattr(subprocess, "run", lambda *args, env=None, **rest: start(*args, **rest))
-    monkeypatch.setattr(sections, "SIZES", (1, 1000))
+    monkeypatch.setattr(run, "SIZES", (1, 1000))
     assert bench(*QUICK, "--steps", 1, "--json", tmp_path / "bench.json") == 0
     results, text = json.loads((tmp_path / "bench.json").read_text()), capsys.readouterr().out
     added = {name: results["sections"].pop(name) for name in ("jax", "learning")}
@@ -99,7 +99,7 @@ def test_workloads_take_turns_and_the_warm_up_is_not_counted():
         return work
 
     works = [workload("a", [50, 1, 4, 2]), workload("b", [50, 1, 1, 1])]
-    found = sections.rates(works, sections.Effort(1, 3, None), lambda: now[0])
+    found = run.rates(works, run.Effort(1, 3, None), lambda: now[0])
     assert calls == ["a", "b"] * 4
     assert found[0] == {"median": 50, "low": 25, "high": 100}
 

@@ -12,13 +12,13 @@ from jailbreak_experiments.intervals import (
     anytime_share_of,
     evidence_above,
     mean_of,
+    rate,
     score_of,
     share_of,
     slope_of,
     together,
 )
 from jailbreak_experiments.tournament.schedule import Schedule
-from jailbreak_experiments.tournament.summary import Pairing, rate
 
 
 def covers(interval, truth):
@@ -141,7 +141,7 @@ def simulated_pairings(dice, ratings, players, deals):
         for other, rival in enumerate(strengths):
             if one != other:
                 chance = own / (own + (players - 1) * rival)
-                yield Pairing(one, other, dice.binomial(players, chance, deals) / players)
+                yield one, other, dice.binomial(players, chance, deals) / players
 
 
 @pytest.mark.parametrize("players", [2, 5])
@@ -153,27 +153,27 @@ def test_ratings_recover_known_strengths(players):
 
 def test_a_ratings_interval_is_as_wide_as_the_delta_method_says():
     # Each of 400 deals is won or lost whole: the log-odds have a standard error of 2 / 20.
-    (_, rating) = rate([Pairing(1, 0, np.arange(400.0) % 2)], 2, anchor=0)
+    (_, rating) = rate([(1, 0, np.arange(400.0) % 2)], 2, anchor=0)
     assert np.ptp(rating.interval) == pytest.approx(2 * 1.96 * 0.1 * 400 / np.log(10), rel=0.08)
 
 
 def test_a_policy_with_no_wins_has_no_narrow_rating():
-    (_, rating) = rate([Pairing(1, 0, np.zeros(100))], 2, anchor=0)
+    (_, rating) = rate([(1, 0, np.zeros(100))], 2, anchor=0)
     assert rating.interval[0] < rating.mean - 400
 
 
 def test_ratings_stay_finite_when_a_long_run_is_all_one_way(monkeypatch):
-    monkeypatch.setattr("jailbreak_experiments.tournament.summary.RESAMPLES", 40)
+    monkeypatch.setattr("jailbreak_experiments.intervals.RESAMPLES", 40)
     sweep, even = np.ones(1_000_000), np.full(1_000_000, 0.5)
-    pairings = [Pairing(one, other, sweep) for one in (2, 3) for other in (0, 1)]
-    ratings = rate([*pairings, Pairing(0, 1, even), Pairing(3, 2, sweep)], 2, anchor=0)
+    pairings = [(one, other, sweep) for one in (2, 3) for other in (0, 1)]
+    ratings = rate([*pairings, (0, 1, even), (3, 2, sweep)], 2, anchor=0)
     assert abs(ratings[1].mean) < 1
     assert 2000 < ratings[2].interval[0] < ratings[2].mean < ratings[3].mean < 10_000
 
 
 @pytest.mark.slow
 def test_coverage_of_ratings(monkeypatch):
-    monkeypatch.setattr("jailbreak_experiments.tournament.summary.RESAMPLES", 120)
+    monkeypatch.setattr("jailbreak_experiments.intervals.RESAMPLES", 120)
     dice, truths, covered = np.random.default_rng(0), [0, -150, 100, 250], []
     for _ in range(40):
         estimates = rate(list(simulated_pairings(dice, truths, 3, 60)), 3, anchor=0)

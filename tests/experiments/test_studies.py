@@ -15,8 +15,7 @@ from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, records
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments import arena
-from jailbreak_experiments.studies.findings import MOVES
-from jailbreak_experiments.studies.lab import Denied
+from jailbreak_experiments.studies import MOVES, Denied
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,7 @@
 """
 
 import functools
-import importlib
 import io
-import pkgutil
 import sys
 import traceback
 import warnings
@@ -35,6 +33,8 @@ UNFINISHED = "the work is not done: code"
 
 
 def build_app() -> typer.Typer:
+    from jailbreak_experiments.cli import measuring, training, watching  # Ctrl-C is handled by now
+
     app = typer.Typer(
         help="Train, measure and play policies for the card game 1 A.M. Jailbreak.",
         no_args_is_help=True,
@@ -44,9 +44,7 @@ def build_app() -> typer.Typer:
     )
     epilog = f"After an error, {TRACEBACK} shows where it arose."
     app.callback(epilog=epilog)(_options)
-    found: dict[str, Any] = {}
-    for module in pkgutil.iter_modules(__path__):
-        found |= vars(importlib.import_module(f"{__name__}.{module.name}"))
+    found = vars(measuring) | vars(training) | vars(watching)
     for name in COMMANDS:
         app.command(name, epilog=epilog)(_guarded(found[f"{name.replace('-', '_')}_command"]))
     return app

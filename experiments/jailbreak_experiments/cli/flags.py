@@ -14,6 +14,11 @@ def flag(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
+def switch(name: str, text: str) -> Any:
+    """A flag that takes no value, and has no opposite."""
+    return typer.Option(name, help=text)
+
+
 Policies = Annotated[
     list[str] | None,
     typer.Argument(
@@ -32,8 +37,9 @@ Networks = Annotated[
     flag("MODULE:ATTR", "The class of a run with its own network; may be repeated.", "--network"),
 ]
 AllowPickle = Annotated[
-    bool, typer.Option("--allow-pickle", help="Accept Stable-Baselines3 zips, which can run code.")
+    bool, switch("--allow-pickle", "Accept Stable-Baselines3 zips, which can run code.")
 ]
+Seed = Annotated[int, flag("N", "Decides the cards and the policies' dice.")]
 Preset = Annotated[str | None, flag("NAME", "A named set of rule options.", "--preset")]
 
 

@@ -1,4 +1,4 @@
-"""`jailbreak arena`, `study` and `evaluate`"""
+"""`jailbreak arena`, `evaluate`, `study`, `ground-truth` and `bench`"""
 
 import functools
 import inspect
@@ -10,21 +10,19 @@ from typing import Annotated, Any
 
 import typer
 
+from jailbreak_agents.registry import BUILT_IN, resolve
+from jailbreak_env.engine.probabilities import check_knowable
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.support import outputs
 from jailbreak_env.support.errors import brief, check_choice, check_names, printable
-from jailbreak_env.support.outputs import (
-    CSV,
-    HTML,
-    LATEX,
-    RECORDS,
-    RESULT,
-    SVG,
-    check_outputs,
-    save_each,
-)
+from jailbreak_env.support.outputs import HTML, RESULT, check_outputs, save_each
 from jailbreak_experiments.cli import flags
-from jailbreak_experiments.cli.flags import flag
-from jailbreak_experiments.studies import DEFAULT_POLICIES, STUDIES
+from jailbreak_experiments.cli.flags import flag, switch
+
+CFR = "cfr"
+STUDIED = ("random", "greedy", "heuristic", "champion")
+STUDIED_HELP = f"One to study; repeat it, weakest first.  [default: {' '.join(STUDIED)}]"
 
 Json = Annotated[Path | None, flag("FILE", "Save the figures and the settings.")]
 Html = Annotated[Path | None, flag("FILE", "Save a report with plots.")]
@@ -47,7 +45,7 @@ def _condition_flags(
     """The flags for the fields of `Conditions`."""
 
 
-def with_conditions(command: Callable[..., None]) -> Callable[..., None]:
+def _with_conditions(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command that ends in `**conditions` those flags, and a last word after Ctrl-C."""
 
     @functools.wraps(command)
@@ -65,7 +63,7 @@ def with_conditions(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def table_sizes(text: str | None) -> list[int] | None:
+def _table_sizes(text: str | None) -> list[int] | None:
     if text is None:
         return None
     if not re.fullmatch(r" *[0-9]{1,3}( *[, ] *[0-9]{1,3})* *", " ".join(text.split())):
@@ -73,21 +71,21 @@ def table_sizes(text: str | None) -> list[int] | None:
     return [int(size) for size in text.replace(",", " ").split()]
 
 
-@with_conditions
+@_with_conditions
 def arena_command(
     context: typer.Context,
     policies: flags.Policies = None,
     players: Annotated[
-        str | None, flag("N[,N...]", "The table size, or several.  [default: 2]")
+        str | None, flag("N[,N...]", "One table size or more.  [default: 2]")
     ] = None,
     deals: Annotated[int, flag("N", "Deals; each is played from every seat.")] = 1000,
-    seed: Annotated[int, flag("N", "Decides the cards and the policies' dice.")] = 0,
+    seed: flags.Seed = 0,
     against: Annotated[str | None, flag("POLICY", "The one opponent that each meets.")] = None,
     mixed: Annotated[
-        bool, typer.Option("--mixed", help="Seat the policies at one table, in the order given.")
+        bool, switch("--mixed", "Seat them at one table, in the order given.")
     ] = False,
     stop_early: Annotated[
-        bool, typer.Option("--stop-early", help="End once decided; --deals is then the most.")
+        bool, switch("--stop-early", "End once decided; --deals is then the most.")
     ] = False,
     game: flags.Game = MAIN_GAME,
     preset: flags.Preset = None,
@@ -106,17 +104,14 @@ def arena_command(
 
     Example: jailbreak arena champion-v1 greedy --players 2 --deals 1000 --html report.html
     """
+    from jailbreak_experiments.tournament.arena import RecordsNotSavedError, arena
     from jailbreak_experiments.tournament.result import ArenaResult
-    from jailbreak_experiments.tournament.run import RecordsNotSavedError, arena
 
-    check_outputs((json, RESULT), (csv, CSV), (html, HTML), (record, RECORDS))
+    check_outputs((json, RESULT), (csv, outputs.CSV), (html, HTML), (record, outputs.RECORDS))
     unsaved = None
     if load is not None:
-        given = {
-            p.name
-            for p in context.command.params
-            if context.params[p.name or ""] not in (p.default, ())
-        }
+        defaults = {each.name: each.default for each in context.command.params}
+        given = {name for name, now in context.params.items() if now not in (defaults[name], ())}
         if given - {"load", "json", "html"}:
             raise ValueError("--load plays no games, so it goes only with --json and --html")
         result = ArenaResult.load(load)
@@ -126,7 +121,7 @@ def arena_command(
         try:
             result = arena(
                 *policies or [],
-                players=table_sizes(players),
+                players=_table_sizes(players),
                 deals=deals,
                 seed=seed,
                 game=game,
@@ -139,49 +134,13 @@ def arena_command(
         except RecordsNotSavedError as error:
             result, unsaved = error.result, error
     try:
-        outputs = (json, result.save_json), (html, result.save_html), (csv, result.save_csv)
-        save_each(*outputs, failed=unsaved)
+        saved = (json, result.save_json), (html, result.save_html), (csv, result.save_csv)
+        save_each(*saved, failed=unsaved)
     finally:
         result.show()
 
 
-def study_command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A study above, or all.")],
-    out: Annotated[Path, flag("FOLDER", "For NAME.md, .json and .svg.")] = Path("runs/studies"),
-    deals: Annotated[int | None, flag("N", "For each table.  [default: the study's own]")] = None,
-    seed: Annotated[int, flag("N", "Decides the cards.")] = 0,
-    policy: Annotated[
-        list[str] | None,
-        flag(
-            "POLICY",
-            f"One to study; repeat it, weakest first.  [default: {' '.join(DEFAULT_POLICIES)}]",
-            "--policy",
-        ),
-    ] = None,
-    network: flags.Networks = None,
-    allow_pickle: flags.AllowPickle = False,
-) -> None:
-    from jailbreak_agents.registry import BUILT_IN, resolve
-    from jailbreak_experiments.studies.findings import publish
-    from jailbreak_experiments.studies.lab import Lab
-
-    check_choice("study", name, [*STUDIES, "all"])
-    given = policy or [BUILT_IN + each for each in DEFAULT_POLICIES]
-    entrants = [resolve(each, network=network, allow_pickle=allow_pickle) for each in given]
-    for saved in publish(
-        Lab(entrants, seed), list(STUDIES) if name == "all" else [name], deals, out
-    ):
-        print(printable(f"Saved {saved}.md, .json and .svg"), end="\n\n")
-
-
-# \b keeps the lines of the paragraph after it as they are.
-study_command.__doc__ = "\n".join(
-    ["Answer a question about the game, with 95% intervals and a plot.\n\n\b"]
-    + [f"{name:9}{entry.question}" for name, entry in STUDIES.items()]
-)
-
-
-@with_conditions
+@_with_conditions
 def evaluate_command(
     policies: flags.Policies = None,
     group: Annotated[
@@ -229,14 +188,14 @@ def evaluate_command(
     if curves and not has_curves:
         raise ValueError("--curves draws groups of runs, so it needs --group, and an axis")
     beside = json.with_suffix(".curves.svg") if json and has_curves and not curves else None
-    tables = (json, RESULT), (html, HTML), (csv, SCORES_CSV), (latex, LATEX)
-    check_outputs(*tables, (curves, curves_kind(curves)) if curves else (beside, SVG))
+    tables = (json, RESULT), (html, HTML), (csv, SCORES_CSV), (latex, outputs.LATEX)
+    check_outputs(*tables, (curves, curves_kind(curves)) if curves else (beside, outputs.SVG))
     result = evaluate(
         *policies or [],
         groups=groups,
         protocol=protocol,
         seed=seed,
-        players=table_sizes(players),
+        players=_table_sizes(players),
         deals=deals,
         curves_by=None if curves_by == "none" else curves_by,
         **conditions,
@@ -249,3 +208,81 @@ def evaluate_command(
         result.show()
     if curves:
         print(one_line(f"The learning curves are in {curves}"))
+
+
+def study_command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A study above, or all.")],
+    out: Annotated[Path, flag("FOLDER", "For NAME.md, .json and .svg.")] = Path("runs/studies"),
+    deals: Annotated[int | None, flag("N", "For each table.  [default: the study's own]")] = None,
+    seed: Annotated[int, flag("N", "Decides the cards.")] = 0,
+    policy: Annotated[list[str] | None, flag("POLICY", STUDIED_HELP, "--policy")] = None,
+    network: flags.Networks = None,
+    allow_pickle: flags.AllowPickle = False,
+) -> None:
+    """Answer a question about the game, with 95% intervals and a plot.
+
+    \b
+    seats    Which seat has the advantage?
+    leaders  What is a leader in the opening hand worth?
+    moves    What are shooting ahead and the optional draw worth?
+    endings  How often does a round end by escape, and how often at daybreak?
+    rulings  How much do the rulings change play, and the ladder's order?
+    """
+    from jailbreak_experiments.studies import STUDIES, Lab, publish
+
+    names = list(STUDIES) if check_choice("study", name, [*STUDIES, "all"]) == "all" else [name]
+    given = policy or [BUILT_IN + each for each in STUDIED]
+    entrants = [resolve(each, network=network, allow_pickle=allow_pickle) for each in given]
+    publish(Lab(entrants, seed), names, deals, out)
+
+
+def ground_truth_command(
+    policies: Annotated[
+        list[str], typer.Argument(metavar="POLICY...", help=f"Policies, or {CFR} for CFR+.")
+    ],
+    iterations: Annotated[int, typer.Option(min=1, max=10**6, help="Iterations of CFR+.")] = 20,
+    option: flags.Options = None,
+    network: flags.Networks = None,
+    allow_pickle: flags.AllowPickle = False,
+) -> None:
+    """Compute the points a game that a best response gains against each policy.
+
+    The game is the tiny preset, which --option changes.
+
+    Example: jailbreak ground-truth greedy cfr
+    """
+    from jailbreak_experiments.exploitability.exact import Tree, exact_margins
+
+    players = {
+        name: check_knowable(resolve(name, network=network, allow_pickle=allow_pickle).player(SPEC))
+        for name in policies
+        if name != CFR
+    }
+    tree = Tree(flags.rule_options(SPEC.name, "tiny", option))
+    typer.echo(f"{tree.nodes:,} nodes, {tree.information_states:,} information states")
+    width = max(len(printable(name)) for name in ["policy", *policies])
+    typer.echo(f"{'policy':{width}}  exploitability  as seat 0  as seat 1")
+    for name in policies:
+        first, second = exact_margins(tree, players.get(name), iterations)
+        mean = (first + second) / 2
+        typer.echo(f"{printable(name):{width}}  {mean:14.4f}  {first:+9.4f}  {second:+9.4f}")
+
+
+def bench_command(
+    sections: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SECTION]...",
+            help="Any of speed, threads, sizes, jax, arena, training, learning and startup. "
+            "By default all.",
+        ),
+    ] = None,
+    seconds: Annotated[float, flag("SECONDS", "The length of one sample.", "--seconds")] = 0.4,
+    repeats: Annotated[int, flag("N", "Samples of each measurement.")] = 7,
+    steps: Annotated[int | None, flag("N", "Decisions in the longest training run.")] = None,
+    json: Json = None,
+) -> None:
+    """Time the environment, beside whichever peers are installed."""
+    from jailbreak_experiments.benchmark.run import Effort, run
+
+    run(sections or [], Effort(seconds, repeats, steps), json)

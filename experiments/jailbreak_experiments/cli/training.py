@@ -1,4 +1,4 @@
-"""`jailbreak selfplay`, `train` and `export`, and the flags that `exploit` shares with them."""
+"""`jailbreak selfplay`, `train`, `export` and `exploit`"""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -22,6 +22,7 @@ from jailbreak_experiments.cli.flags import (
     flag,
     rule_options,
 )
+from jailbreak_experiments.exploitability import estimate
 
 Command = Callable[..., None]
 Out = Annotated[Path, flag("FOLDER", "The run's folder. An earlier run is never overwritten.")]
@@ -33,9 +34,11 @@ _SHARED = {
     "option": Options,
     "network": Networks,
 }
+# The help shows the defaults of a response that starts from the champion, whose shape it has.
+_SHOWN = estimate.FROM_NOTHING | estimate.FROM_THE_CHAMPION | dict.fromkeys(estimate.SHAPE, "")
 
 
-def with_flags_for(
+def _with_flags_for(
     *kinds: type[Settings], leave_out: Collection[str] = (), defaults: Mapping[str, Any] = {}
 ) -> Callable[[Command], Command]:
     """Replace a command's `**flags` with those of any trainer, and one for each of these settings.
@@ -81,7 +84,7 @@ def _typed(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
-def run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -> Any:
+def _run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -> Any:
     """Call it with the flags, and say how it ended. Under torchrun, only the keeper returns."""
     options = rule_options(MAIN_GAME, None, flags.pop("option"))
     try:
@@ -96,7 +99,7 @@ def run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -
     return result
 
 
-@with_flags_for(PPO.Settings, TD.Settings)
+@_with_flags_for(PPO.Settings, TD.Settings)
 def selfplay_command(
     out: Out = Path("runs/selfplay"),
     network: Annotated[
@@ -120,13 +123,13 @@ def selfplay_command(
                 f"--set takes NAME=VALUE, once for each setting with no flag, not {brief(setting)}"
             )
         flags[name] = value
-    run_trainer(selfplay, out, flags)
+    _run_trainer(selfplay, out, flags)
 
 
-@with_flags_for(TrainSettings)
+@_with_flags_for(TrainSettings)
 def train_command(out: Out = Path("runs/train"), **flags: Any) -> None:
     """Train an agent with sb3-contrib's MaskablePPO."""
-    run_trainer(train, out, flags)
+    _run_trainer(train, out, flags)
 
 
 def export_command(
@@ -140,3 +143,33 @@ def export_command(
     """Write a network as an ONNX file, which any command then plays by its path alone."""
     jailbreak_agents.export(source, out, network=network, allow_pickle=allow_pickle)
     typer.echo(f"Saved {printable(str(out))}.", err=True)
+
+
+@_with_flags_for(TD.Settings, PPO.Settings, leave_out=["opponents"], defaults=_SHOWN)
+def exploit_command(
+    policy: Annotated[str, typer.Argument(help="The policy to respond to, as in the arena.")],
+    out: Out = Path("runs/exploit"),
+    deals: Annotated[int, flag("N", "Deals that measure the learned response.")] = estimate.DEALS,
+    search_deals: Annotated[
+        int | None,
+        flag(
+            "N",
+            "Deals that measure the searching response; 0 leaves it out.  "
+            f"[default: {estimate.SEARCH_GAMES} / players, and at most --deals]",
+        ),
+    ] = None,
+    algorithm: Annotated[
+        str | None, flag("NAME", "Start from nothing, with 'ppo', 'td' or module:attr.")
+    ] = None,
+    allow_pickle: AllowPickle = False,
+    **settings: Any,
+) -> None:
+    """Find a response to a frozen policy. Its gain is a lower bound on exploitability.
+
+    The response learns against the policy, and is tried with and without a search. It starts from
+    the strongest champion, with the defaults shown below. Under rules that the champion never
+    learned, or in another shape, it starts from nothing with the defaults of selfplay.
+    """
+    settings |= {"policy": policy, "deals": deals, "search_deals": search_deals}
+    settings |= {"algorithm": algorithm, "allow_pickle": allow_pickle}
+    typer.echo(estimate.describe(_run_trainer(estimate.exploit, out, settings)))

@@ -1,16 +1,54 @@
-"""`jailbreak play`, `replay` and `advise`"""
+"""`jailbreak record`, `play`, `replay` and `advise`"""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from jailbreak_agents.registry import resolve
 from jailbreak_env import View
-from jailbreak_env.engine.spec import MAIN_GAME
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import check_integer, printable
 from jailbreak_env.support.outputs import GIF, HTML, check_outputs, save_each
 from jailbreak_experiments.cli import flags
-from jailbreak_experiments.cli.flags import flag
+from jailbreak_experiments.cli.flags import flag, switch
+
+
+def record_command(
+    policies: flags.Policies,
+    out: Annotated[Path, flag("FILE", "Where to save.")] = Path("games.jsonl"),
+    games: Annotated[int, flag("N", "How many games to play.")] = 1000,
+    players: Annotated[
+        int | None, flag("N", "The table size.  [default: 2, or one for each policy]")
+    ] = None,
+    seed: flags.Seed = 0,
+    append: Annotated[
+        bool, switch("--append", "Add to the file's games, on the deals that follow.")
+    ] = False,
+    game: flags.Game = MAIN_GAME,
+    preset: flags.Preset = None,
+    option: flags.Options = None,
+    network: flags.Networks = None,
+    allow_pickle: flags.AllowPickle = False,
+) -> None:
+    """Play games, each on a deal of its own, and save them as records.
+
+    The last policy fills the seats that are left, and all move on one seat with each game.
+
+    Example: jailbreak record champion-v1 --players 4 --games 1000 --out games.jsonl
+    """
+    from jailbreak_experiments.collection import record_games
+
+    spec, options, names = find_spec(game), flags.rule_options(game, preset, option), policies or []
+    size = options.setdefault("num_players", max(len(names), 2) if players is None else players)
+    if players not in (None, size):
+        raise ValueError(f"--players is {players}, but the preset or options seat {size}")
+    entrants = [
+        resolve(name, spec, seed=seed, network=network, allow_pickle=allow_pickle) for name in names
+    ]
+    kept = record_games(entrants, out, spec, options, games=games, seed=seed, append=append)
+    earlier = f", after the {kept:,} that it held" if kept else ""
+    typer.echo(printable(f"Saved {games:,} games in {out}{earlier}"))
 
 
 def play_command(
@@ -61,11 +99,10 @@ def replay_command(
         Path | None, flag("FILE", "The page.  [default, without --gif: NAME.replay.html]")
     ] = None,
     seat: Annotated[int | None, flag("N", "Keep to what this seat saw, and to its moves.")] = None,
-    all_hands: Annotated[bool, typer.Option("--all-hands", help="Show every hand.")] = False,
+    all_hands: Annotated[bool, switch("--all-hands", "Show every hand.")] = False,
     policy: Annotated[str | None, flag("NAME", "Show this policy's opinion of each move.")] = None,
     review: Annotated[
-        bool,
-        typer.Option("--review", help="Find the decisions that cost most; takes up to a minute."),
+        bool, switch("--review", "Find the decisions that cost most; takes up to a minute.")
     ] = False,
     gif: Annotated[Path | None, flag("FILE", "Save an animation.")] = None,
     theme: Annotated[str, flag("light|dark", "The GIF's colours.")] = "light",

@@ -10,19 +10,39 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.networks.checkpoint import checkpoints_of
-from jailbreak_agents.registry import LANGUAGE_MODEL, PROGRAM, SAMPLED, Entrant, Training
+from jailbreak_agents.registry import (
+    LANGUAGE_MODEL,
+    PROGRAM,
+    SAMPLED,
+    Entrant,
+    Training,
+    check_name,
+)
 from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.intervals import score_of
-from jailbreak_experiments.tournament.schedule import Conditions
+from jailbreak_experiments.tournament.schedule import MOST_ENTRANTS, Conditions
 
-CURVE_POINTS, CURVE_DEALS = 8, 50
+CURVE_POINTS = 8
 
 Groups = Mapping[str, Sequence[Entrant]]
 Curve = dict[float, Entrant]  # a run's checkpoints, by their steps or their CPU seconds
 
 
-def find_runs(group: str, given: Any) -> list[Any]:
+def resolve_groups(groups: Any, shared: Conditions, others: int) -> Groups:
+    """Each name with its runs. So many `others` are scored beside them."""
+    if not isinstance(groups, Mapping | None):
+        raise ValueError(f"groups maps each name to its runs, and cannot be {brief(groups)}")
+    runs = {check_name(name): _find_runs(name, given) for name, given in (groups or {}).items()}
+    if not 1 <= (count := others + sum(map(len, runs.values()))) <= MOST_ENTRANTS:
+        raise ValueError(f"evaluate takes 1 to {MOST_ENTRANTS} policies or runs, not {count}")
+    members = {name: [shared.resolve(run, SPEC) for run in runs[name]] for name in runs}
+    _check_groups(members)
+    return members
+
+
+def _find_runs(group: str, given: Any) -> list[Any]:
     """A group is a policy or a list of them, in which a pattern stands for the runs it matches."""
     runs: list[Any] = []
     for each in given if isinstance(given, list | tuple) else [given]:
@@ -43,7 +63,7 @@ def find_runs(group: str, given: Any) -> list[Any]:
     return runs
 
 
-def check_groups(groups: Groups) -> None:
+def _check_groups(groups: Groups) -> None:
     """Refuse runs that are unfinished, counted twice or not independent: they bias a mean."""
     members = [(group, run) for group, runs in groups.items() for run in runs]
     for group, run in members:
@@ -100,35 +120,31 @@ def _run_folder(run: Entrant) -> Path | None:
     return None
 
 
-def group_warnings(groups: Groups) -> Iterator[str]:
-    for group, runs in groups.items():
-        starts = {_training(run).warm_start for run in runs}
-        if len(runs) == 1:
-            yield (
-                f"{group} has a single run, which cannot show how much the training seed "
-                "matters. Its interval covers the deals only, and it gets no verdict."
-            )
-        elif len(starts) == 1 and (start := starts.pop()):
-            yield f"The runs of {group} all began as {start}, whose seed its interval cannot cover."
-
-
-def find_curves(
-    groups: Groups, by: str, shared: Conditions, warn: Callable[[str], None]
-) -> dict[str, list[Curve]]:
-    """Evenly spaced checkpoints of each run, for the groups whose runs all have some."""
+def learning_curves(
+    groups: Groups,
+    by: str,
+    shared: Conditions,
+    score: Callable[[list[Entrant]], np.ndarray],
+    warn: Callable[[str], None],
+) -> list[dict[str, Any]]:
+    """For the groups whose runs all have checkpoints. `score` gives those at `[policy, deal]`."""
     curves = {}
     for group, runs in groups.items():
         if all(map(_run_folder, runs)):
-            curves[group] = [dict(_checkpoints(run, by, shared, warn)) for run in runs]
-            if not all(curves[group]):
+            found = [dict(_checkpoints(run, by, shared, warn)) for run in runs]
+            if all(found):
+                curves[group] = found
+            else:
                 warn(f"{group} has no learning curve: not all its runs stored their {by}.")
-    return {group: runs for group, runs in curves.items() if all(runs)}
+    points = [entrant for runs in curves.values() for run in runs for entrant in run.values()]
+    scores = dict(zip(points, score(points), strict=True)) if points else {}
+    return [{"name": name, **at} for name in curves for at in _mean_curve(curves[name], scores, by)]
 
 
 def _checkpoints(
     run: Entrant, by: str, shared: Conditions, warn: Callable[[str], None]
 ) -> Iterator[tuple[float, Entrant]]:
-    """Up to the one that is scored. Each checkpoint is named after its steps."""
+    """Evenly spaced, up to the one that is scored. Each checkpoint is named after its steps."""
     last = Path(run.checkpoint or "")
     kept = [path for path in checkpoints_of(last.parent.parent) if int(path.name) <= int(last.name)]
     sampled = SAMPLED if run.name.endswith(SAMPLED) else ""
@@ -143,7 +159,7 @@ def _checkpoints(
             yield at, entrant
 
 
-def mean_curve(
+def _mean_curve(
     runs: Sequence[Curve], scores: Mapping[Entrant, np.ndarray], by: str
 ) -> Iterator[dict[str, Any]]:
     """From each checkpoint's scores by deal, over the span that all the runs share.

@@ -7,29 +7,13 @@ from typing import Any
 from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import LATEX, MARK, Kind, write_output
 from jailbreak_experiments import legacy
-from jailbreak_experiments.evaluation.groups import CURVE_DEALS
+from jailbreak_experiments.reports import report, table
 from jailbreak_experiments.reports.plot import Curves, Dot, Plot, Point
-from jailbreak_experiments.reports.report import (
-    TERMS,
-    Page,
-    Ranking,
-    Report,
-    conduct,
-    identity,
-    invalid_share,
-)
-from jailbreak_experiments.reports.table import (
-    Row,
-    Table,
-    as_text,
-    counted,
-    one_line,
-    percent,
-    told_apart,
-    write_csv,
-)
+from jailbreak_experiments.reports.report import TERMS, Page, Ranking, Report, identity, section
+from jailbreak_experiments.reports.table import Row, Table, counted, one_line, percent, told_apart
 
 SCORES_CSV = Kind("a table of scores", rb"name,score,score_low,score_high,")
+CURVE_DEALS = 50
 CURVE_AXES = {"steps": "decisions trained on", "cpu_seconds": "CPU seconds of training"}
 SCORE_TERMS = {
     "score": "The mean of a policy's win shares, over the opponents and the table sizes.",
@@ -39,35 +23,21 @@ SCORE_TERMS = {
 
 
 class Evaluation(Report):
-    """Scores, from `evaluate`. It prints its answer, and its sections are those of its JSON."""
+    """Scores, from `evaluate`. It prints its answer, and its sections are those of its JSON.
+
+    Attributes:
+        seed: give it to `evaluate` to play the same games again.
+        results: for each policy, and then each group: name, score, score_ci, official and parts.
+        comparisons: for each pair: name, other_name, score_gain and a verdict.
+        curves: the points of the groups' learning curves: name, steps or cpu_seconds, and score.
+        warnings: what the figures cannot be taken to mean, and why any is not official.
+    """
 
     FORMAT, VERSION = "jailbreak-evaluation", 2
     _checked = staticmethod(legacy.evaluation)
 
-    @property
-    def seed(self) -> int:
-        """Give it to `evaluate` to play the same games again."""
-        return self._document["seed"]
-
-    @property
-    def results(self) -> list[dict[str, Any]]:
-        """For each policy, and then each group: name, score, score_ci, official and parts."""
-        return self._document["results"]
-
-    @property
-    def comparisons(self) -> list[dict[str, Any]]:
-        """For each pair: name, other_name, score_gain and a verdict."""
-        return self._document["comparisons"]
-
-    @property
-    def curves(self) -> list[dict[str, Any]]:
-        """The points of the groups' learning curves: name, steps or cpu_seconds, and score."""
-        return self._document["curves"]
-
-    @property
-    def warnings(self) -> list[str]:
-        """What the figures cannot be taken to mean, and why any is not official."""
-        return self._document["warnings"]
+    seed: int = section("seed")
+    curves: list[Row] = section("curves")
 
     def save_curves(self, path: PathLike) -> None:
         """The groups' learning curves, as SVG, PDF or PNG, by the name's ending."""
@@ -81,14 +51,14 @@ class Evaluation(Report):
         header += ["repeat", "runs", "steps", "digest", "invalid_replies"]
         header += [f"{p['opponent']}, {p['players']} players" for p in self.results[0]["parts"]]
         rows = [
-            [as_text(name), row["score"], *row["score_ci"], row["official"]]
+            [table.as_text(name), row["score"], *row["score_ci"], row["official"]]
             + [self._document[key] for key in ("protocol", "seed", "repeat")]
             + [len(row.get("runs", [row])), row.get("steps"), row.get("digest")]
-            + [invalid_share(row.get("runs", [row]))]
+            + [report.invalid_share(row.get("runs", [row]))]
             + [part["win_share"] for part in row["parts"]]
             for name, row in self._strongest_first()
         ]
-        write_csv(path, SCORES_CSV, [header, *rows])
+        table.write_csv(path, SCORES_CSV, [header, *rows])
 
     def save_latex(self, path: PathLike) -> None:
         """The same table as a `tabular`, to `\\input`."""
@@ -96,8 +66,8 @@ class Evaluation(Report):
             [name, str(len(row.get("runs", [row]))), percent(row, "score") + _star(row)]
             for name, row in self._strongest_first()
         ]
-        table = Table("", ["policy", "runs", "score"], rows, self._setting())
-        write_output(path, LATEX, f"% Scores from {MARK}\n{table.latex()}\n")
+        latex = Table("", ["policy", "runs", "score"], rows, self._setting()).latex()
+        write_output(path, LATEX, f"% Scores from {MARK}\n{latex}\n")
 
     def _ranking(self) -> Ranking:
         names, places = told_apart(row["name"] for row in self.results), range(len(self.results))
@@ -150,11 +120,9 @@ class Evaluation(Report):
     def _remarks(self) -> Iterator[str]:
         if any(row["official"] for row in self.results):
             yield "Quote a score with its interval, the protocol, the seed and the digest."
-        if limit := self._document["time_limit"]:
-            yield f"A decision could take {limit:g} s."
         runs = [run for row in self.results for run in row.get("runs", [row])]
-        yield from conduct(list(zip(told_apart(run["name"] for run in runs), runs, strict=True)))
-        yield from (f"Warning: {one_line(text)}" for text in self.warnings)
+        names = told_apart(run["name"] for run in runs)
+        yield from self._cautions(list(zip(names, runs, strict=True)))
 
     def _win_shares(self, named: list[tuple[str, Row]]) -> Iterator[Table]:
         sizes = self._document["players"]

@@ -1,51 +1,133 @@
-"""Playing a protocol, and from its games to scores."""
+"""The score: its protocols, playing one, and from its games to figures."""
 
-import contextlib
 import dataclasses
 import functools
+import hashlib
 import itertools
+import json
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.registry import Entrant, check_name
+from jailbreak_agents.mixture import Mixture
+from jailbreak_agents.one_am.ladder import SHIPPED
+from jailbreak_agents.registry import BUILT_IN, SAMPLED, Entrant, Training, resolve
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.support.errors import brief, check_choice, check_integer, check_names, check_seed
+from jailbreak_env.support.errors import check_choice, check_integer, check_names, check_seed
 from jailbreak_env.support.files import user_path
-from jailbreak_experiments.evaluation.groups import (
-    CURVE_DEALS,
-    Curve,
-    Groups,
-    check_groups,
-    find_curves,
-    find_runs,
-    group_warnings,
-    mean_curve,
-)
-from jailbreak_experiments.evaluation.protocol import (
-    DEFAULT,
-    PROTOCOLS,
-    TABLE_SIZES,
-    Protocol,
-    draw_seed,
-    has_met_a_panel,
-    was_drawn_for,
-)
-from jailbreak_experiments.evaluation.result import CURVE_AXES, Evaluation
+from jailbreak_experiments.evaluation.groups import Groups, learning_curves, resolve_groups
+from jailbreak_experiments.evaluation.result import CURVE_AXES, CURVE_DEALS, Evaluation
 from jailbreak_experiments.intervals import Estimate, score_of, share_of, together
-from jailbreak_experiments.tournament.journal import stored_settings
+from jailbreak_experiments.reports.table import Row
+from jailbreak_experiments.tournament.dealer import PolicyError
 from jailbreak_experiments.tournament.outcomes import Outcomes
-from jailbreak_experiments.tournament.referee import PolicyError
-from jailbreak_experiments.tournament.run import run_schedule
+from jailbreak_experiments.tournament.run import run_schedule, stored_settings
 from jailbreak_experiments.tournament.schedule import (
-    MOST_ENTRANTS,
+    CONDITIONS,
     Conditions,
+    Match,
     Schedule,
     table_sizes,
 )
 
-Row = dict[str, Any]
+TABLE_SIZES = (2, 3, 4, 5)
+PANELS = SHIPPED / "panel-v2"
+DRAWN_BITS, CHECK_BITS = 36, 12  # a seed then has 15 digits, which a spreadsheet keeps
+
+
+@dataclasses.dataclass(frozen=True)
+class Protocol:
+    """One seat of a policy plays among each opponent. A change to any of it is a new version."""
+
+    name: str
+    opponents: tuple[str, ...]  # a folder of PANELS, or a built-in policy
+    deals: int  # at each table
+    # The most decisions that a policy is asked for at a table. Such a protocol spends them on as
+    # many deals as it can: each table has its own, and plays each from one seat only.
+    ration: int | None = None
+    fixed_seed: int | None = None  # its deals are public, so it is superseded
+
+    def schedule(
+        self,
+        policies: Sequence[Entrant],
+        sizes: Sequence[int],
+        deals: int,
+        seed: int,
+        conditions: Conditions,
+    ) -> Schedule:
+        """The matches go policy by policy, then opponent by opponent."""
+        entrants, count = (*policies, *map(opponent, self.opponents)), len(policies)
+        matches = []
+        for one, other, size in itertools.product(range(count), range(len(self.opponents)), sizes):
+            options = SPEC.check_options({"num_players": size})
+            match = Match((one, *[count + other] * (size - 1)), options)
+            if self.ration:
+                table = other * len(TABLE_SIZES) + TABLE_SIZES.index(size)
+                match = dataclasses.replace(match, first_deal=table * self.deals, once=True)
+            matches.append(match)
+        return Schedule(
+            *(SPEC, self.name, entrants, count, tuple(matches), deals, seed, conditions),
+            growing=not self.ration,
+            ration=self.ration,
+        )
+
+    def scores(self, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+        """Win shares at `[policy, opponent, table size, deal]`, and the same at `[policy, deal]`.
+
+        A policy's score is the mean of its shares. Only different deals are independent.
+        """
+        schedule = outcomes.schedule
+        matches = enumerate(schedule.matches)
+        each = [outcomes.by_deal("win_share", match.lineup[0], [k]) for k, match in matches]
+        shares = np.reshape(each, (schedule.listed, len(self.opponents), -1, schedule.deals))
+        return shares, shares.reshape(len(shares), -1) if self.ration else shares.mean(axis=(1, 2))
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol("jailbreak-score-v2", ("weak panel", "strong panel"), 1200),
+        Protocol("jailbreak-score-v2-short", ("weak panel", "strong panel"), 12, ration=625),
+        Protocol("jailbreak-score-v1", ("greedy", "champion-v0"), 1000, fixed_seed=20_261_000_001),
+    )
+}
+DEFAULT = "jailbreak-score-v2"
+
+
+@functools.cache
+def opponent(name: str) -> Entrant:
+    if not name.endswith(" panel"):
+        return resolve(BUILT_IN + name)
+    members = sorted((PANELS / name.removesuffix(" panel")).glob("*/checkpoint.json"))
+    panel = Mixture([resolve(f"{member.parent}{SAMPLED}") for member in members])
+    return Entrant(name, panel, name, built_in=True)
+
+
+def has_met_a_panel(entrant: Entrant) -> bool:
+    """The panels have no names, but their files can be reached."""
+    training = entrant.training or Training()
+    paths = (str(entrant.checkpoint), training.warm_start, *training.opponents)
+    return any(PANELS.name in Path(path).parts for path in paths)
+
+
+def draw_seed(entrants: Sequence[Entrant]) -> int:
+    """A fresh seed. Its last bits are a checksum that ties it to these policies."""
+    drawn = 1 << DRAWN_BITS | secrets.randbits(DRAWN_BITS)
+    return drawn << CHECK_BITS | _checksum(drawn, entrants)
+
+
+def was_drawn_for(seed: int, entrants: Sequence[Entrant]) -> bool:
+    """If not, someone chose the seed, or a policy may have been made after it was known."""
+    drawn, checksum = divmod(seed, 1 << CHECK_BITS)
+    return drawn >> DRAWN_BITS == 1 and checksum == _checksum(drawn, entrants)
+
+
+def _checksum(drawn: int, entrants: Sequence[Entrant]) -> int:
+    text = json.dumps([drawn, *sorted(entrant.digest or entrant.name for entrant in entrants)])
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()) % (1 << CHECK_BITS)
 
 
 def evaluate(
@@ -73,7 +155,7 @@ def evaluate(
         deals: only the first so many.
         curves_by: "steps" or "cpu_seconds" for the groups' learning curves, or None for none.
     """
-    check_names("argument", conditions, [field.name for field in dataclasses.fields(Conditions)])
+    check_names("argument", conditions, CONDITIONS)
     shared = Conditions(**conditions)
     stored = stored_settings(shared.resume)
     if protocol is None:
@@ -82,7 +164,8 @@ def evaluate(
     deals = chosen.deals if deals is None else check_integer("deals", deals, 1, chosen.deals)
     sizes = sorted(table_sizes(TABLE_SIZES if players is None else players))
     check_choice("curves_by", curves_by, [*CURVE_AXES, None])
-    lone, members = _resolve(policies, groups, shared)
+    members = resolve_groups(groups, shared, len(policies))
+    lone = [shared.resolve(policy, SPEC) for policy in policies]
     entrants = [*lone, *itertools.chain(*members.values())]
 
     is_repeat = seed is not None and was_drawn_for(check_seed(seed), entrants)
@@ -92,14 +175,19 @@ def evaluate(
     objections = list(_objections(chosen, schedule))
     warnings = [f"Not official: {'; '.join(objections)}."] if objections else []
     warnings += _warnings(schedule, lone, members, is_repeat)
-    curves = find_curves(members, curves_by, shared, warnings.append) if curves_by else {}
+    figures = _figures(chosen, _play(schedule), members, official=not objections)
 
-    with _naming_the_table(schedule):
-        figures = _Figures(chosen, run_schedule(schedule), members, not objections)
+    def score_checkpoints(checkpoints: list[Entrant]) -> np.ndarray:
+        resume = shared.resume and user_path(shared.resume) / "curves"
+        own = dataclasses.replace(shared, resume=resume)
+        fewer = chosen.schedule(checkpoints, sizes, min(deals, CURVE_DEALS), schedule.seed, own)
+        return chosen.scores(run_schedule(fewer))[1]
+
+    curves = []
     try:
-        points = _play_curves(chosen, schedule, curves, curves_by or "")
+        if curves_by:
+            curves = learning_curves(members, curves_by, shared, score_checkpoints, warnings.append)
     except (ValueError, OSError) as error:  # the scores are worth keeping without them
-        points = []
         warnings.append(f"There are no learning curves: {error}")
     described = schedule.describe()
     return Evaluation(
@@ -114,31 +202,17 @@ def evaluate(
             **{key: described[key] for key in ("time_limit", "on_fault")},
             "players": sizes,
             "opponents": described["entrants"][len(entrants) :],
-            "results": figures.results(),
-            "comparisons": figures.comparisons(),
-            "curves": points,
+            **figures,
+            "curves": curves,
             "warnings": warnings,
         }
     )
 
 
-def _resolve(
-    policies: Sequence[Any], groups: Any, shared: Conditions
-) -> tuple[list[Entrant], Groups]:
-    if not isinstance(groups, Mapping | None):
-        raise ValueError(f"groups maps each name to its runs, and cannot be {brief(groups)}")
-    runs = {check_name(name): find_runs(name, given) for name, given in (groups or {}).items()}
-    if not 1 <= (count := len(policies) + sum(map(len, runs.values()))) <= MOST_ENTRANTS:
-        raise ValueError(f"evaluate takes 1 to {MOST_ENTRANTS} policies or runs, not {count}")
-    members = {name: [shared.resolve(run, SPEC) for run in runs[name]] for name in runs}
-    check_groups(members)
-    return [shared.resolve(policy, SPEC) for policy in policies], members
-
-
-@contextlib.contextmanager
-def _naming_the_table(schedule: Schedule) -> Iterator[None]:
+def _play(schedule: Schedule) -> Outcomes:
+    """A policy's fault also says at which table it arose."""
     try:
-        yield
+        return run_schedule(schedule)
     except PolicyError as fault:
         if len(schedule.table_sizes) == 1:
             raise
@@ -152,7 +226,7 @@ def _objections(protocol: Protocol, schedule: Schedule) -> Iterator[str]:
     """Why none of the scores may be quoted as the protocol's."""
     if protocol.fixed_seed:
         yield f"{protocol.name} is superseded by {DEFAULT}, since a policy can learn its deals"
-    elif not was_drawn_for(schedule.seed, schedule.entrants[: schedule.listed]):
+    elif not was_drawn_for(schedule.seed, schedule.measured):
         yield "the seed was not drawn for just these policies, so they could have known its deals"
     if schedule.deals < protocol.deals:
         yield f"it is only the first {schedule.deals:,} of the {protocol.deals:,} deals"
@@ -163,12 +237,20 @@ def _objections(protocol: Protocol, schedule: Schedule) -> Iterator[str]:
 def _warnings(
     schedule: Schedule, lone: list[Entrant], members: Groups, is_repeat: bool
 ) -> Iterator[str]:
-    for entrant in filter(has_met_a_panel, schedule.entrants[: schedule.listed]):
+    for entrant in filter(has_met_a_panel, schedule.measured):
         yield f"Not official: {entrant.name} comes from a panel, or was trained against one."
     if is_repeat:
         yield "This is a repeat of an earlier evaluation's games. Leave out the seed for new ones."
     yield from schedule.warnings()
-    yield from group_warnings(members)
+    for group, runs in members.items():
+        starts = {run.training and run.training.warm_start for run in runs}
+        if len(runs) == 1:
+            yield (
+                f"{group} has a single run, which cannot show how much the training seed "
+                "matters. Its interval covers the deals only, and it gets no verdict."
+            )
+        elif len(starts) == 1 and (start := starts.pop()):
+            yield f"The runs of {group} all began as {start}, whose seed its interval cannot cover."
     if len(lone) + len(members) > 1 and any(e.training and not e.built_in for e in lone):
         yield (
             "A verdict on a single run is about that network, not about its method: another "
@@ -176,62 +258,44 @@ def _warnings(
         )
 
 
-class _Figures:
+def _figures(protocol: Protocol, outcomes: Outcomes, members: Groups, official: bool) -> Row:
     """The rows of the lone policies, which come first among the entrants, and of the groups."""
+    schedule, (shares, scores) = outcomes.schedule, protocol.scores(outcomes)
+    tables = list(itertools.product(enumerate(protocol.opponents), enumerate(schedule.table_sizes)))
 
-    def __init__(
-        self, protocol: Protocol, outcomes: Outcomes, members: Groups, official: bool
-    ) -> None:
-        self.protocol, self.outcomes, self.official = protocol, outcomes, official
-        self.schedule, self.shares = outcomes.schedule, protocol.win_shares(outcomes)
-        self.scores = protocol.by_deal(self.shares)
-        lone = self.schedule.listed - sum(map(len, members.values()))
-        places = itertools.count(lone)
-        # Each name with its entrant, or a group's with a list of them, to index the arrays by.
-        self.subjects: list[tuple[str, Any]] = [
-            *((self.schedule.entrants[index].name, index) for index in range(lone)),
-            *((name, [next(places) for _ in runs]) for name, runs in members.items()),
+    def score(who: Any) -> Row:
+        return _estimate(scores[who], is_coarse=bool(protocol.ration)).under("score")
+
+    rows = [
+        entrant.describe()
+        | score(index)
+        | {"official": official and not has_met_a_panel(entrant)}
+        | outcomes.faults_of(index, range(len(schedule.matches)))
+        for index, entrant in enumerate(schedule.measured)
+    ]
+    start = len(rows) - sum(map(len, members.values()))
+    # Each row with its entrant, or a group's with a slice of them, to index the arrays by.
+    subjects: list[tuple[Row, Any]] = [(rows[index], index) for index in range(start)]
+    for name, runs in members.items():
+        who, start = slice(start, start + len(runs)), start + len(runs)
+        all_official = all(run["official"] for run in rows[who])
+        group = {"name": name, **score(who), "official": all_official, "runs": rows[who]}
+        subjects.append((group, who))
+    for row, who in subjects:
+        row["parts"] = [
+            {"opponent": opponent, "players": size}
+            | _estimate(shares[who, place, column], is_coarse=True).under("win_share")
+            for (place, opponent), (column, size) in tables
         ]
-
-    def results(self) -> list[Row]:
-        return [
-            (self._group(name, who) if isinstance(who, list) else self._policy(who))
-            | {"parts": list(self._parts(who))}
-            for name, who in self.subjects
-        ]
-
-    def comparisons(self) -> list[Row]:
-        pairs = list(itertools.combinations(self.subjects, 2))
-        scores = [(self.scores[one], self.scores[other]) for (_, one), (_, other) in pairs]
-        gains = together([functools.partial(score_of, *pair) for pair in scores])
-        return [
-            {"name": name, "other_name": other, **gain.under("score_gain"), "verdict": gain.verdict}
-            for ((name, _), (other, _)), gain in zip(pairs, gains, strict=True)
-        ]
-
-    def _policy(self, index: int) -> Row:
-        entrant = self.schedule.entrants[index]
-        return {
-            **entrant.describe(),
-            **self._score(index).under("score"),
-            "official": self.official and not has_met_a_panel(entrant),
-            **self.outcomes.faults_of(index, range(len(self.schedule.matches))),
-        }
-
-    def _group(self, name: str, indices: list[int]) -> Row:
-        runs = [self._policy(index) for index in indices]
-        official = all(run["official"] for run in runs)
-        score = self._score(indices).under("score")
-        return {"name": name, **score, "official": official, "runs": runs}
-
-    def _score(self, who: Any) -> Estimate:
-        return _estimate(self.scores[who], is_coarse=bool(self.protocol.ration))
-
-    def _parts(self, who: Any) -> Iterator[Row]:
-        for row, opponent in enumerate(self.protocol.opponents):
-            for column, size in enumerate(self.schedule.table_sizes):
-                share = _estimate(self.shares[who, row, column], is_coarse=True)
-                yield {"opponent": opponent, "players": size, **share.under("win_share")}
+    pairs = list(itertools.combinations(subjects, 2))
+    sides = [(scores[one], scores[other]) for (_, one), (_, other) in pairs]
+    gains = together([functools.partial(score_of, *pair) for pair in sides])
+    comparisons = [
+        {"name": one["name"], "other_name": other["name"], **gain.under("score_gain")}
+        | {"verdict": gain.verdict}
+        for ((one, _), (other, _)), gain in zip(pairs, gains, strict=True)
+    ]
+    return {"results": [row for row, _ in subjects], "comparisons": comparisons}
 
 
 def _estimate(shares: np.ndarray, is_coarse: bool) -> Estimate:
@@ -240,21 +304,6 @@ def _estimate(shares: np.ndarray, is_coarse: bool) -> Estimate:
     if len(runs) > 1:
         return score_of(runs)
     return share_of(runs[0]) if is_coarse else score_of(runs[0])
-
-
-def _play_curves(
-    protocol: Protocol, scored: Schedule, curves: dict[str, list[Curve]], by: str
-) -> list[Row]:
-    checkpoints = [entrant for runs in curves.values() for run in runs for entrant in run.values()]
-    if not checkpoints:
-        return []
-    resume = scored.conditions.resume and user_path(scored.conditions.resume) / "curves"
-    shared = dataclasses.replace(scored.conditions, resume=resume)
-    deals = min(scored.deals, CURVE_DEALS)
-    schedule = protocol.schedule(checkpoints, scored.table_sizes, deals, scored.seed, shared)
-    by_deal = protocol.by_deal(protocol.win_shares(run_schedule(schedule)))
-    scores = dict(zip(checkpoints, by_deal, strict=True))
-    return [{"name": name, **at} for name in curves for at in mean_curve(curves[name], scores, by)]
 
 
 def _command(

@@ -1,27 +1,35 @@
-"""A recorded game, ready to watch."""
+"""A recorded game, as a page to step through or as a GIF.
+
+Each step of the page is a table as its mover faced it, with the move marked on the cards. Python
+draws every table and writes every word, so the page's script knows no game.
+"""
 
 import functools
 import html
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from markupsafe import Markup
 from PIL import Image
 
 from jailbreak_agents.registry import resolve
+from jailbreak_env.engine.game import before_deal
 from jailbreak_env.engine.spec import find_spec
-from jailbreak_env.pictures.markup import with_fallback
-from jailbreak_env.pictures.picture import THEMES, Picture
-from jailbreak_env.records import Record
+from jailbreak_env.pictures import markup
+from jailbreak_env.pictures.picture import THEMES
+from jailbreak_env.pictures.scene import Pile, Scene
+from jailbreak_env.pictures.words import seat_labels
+from jailbreak_env.records.record import FORFEITED, UNFINISHED, Record
 from jailbreak_env.records.storage import read_one
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
 from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import GIF, HTML, MARK, output_file, write_output
-from jailbreak_experiments.replay.opinions import Adviser, Opinion, dismiss, single_player
-from jailbreak_experiments.replay.page import ALL_HANDS, MOVER, make_page, moments_of, seen
+from jailbreak_experiments.replay.opinions import Adviser, Opinion, dismiss, single_player, spelled
 from jailbreak_experiments.replay.review import review_game
+from jailbreak_experiments.reports import render
 
+MOVER, ALL_HANDS = "mover", "all"  # the other views are seat numbers
 MOST_FRAMES = 2000  # Pillow holds a GIF's frames in memory
 FRAME_MS, LAST_FRAME_MS = 700, 3000
 
@@ -30,6 +38,12 @@ _FOLLOW_THEME = """<style>
 :is([data-jp-theme-light=true], .vscode-light, [theme=light]) .jailbreak-replay {color-scheme:light}
 :is([data-jp-theme-light=false], .vscode-dark, [theme=dark]) .jailbreak-replay {color-scheme:dark}
 </style>"""
+
+
+class Moment(NamedTuple):
+    game: Any
+    made: int  # moves so far
+    move: str = ""  # the next, unless the round or the record ends here
 
 
 class Replay:
@@ -75,7 +89,7 @@ class Replay:
         self._seat, self._spec, self._entrant = seat, find_spec(self.record.game), None
         if policy is not None:
             self._entrant = resolve(policy, self._spec, allow_pickle=allow_pickle, network=network)
-        self._moments = moments_of(self.record)
+        self._moments = _moments_of(self.record)
         self.review = review_game(self.record, seat) if check_flag("review", review) else None
 
     def save_html(self, path: PathLike) -> None:
@@ -93,8 +107,14 @@ class Replay:
         if last - first >= MOST_FRAMES:
             raise ValueError(f"a GIF holds {MOST_FRAMES:,} frames: choose its first and last move")
         games = [game for game, made, _ in self._moments if first <= made <= last]
-        pictures = [self._spec.picture(*seen(g, self._view), self.record.players) for g in games]
-        _write_gif(path, pictures, theme)
+        pictures = [self._spec.picture(*_seen(g, self._view), self.record.players) for g in games]
+        palette = _palette([each.image(theme) for each in pictures[:: -(-len(pictures) // 8)]])
+        images = (each.image(theme) for each in pictures)
+        frames = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+        durations = [FRAME_MS] * (len(pictures) - 1) + [LAST_FRAME_MS]
+        settings = {"save_all": True, "duration": durations, "loop": 0, "comment": MARK}
+        with output_file(path, GIF) as file:
+            next(frames).save(file, "GIF", append_images=frames, **settings)
 
     @functools.cached_property
     def _opinions(self) -> dict[int, Opinion]:
@@ -113,9 +133,48 @@ class Replay:
             dismiss(player)
 
     def _page(self) -> str:
-        warning = self._entrant.unlearned(self.record.options) if self._entrant else None
-        notes = self._opinions, self.review, warning
-        return make_page(self.record, self._moments, self._source, self._view, *notes)
+        """With a seat as its view, the page holds no other."""
+        record, view, review, moments = self.record, self._view, self.review, self._moments
+        named = seat_labels(record.options["num_players"], record.players, 24)
+        labels = {str(seat): label for seat, label in enumerate(named)}
+        views = {view: labels[view]} if view in labels else {**labels, ALL_HANDS: "All hands"}
+        mistakes = {each.number: each for each in review.mistakes} if review else {}
+        ending = _ending(record, moments[-1].game)
+        parts: dict[str, int] = {}  # of tables; each is stored once, and goes by its index
+        steps = []
+        for moment in [moments[0]._replace(move=""), *moments]:  # the first introduces the game
+            game, number = moment.game, moment.made + 1 if moment.move else 0
+            mistake, opinion, tables = mistakes.get(number), self._opinions.get(number), {}
+            for each in views:
+                state, shown = _seen(game, each)
+                scene = self._spec.scene(state, shown)
+                if moment is moments[-1]:
+                    scene = scene._replace(status=ending, to_move=None)
+                scene = _marked(scene, shown, moment.move, "made")
+                if mistake and mistake.seat in shown:
+                    scene = _marked(scene, shown, mistake.better, "better")
+                rows = markup.rows(scene, record.players)
+                tables[each] = [parts.setdefault(row, len(parts)) for row in rows]
+            step = {"number": number, "seat": game.to_move, "move": moment.move, "tables": tables}
+            steps.append(step | {"mistake": mistake, "opinion": opinion, "scene": scene})
+        unlearned = self._entrant and self._entrant.unlearned(record.options)
+        page = render(
+            "replay/page.html",
+            spec=self._spec,
+            record=record,
+            source=self._source,
+            ending=ending,
+            themes=THEMES,
+            table_style=Markup(markup.style()),
+            views=views if view in labels else {MOVER: "The seat to move", **views},
+            view=view,
+            labels=labels,
+            steps=steps,
+            parts=map(Markup, parts),
+            review=review,
+            warnings=filter(None, [review and review.warning, unlearned]),
+        )
+        return page.encode(errors="replace").decode()  # JSON lets a name hold half a character
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page and the notebook keep their keys and styles apart."""
@@ -125,21 +184,10 @@ class Replay:
             'style="width:100%;height:560px;border:0"></iframe>'
         )
         words = ["Trust this notebook, or run this cell again, to see the replay.", self.review]
-        return with_fallback(frame, "\n\n".join(map(str, filter(None, words))))
+        return markup.with_fallback(frame, "\n\n".join(map(str, filter(None, words))))
 
     def __repr__(self) -> str:
         return f"<Replay of {self.record!r}>"
-
-
-def _write_gif(path: PathLike, pictures: Sequence[Picture], theme: str) -> None:
-    palette = _palette([each.image(theme) for each in pictures[:: -(-len(pictures) // 8)]])
-    frames = (
-        each.image(theme).quantize(palette=palette, dither=Image.Dither.NONE) for each in pictures
-    )
-    durations = [FRAME_MS] * (len(pictures) - 1) + [LAST_FRAME_MS]
-    settings = {"save_all": True, "duration": durations, "loop": 0, "comment": MARK}
-    with output_file(path, GIF) as file:
-        next(frames).save(file, "GIF", append_images=frames, **settings)
 
 
 def _palette(samples: list[Image.Image]) -> Image.Image:
@@ -149,3 +197,56 @@ def _palette(samples: list[Image.Image]) -> Image.Image:
     for index, sample in enumerate(samples):
         sheet.paste(sample, (0, height * index))
     return sheet.quantize(255, Image.Quantize.FASTOCTREE)
+
+
+def _moments_of(record: Record) -> list[Moment]:
+    """The table before each move, at the end of each round, and at the end of the record."""
+    *games, last = record.games()
+    moments = []
+    for made, (game, move) in enumerate(zip(games, record.moves, strict=True)):
+        moments.append(Moment(game, made, spelled(game, move)))
+        if final := before_deal(game, move):
+            moments.append(Moment(final, made + 1))
+    return [*moments, Moment(last, len(games))]
+
+
+def _seen(game: Any, view: str) -> tuple[Any, tuple[int, ...]]:
+    """The state with all erased that a view hides, and the seats whose hands it shows."""
+    if view == ALL_HANDS:
+        return game.states[0], tuple(range(game.num_players))
+    seat = game.to_move if view == MOVER else int(view)
+    return game.view(seat).states[0], (seat,)
+
+
+def _ending(record: Record, last: Any) -> str:
+    if record.end == FORFEITED:  # before any move, the record does not say by whom
+        return f"forfeited by seat {last.to_move}" if record.moves else "forfeited before any move"
+    if record.end == UNFINISHED:
+        return "the game was left unfinished"
+    return last.spec.scene(last.states[0], ()).status
+
+
+def _marked(scene: Scene, shown: tuple[int, ...], move: str, highlight: str) -> Scene:
+    """The scene with the cards of a move of 1 A.M. Jailbreak highlighted, if they are in sight."""
+    verb, _, cards = move.partition(" ")
+    faces = ["" if card == "deck" else card[0].upper() for card in cards.split()]
+
+    def mark(pile: Pile) -> Pile:
+        marked, left = [], list(faces)
+        for card in pile.cards:
+            if card.face in left:
+                left.remove(card.face)
+                card = card._replace(highlights=(*card.highlights, highlight))
+            marked.append(card)
+        return pile._replace(cards=tuple(marked))
+
+    if verb == "draw":
+        tunnel, *drawable = scene.middle
+        return scene._replace(middle=(tunnel, *map(mark, drawable)))
+    seats = [
+        seat._replace(piles=tuple(map(mark, seat.piles)))
+        if number == scene.to_move and number in shown
+        else seat
+        for number, seat in enumerate(scene.seats)
+    ]
+    return scene._replace(seats=tuple(seats))

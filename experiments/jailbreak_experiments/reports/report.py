@@ -41,11 +41,20 @@ class Page:
         return render("reports/templates/page.html", page=self)
 
 
+def section(name: str) -> Any:
+    """An attribute of a report that gives that entry of its JSON."""
+    return property(lambda report: report._document[name])
+
+
 class Report:
     """A document of figures. A subclass lays them out as a page."""
 
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int]
+
+    results: list[Row] = section("results")
+    comparisons: list[Row] = section("comparisons")
+    warnings: list[str] = section("warnings")
 
     def __init__(self, document: dict[str, Any]) -> None:
         self._document = document
@@ -102,6 +111,22 @@ class Report:
         parts: list[Table | str] = ["\n".join(page.answer), page.summary, "\n".join(page.remarks)]
         return [part for part in parts if part]
 
+    def _cautions(self, rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
+        """The limit, moves that were not a policy's own, and warnings. Names may repeat."""
+        if limit := self._document["time_limit"]:
+            yield f"A decision could take {limit:g} s."
+        for name in dict(rows):
+            own = [row for each, row in rows if each == name]
+            if faulty := [row for row in own if row.get("forfeits")]:
+                games = counted(sum(row["forfeits"] for row in faulty), "game")
+                fault = one_line(faulty[0].get("first_fault") or "unknown")
+                yield f"{name} forfeited {games}, counted as lost. Its first fault: {fault}"
+            if (share := invalid_share(own)) is not None:
+                yield f"{share:.1%} of the replies of {name} named no legal move."
+            if spent := _counts(own)["moves_by_random"]:
+                yield f"{name} used up its decisions, so random made {spent:,} of its moves."
+        yield from (f"Warning: {one_line(text)}" for text in self.warnings)
+
 
 class Ranking:
     """Policies in order of strength, and which gaps between them are certain.
@@ -121,7 +146,8 @@ class Ranking:
         for (one, other), row in gaps.items():
             gap, interval = row[key], row[f"{key}_ci"]
             self._gaps[one, other] = {"gap": gap, "gap_ci": interval}
-            self._gaps[other, one] = {"gap": -gap, "gap_ci": interval and _negated(interval)}
+            negated = interval and [-interval[1], -interval[0]]
+            self._gaps[other, one] = {"gap": -gap, "gap_ci": negated}
         ahead_of = Counter(one for (one, _), row in self._gaps.items() if row["gap"] > 0)
         self.order = sorted(shares, key=lambda place: (-ahead_of[place], -shares[place]))
 
@@ -151,24 +177,6 @@ class Ranking:
     def _is_ahead(self, one: int, other: int) -> bool:
         interval = self._gaps[one, other]["gap_ci"]
         return interval is not None and interval[0] > 0
-
-
-def _negated(interval: Sequence[float]) -> list[float]:
-    return [-interval[1], -interval[0]]
-
-
-def conduct(rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
-    """Remarks on moves that were not a policy's own. A name may have several rows."""
-    for name in dict(rows):
-        own = [row for each, row in rows if each == name]
-        if faulty := [row for row in own if row.get("forfeits")]:
-            games = counted(sum(row["forfeits"] for row in faulty), "game")
-            fault = one_line(faulty[0].get("first_fault") or "unknown")
-            yield f"{name} forfeited {games}, counted as lost. Its first fault: {fault}"
-        if (share := invalid_share(own)) is not None:
-            yield f"{share:.1%} of the replies of {name} named no legal move."
-        if spent := _counts(own)["moves_by_random"]:
-            yield f"{name} used up its decisions, so random made {spent:,} of its moves."
 
 
 def invalid_share(rows: Sequence[Row]) -> float | None:

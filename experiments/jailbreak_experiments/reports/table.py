@@ -9,7 +9,7 @@ import io
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import rich.table
@@ -22,7 +22,7 @@ from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import Kind, output_file
 from jailbreak_experiments.reports import render
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 
 
 def one_line(name: str) -> str:

@@ -52,37 +52,42 @@ def is_copied(policy: Any) -> bool:
     return not (type(policy) is Baseline or home.startswith("jailbreak_agents.one_am."))
 
 
+class Programs(dict[str, Program]):
+    """The processes of outside programs, by where in a policy each was found."""
+
+    def close(self) -> None:
+        while self:
+            self.popitem()[1].close()
+
+
 @contextlib.contextmanager
-def isolated(
-    policies: Mapping[Any, Any], seed: int, programs: dict[Any, Program] | None = None
-) -> Iterator[dict[Any, Any]]:
+def isolated(policies: Mapping[Any, Any], seed: int, programs: Programs) -> Iterator[list[Any]]:
     """A copy of the policy under each key, with every generator in reach seeded, on one thread.
 
     Copies alone would repeat one random stream in every chunk. The caller's generators are put
     back afterwards. Threads are limited because they can change the order of a network's sums.
 
-    With `programs`, each key has processes of its own for its outside programs. They are kept
-    there for the next call, and the caller closes them.
+    Each key has processes of its own for its outside programs, which stay for the next call.
     """
     with one_at_a_time, contextlib.ExitStack() as undo:
-        copies = {}
+        copies = []
         for key, policy in policies.items():
             stand_ins = {
                 id(found): programs.setdefault(path, found.another())
                 for path, found in _reach(policy, str(key), set(), DEEPEST)
-                if isinstance(found, Program) and programs is not None
+                if isinstance(found, Program)
             }
-            copies[key] = _copy(policy, stand_ins) if is_copied(policy) else policy
+            copies.append(_copy(policy, stand_ins) if is_copied(policy) else policy)
         undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         undo.enter_context(random_state_seeded(seed))
         if torch := sys.modules.get("torch"):
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         seen: set[int] = set()
-        for place, policy in enumerate(copies.values()):
+        for place, policy in enumerate(copies):
             for path, found in _reach(policy, str(place), seen, DEEPEST):
                 if _has_dice(found):
-                    undo.callback(_reseed(found, derive_seed(seed, zlib.crc32(path.encode()))))
+                    _reseed(found, derive_seed(seed, zlib.crc32(path.encode())), undo.callback)
         yield copies
 
 
@@ -110,28 +115,25 @@ def _has_dice(value: Any) -> bool:
     return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
 
 
-def _reseed(generator: Any, seed: int) -> Callable[[], Any]:
-    """Seed a generator in place, and return what restores it."""
+def _reseed(generator: Any, seed: int, afterwards: Callable[..., Any]) -> None:
+    """Seed a generator in place, and hand `afterwards` the call that restores it."""
     if isinstance(generator, BatchPolicy):
         before = {name: getattr(generator, name, 0) for name in ("_seed", "_decisions")}
+        afterwards(vars(generator).update, before)
         vars(generator).update(_seed=seed, _decisions=0)
-        return functools.partial(vars(generator).update, before)
-    if isinstance(generator, np.random.Generator):
+    elif isinstance(generator, np.random.Generator):
         bits = generator.bit_generator
-        restore = functools.partial(setattr, bits, "state", bits.state)
+        afterwards(setattr, bits, "state", bits.state)
         bits.state = type(bits)(seed).state
-        return restore
-    if isinstance(generator, np.random.RandomState):
-        restore = functools.partial(generator.set_state, generator.get_state(legacy=False))
+    elif isinstance(generator, np.random.RandomState):
+        afterwards(generator.set_state, generator.get_state(legacy=False))
         generator.seed(seed >> 32)
-        return restore
-    if not isinstance(generator, random.Random):  # torch's
-        restore = functools.partial(generator.set_state, generator.get_state())
+    elif isinstance(generator, random.Random):
+        afterwards(generator.setstate, generator.getstate())
+        generator.seed(seed)
+    else:  # torch's
+        afterwards(generator.set_state, generator.get_state())
         generator.manual_seed(seed)
-        return restore
-    restore = functools.partial(generator.setstate, generator.getstate())
-    generator.seed(seed)
-    return restore
 
 
 def _reach(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[str, Any]]:

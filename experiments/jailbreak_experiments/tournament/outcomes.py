@@ -1,40 +1,26 @@
-"""The result of every game of a run, and each entrant's figures deal by deal."""
+"""The result of every game of a run, and the arena's figures from them."""
 
 import collections
 import copy
 import dataclasses
+import functools
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from jailbreak_env.engine.rewards import NOBODY, margins, win_shares
-from jailbreak_experiments.tournament.schedule import Chunk, Schedule
+from jailbreak_experiments import intervals
+from jailbreak_experiments.intervals import ERROR, Estimate, mean_of, share_of
+from jailbreak_experiments.tournament.dealer import Conduct, Scoresheet
+from jailbreak_experiments.tournament.schedule import Chunk, Schedule, find_anchor
 
 BLOCK = 8192  # deals measured at a time, to keep the temporary arrays small
+SECTIONS = ("results", "comparisons", "cross_play", "ratings", "timing")
 
-# What a chunk yields: the arrays of `blank_sheet`, and
-#   conduct           as JSON, a `Conduct` for each entrant of the match
-#   checksum          of all moves, if a resumed run has to compare them
-#   logged, lengths   every game's moves end to end, if the schedule keeps them
-Scoresheet = dict[str, np.ndarray]
-
-
-@dataclasses.dataclass
-class Conduct:
-    """What is known of an entrant's play beside its scores."""
-
-    seconds: float = 0
-    decisions: float = 0  # those that were timed
-    first_fault: str = ""
-    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-
-    def add(self, more: "Conduct") -> None:
-        self.seconds += more.seconds
-        self.decisions += more.decisions
-        self.first_fault = self.first_fault or more.first_fault
-        self.counts.update(more.counts)
+Row = dict[str, Any]
 
 
 def blank_sheet(schedule: Schedule, match: int, deals: int) -> Scoresheet:
@@ -89,9 +75,6 @@ class Outcomes:
             return offenders[..., None] == np.arange(scores.shape[-1])
         return scores if name == "mean_points" else games[name]
 
-    def count_truncated(self, matches: Iterable[int]) -> int:
-        return sum(int(self.matches[match]["truncated"].sum()) for match in matches)
-
     def conduct_of(self, entrant: int, matches: Iterable[int]) -> Conduct:
         total = Conduct()
         for match in matches:
@@ -128,3 +111,149 @@ class Outcomes:
             values = self.measure(name, match, slice(start, stop))
             totals[start:stop] = (values * own).sum(axis=1, dtype=float)
         return totals
+
+
+def summarise(outcomes: Outcomes, looks: int) -> dict[str, list[Row]]:
+    """Each section's rows, by table size and then in the order of the entrants.
+
+    The run could have ended at any of so many `looks`, so an interval has to hold at all of them.
+    """
+    sizes = [_TableSize(outcomes, size, ERROR / looks) for size in outcomes.schedule.table_sizes]
+    return {
+        "results": [row for size in sizes for row in size.results()],
+        "comparisons": _compare(sizes),
+        "cross_play": [row for size in sizes for row in size.cross_play()],
+        "ratings": [row for size in sizes for row in size.ratings()],
+        "timing": [row for size in sizes for row in size.timing()],
+    }
+
+
+def is_decided(outcomes: Outcomes) -> bool:
+    """Whether every comparison has a verdict."""
+    sizes = [_TableSize(outcomes, size, ERROR) for size in outcomes.schedule.table_sizes]
+    return all(row["verdict"] != "undecided" for row in _compare(sizes))
+
+
+def _compare(sizes: Sequence["_TableSize"]) -> list[Row]:
+    rows, gains = zip(*(pair for size in sizes for pair in size.comparisons()), strict=True)
+    return [
+        row | gain.under("win_share_gain") | {"verdict": gain.verdict}
+        for row, gain in zip(rows, intervals.together(gains), strict=True)
+    ]
+
+
+class _TableSize:
+    """The matches with one number of players. `error` is for the intervals that give no verdict."""
+
+    def __init__(self, outcomes: Outcomes, players: int, error: float) -> None:
+        self.outcomes, self.schedule = outcomes, outcomes.schedule
+        self.players, self.error = players, error
+        self._by_deal: Callable[..., np.ndarray] = outcomes.by_deal
+        if self.schedule.design != "pairings":  # there each is used once, and may be thousands
+            self._by_deal = functools.cache(outcomes.by_deal)
+        self.lineups = {
+            index: match.lineup
+            for index, match in enumerate(self.schedule.matches)
+            if match.players == players
+        }
+        # The match in which the first entrant sits alone among copies of the second.
+        self.alone = {lineup[:2]: index for index, lineup in self.lineups.items()}
+        if players == 2:
+            self.alone |= {pair[::-1]: index for pair, index in self.alone.items()}
+
+    def results(self) -> Iterator[Row]:
+        for entrant in range(self.schedule.listed):
+            matches = self._seated(entrant)
+            if self.schedule.design == "pairings":
+                others = (k for k in range(self.schedule.listed) if k != entrant)
+                matches = tuple(self.alone[entrant, other] for other in others)
+            wins = self.outcomes.by_seat("win_share", entrant, matches)
+            points = self.outcomes.by_seat("mean_points", entrant, matches)
+            row = self._label(entrant)
+            row |= self._share("win_share", wins.mean(axis=1), self._most(entrant, matches))
+            row["fair_share"] = 1 / self.players
+            row |= self._mean("mean_points", points.mean(axis=1))
+            row |= self._mean("margin", self._by_deal("margin", entrant, matches))
+            for name in self.outcomes.tallies:
+                row |= self._share(name, self.outcomes.by_deal(name, entrant, matches))
+            row["games"] = self.schedule.deals * self.players * len(matches)
+            truncated = (self.outcomes.matches[match]["truncated"].sum() for match in matches)
+            row["truncated_games"] = int(sum(truncated))
+            row |= self.outcomes.faults_of(entrant, self._seated(entrant))
+            row["by_seat"] = [
+                {"seat": seat}
+                | self._share("win_share", wins[:, seat])
+                | self._mean("mean_points", points[:, seat])
+                for seat in range(self.players)
+            ]
+            yield row
+
+    def comparisons(self) -> Iterator[tuple[Row, Callable[[float], Estimate]]]:
+        """One's figure minus the other's, deal by deal, where they meet or against the field.
+
+        The gain in win share is left open, since its interval depends on the other verdicts.
+        """
+        design, count = self.schedule.design, self.schedule.listed
+        field = [count - 1] if design == "field" else []
+        count -= len(field)
+        estimate = intervals.anytime_share_of if self.schedule.stop_early else share_of
+        # Where the two meet, each of their margins already counts the other's points.
+        weight = {"field": 1, "pairings": 1 / 2}.get(design, (self.players - 1) / self.players)
+        for one, other in itertools.combinations(range(count), 2):
+            ours, theirs = self._seated(one), self._seated(other)
+            if design == "pairings":
+                ours, theirs = (self.alone[one, other],), (self.alone[other, one],)
+            wins, margins = (
+                self._by_deal(name, one, ours) - self._by_deal(name, other, theirs)
+                for name in ("win_share", "margin")
+            )
+            bounds = -self._most(other, theirs), self._most(one, ours)
+            row = self._label(one, other) | {"field": field}
+            row |= self._mean("margin_gain", margins * weight)
+            yield row, functools.partial(estimate, wins, *bounds)
+
+    def cross_play(self) -> Iterator[Row]:
+        if self.schedule.design == "pairings":
+            for (one, other), match in sorted(self.alone.items()):
+                yield (
+                    self._label(one, other)
+                    | self._share("win_share", self.outcomes.by_deal("win_share", one, [match]))
+                    | self._mean("margin", self.outcomes.by_deal("margin", one, [match]))
+                )
+
+    def ratings(self) -> Iterator[Row]:
+        anchor = find_anchor(self.schedule.spec, self.schedule.entrants)
+        if self.schedule.design != "pairings" or anchor is None:
+            return
+        pairings = [
+            (one, other, self._by_deal("win_share", one, [match]))
+            for match, (one, other, *_) in self.lineups.items()
+        ]
+        ratings = intervals.rate(pairings, self.players, anchor, self.error)
+        for entrant, rating in enumerate(ratings):
+            yield {**self._label(entrant), **rating.under("rating"), "anchor": entrant == anchor}
+
+    def timing(self) -> Iterator[Row]:
+        for entrant in range(self.schedule.listed):
+            conduct = self.outcomes.conduct_of(entrant, self._seated(entrant))
+            each = conduct.seconds / conduct.decisions if conduct.decisions else None
+            yield {**self._label(entrant), "seconds_per_decision": each}
+
+    def _seated(self, entrant: int) -> tuple[int, ...]:
+        return tuple(match for match, lineup in self.lineups.items() if entrant in lineup)
+
+    def _share(self, name: str, values: np.ndarray, highest: float = 1) -> Row:
+        return share_of(values, 0, highest, self.error).under(name)
+
+    def _mean(self, name: str, values: np.ndarray) -> Row:
+        return mean_of(values, self.error).under(name)
+
+    def _most(self, entrant: int, matches: Sequence[int]) -> float:
+        """The highest win share per seat that is possible: copies have to divide one win."""
+        return float(np.mean([1 / self.lineups[match].count(entrant) for match in matches]))
+
+    def _label(self, entrant: int, other: int | None = None) -> Row:
+        row = {"policy": self.schedule.entrants[entrant].name, "entrant": entrant}
+        if other is not None:
+            row |= {"other_policy": self.schedule.entrants[other].name, "other_entrant": other}
+        return {**row, "players": self.players}

@@ -1,127 +1,43 @@
-"""The arena, and how any schedule is run."""
+"""Running a schedule, and the folder from which it goes on: after a stop, or with new entrants."""
 
 import collections
 import contextlib
-import itertools
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import msgspec
 import numpy as np
 
-from jailbreak_env.engine.rewards import NOBODY
-from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.records.record import from_ids, to_line
-from jailbreak_env.support.errors import brief, check_flag, check_integer, check_seed
-from jailbreak_env.support.files import PathLike, locked, user_path
-from jailbreak_env.support.outputs import RECORDS, output_file, save_each
+from jailbreak_agents.registry import Entrant
+from jailbreak_env.support.errors import brief
+from jailbreak_env.support.files import PathLike, atomic_file, locked, read_json, user_path
 from jailbreak_env.support.progress import Progress
-from jailbreak_experiments.tournament.journal import Journal
-from jailbreak_experiments.tournament.outcomes import Outcomes, Scoresheet
-from jailbreak_experiments.tournament.result import ArenaResult, make_result
-from jailbreak_experiments.tournament.schedule import (
-    MOST_DEALS,
-    MOST_ENTRANTS,
-    Chunk,
-    Conditions,
-    Schedule,
-    seat_entrants,
-    table_sizes,
-)
-from jailbreak_experiments.tournament.summary import is_decided
+from jailbreak_experiments import legacy
+from jailbreak_experiments.tournament.dealer import Scoresheet, is_opaque
+from jailbreak_experiments.tournament.outcomes import Outcomes, blank_sheet, is_decided
+from jailbreak_experiments.tournament.schedule import Chunk, Schedule, lineups
 from jailbreak_experiments.tournament.workers import play_chunks
 
+FORMAT, VERSION = "jailbreak-arena-chunks", 2
+DESCRIPTION, MOST_BYTES = "run.json", 16 << 20
+CHECKED_DEALS = 16  # that are played again for an entrant at each table size; at most a quarter
+UNCHANGED = "unchanged"  # a digest by which the user vouches for a policy that declared none
 
-class RecordsNotSavedError(OSError):
-    """The games were played, and `result` has their figures."""
 
-    result: ArenaResult
+class _Entrant(msgspec.Struct):
+    name: str
+    source: str | None
+    sha256: str | None
+    digest: str | None
 
 
-def arena(
-    *entrants: Any,
-    players: int | Sequence[int] | None = None,
-    deals: int = 1000,
-    seed: int | None = 0,
-    game: str = MAIN_GAME,
-    against: Any = None,
-    mixed: bool = False,
-    names: Sequence[str] | None = None,
-    record: PathLike | None = None,
-    stop_early: bool = False,
-    **options: Any,
-) -> ArenaResult:
-    """Play policies against each other, every deal from every seat, and measure them.
-
-    An entrant is anything that `jailbreak_agents.load` takes, an object with `act(view)`, or a
-    function of observation and mask. With two, one of the first sits among copies of the second.
-    With more, so does every pair, and they are rated.
-
-    Args:
-        players: a table size, or several; 2 unless the table is mixed.
-        deals: how many; each is played once for each rotation of the seats.
-        seed: decides the cards and the policies' dice.
-        against: the one opponent that each entrant meets, instead of all pairings.
-        mixed: seat the entrants at one table, in the order given.
-        names: what to call the entrants, and then `against`.
-        record: a file for every game's moves, which `jailbreak_env.records` reads.
-        stop_early: end once every comparison is decided; `deals` is then the most to play.
-        options: rule options, such as `rounds=1`, and any of the following.
-
-    Keyword Args:
-        network: your torch class, its "module:attr" or a list of them, for runs that trained one.
-        allow_pickle: accept Stable-Baselines3 zips, which can run any code.
-        time_limit: seconds for each decision.
-        on_fault: "forfeit" makes a fault lose that game, instead of stopping the run.
-        workers: how many processes play. The results do not depend on it.
-        cluster: the address of a Dask scheduler whose workers play.
-        resume: a folder that keeps finished games. The same call, with or without more entrants,
-            goes on from them.
-        progress: show a bar, if in a terminal or a notebook; it does unless this is False.
-
-    Raises:
-        PolicyError: a policy raised, chose an illegal move, or ran out of time.
-        ConnectionError: a policy could not reach its server. This never forfeits a game.
-        OSError: `record` could not be written. The error's `result` has the figures.
-    """
-    spec, conditions = find_spec(game), Conditions.take(options)
-    deals, seed = check_integer("deals", deals, 1, MOST_DEALS), check_seed(seed)
-    stop_early = check_flag("stop_early", stop_early)
-    if check_flag("mixed", mixed) and against is not None:
-        raise ValueError("a mixed table names every seat, so it cannot be played against a field")
-    given = [*entrants] if against is None else [*entrants, against]
-    if not 2 <= len(given) <= MOST_ENTRANTS:
-        raise ValueError(
-            f"the arena takes 2 to {MOST_ENTRANTS} policies, not {len(given)}; "
-            f"a good second one is {spec.yardstick}"
-        )
-    if names is not None and (not isinstance(names, list | tuple) or len(names) != len(given)):
-        raise ValueError(f"give one name for each of the {len(given)} policies, not {brief(names)}")
-    sizes = table_sizes(players, options.pop("num_players", None), len(given) if mixed else None)
-    tables = [spec.check_options({**options, "num_players": size}) for size in sizes]
-    listed = [conditions.resolve(each, spec, names and names[k]) for k, each in enumerate(given)]
-
-    design = "pairings" if against is None else "field"
-    if mixed or len(given) == 2:
-        design = "mixed" if mixed else "duel"
-    seated, matches = seat_entrants(spec, design, listed, tables)
-    schedule = Schedule(
-        *(spec, design, seated, len(listed), matches, deals, seed, conditions),
-        stop_early=stop_early,
-        growing=stop_early,
-        keep_moves=record is not None,
-    )
-    if record is None:
-        return make_result(schedule, run_schedule(schedule), options)
-    with _Recording(schedule, record) as recording:
-        result = make_result(schedule, run_schedule(schedule, recording.add), options)
-        try:
-            save_each((record, recording.save))
-        except OSError as error:
-            unsaved = RecordsNotSavedError(str(error))
-            unsaved.result = result
-            raise unsaved from None
-    return result
+class _Match(msgspec.Struct):
+    lineup: tuple[int, ...]  # of the folder's entrants
+    joined: int
 
 
 def run_schedule(
@@ -161,44 +77,161 @@ def run_schedule(
     return outcomes
 
 
-class _Recording(contextlib.ExitStack):
-    """Writes games as they come. If that fails, the run goes on, and only `save` raises."""
+def stored_settings(folder: PathLike | None) -> dict[str, Any]:
+    """What a folder says of its run, such as `design` and `seed`. Empty if it holds none."""
+    if folder is None or not (path := user_path(folder) / DESCRIPTION).is_file():
+        return {}
+    stored = read_json(path, MOST_BYTES)
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise ValueError(f"{path} is damaged, or not an arena's")
+    if stored.get("version") not in range(1, VERSION + 1):
+        raise ValueError(f"{path} has format version {brief(stored.get('version'))}, a later one")
+    return stored
 
-    def __init__(self, schedule: Schedule, path: PathLike) -> None:
-        super().__init__()
-        self._schedule, self._draft = schedule, self.enter_context(output_file(path, RECORDS))
-        self._failure: OSError | None = None
-        self._counts: collections.Counter[str] = collections.Counter()
 
-    def add(self, chunk: Chunk, sheet: Scoresheet) -> None:
+class Journal:
+    """The folder numbers entrants and matches in the order in which it met them."""
+
+    def __init__(self, folder: Path, schedule: Schedule) -> None:
+        """Raises ValueError unless the folder's chunks are those that `schedule` would give."""
+        self.folder, self.schedule = folder, schedule
+        wanted = {"format": FORMAT, "version": VERSION, **schedule.describe()}
+        stored = stored_settings(folder)
+        if not stored and any(folder.glob("[!.]*")):
+            raise ValueError(f"{folder} is neither an empty folder nor an arena's chunks")
         try:
-            if self._failure is None:
-                self._draft.writelines(self._lines(chunk, sheet))
-        except OSError as error:
-            self._failure = error
-            with contextlib.suppress(OSError):
-                self.__exit__(OSError, error, None)  # gives back the room that the draft took
+            digests = {entrant.digest for entrant in schedule.entrants}
+            stored = legacy.resume_folder(stored or wanted | {"matches": []}, digests, lineups)
+            entrants = msgspec.convert(stored["entrants"], list[_Entrant])
+            self._matches = msgspec.convert(stored["matches"], list[_Match])
+            self._check_settings(stored, wanted, len(entrants))
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise ValueError(f"{folder / DESCRIPTION} is damaged: {error}") from None
+        numbers, known = self._number_entrants(entrants), len(self._matches)
+        self._numbers = self._number_matches(numbers)
+        has_moves = {c: "logged" in s for c in self.schedule.chunks() if (s := self.read(c))}
+        self.finished = {c for c in has_moves if has_moves[c] or not schedule.keep_moves}
+        doubted = [
+            index
+            for index, number in enumerate(numbers)
+            if number < len(entrants)
+            and self._is_in_doubt(schedule.entrants[index], entrants[number])
+        ]
+        self._play_again({chunk for index in doubted for chunk in self._sample(index, has_moves)})
+        if len(self._matches) > known:
+            added = [new for k, new in zip(numbers, wanted["entrants"]) if k >= len(entrants)]  # noqa: B905
+            lists = {"entrants": stored["entrants"] + added, "matches": self._matches}
+            text = json.dumps(wanted | msgspec.to_builtins(lists), indent=1)
+            with atomic_file(folder / DESCRIPTION) as file:
+                file.write(f"{text}\n".encode())
 
-    def save(self, path: PathLike) -> None:
-        if self._failure is not None:
-            raise self._failure
-        self.close()
-        if repeats := self._counts["repeats"]:
-            warnings.warn(
-                f"{repeats:,} of the {self._counts['games']:,} games in {path} are duplicates: "
-                "the same deal, played the same way from another rotation of the seats. Split "
-                "training and test data by deal, or use `jailbreak record`, whose games differ",
-                stacklevel=2,
+    def write(self, chunk: Chunk, sheet: Scoresheet) -> None:
+        with atomic_file(self._path(chunk)) as file:
+            np.savez(file, **sheet)  # type: ignore[arg-type]
+
+    def read(self, chunk: Chunk) -> Scoresheet | None:
+        """None if the chunk is missing or damaged."""
+        try:
+            with self._path(chunk).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                stored = dict(arrays)
+            sheet = legacy.scoresheet(stored, self._matches[self._numbers[chunk.match]].lineup)
+            blank = blank_sheet(self.schedule, chunk.match, chunk.stop - chunk.start)
+            return sheet if all(sheet[name].shape == blank[name].shape for name in blank) else None
+        except (OSError, ValueError, EOFError, TypeError, LookupError, RuntimeError, BadZipFile):
+            return None
+
+    def _path(self, chunk: Chunk) -> Path:
+        return self.folder / f"{self._numbers[chunk.match]}-{chunk.start}-{chunk.stop}.npz"
+
+    def _refusal(self, difference: str, advice: str = "") -> ValueError:
+        return ValueError(
+            f"{self.folder} holds another run, which differs in its {difference}. "
+            f"Repeat that run as it was, or name a new folder{advice}"
+        )
+
+    def _check_settings(self, stored: dict[str, Any], wanted: dict[str, Any], count: int) -> None:
+        """The release may differ: the environment's version stands for the rules."""
+        may_differ = {"version", "release", "entrants", "tables"}
+        if stored["design"] == "duel" and len(wanted["entrants"]) > count:
+            may_differ.add("design")
+        for key in (key for key in wanted if key not in may_differ):
+            if stored.get(key) != wanted[key]:
+                raise self._refusal(f"{key} ({brief(stored.get(key))}, not {brief(wanted[key])})")
+        tables = msgspec.convert(stored["tables"], list[dict[str, Any]])
+        if len(tables) != len(wanted["tables"]):
+            raise self._refusal(f"tables ({len(tables)} of them, not {len(wanted['tables'])})")
+        for table, options in zip(tables, wanted["tables"], strict=True):
+            for name, value in self.schedule.spec.check_options(table).items():  # adds later ones
+                if value != options[name]:
+                    raise self._refusal(f"tables ({name} was {value}, not {options[name]})")
+
+    def _number_entrants(self, stored: list[_Entrant]) -> list[int]:
+        """Each of the folder's entrants is known again by its source, or an object by its name."""
+        entrants, numbers = self.schedule.entrants, {}
+        for number, then in enumerate(stored):
+            free = [k for k, now in enumerate(entrants) if now.source == then.source]
+            free = [k for k in free if k not in numbers]
+            if not free:
+                raise self._refusal(f"entrants ({then.source or then.name} played, and is missing)")
+            numbers[min(free, key=lambda k: entrants[k].name != then.name)] = number
+        for index in range(len(entrants)):
+            numbers.setdefault(index, len(numbers))
+        return [numbers[index] for index in range(len(entrants))]
+
+    def _number_matches(self, entrants: list[int]) -> list[int]:
+        """Add the new matches. One that was begun goes on with its chunks cut as they were."""
+        known = {match.lineup: number for number, match in enumerate(self._matches)}
+        numbers, matches = [], []
+        for match in self.schedule.matches:
+            lineup = tuple(entrants[each] for each in match.lineup)
+            numbers.append(known.pop(lineup, len(self._matches)))
+            if numbers[-1] == len(self._matches):
+                self._matches.append(_Match(lineup, self.schedule.joined(match)))
+            matches.append(dataclasses.replace(match, joined=self._matches[numbers[-1]].joined))
+        if known:
+            raise self._refusal("entrants (they sat in another order)")
+        self.schedule = dataclasses.replace(self.schedule, matches=tuple(matches))
+        return numbers
+
+    def _is_in_doubt(self, now: Entrant, then: _Entrant) -> bool:
+        """Whether only its play can tell that it has not changed. Raises if it plainly has."""
+        if now.built_in or now.digest == UNCHANGED:  # a built-in name plays alike in every release
+            return False
+        if then.digest and now.digest:
+            if then.digest != now.digest:
+                raise self._refusal(f"entrants (the digest of {now.name} has changed)")
+        elif now.file and then.sha256 != now.file_sha256:
+            raise self._refusal(f"entrants (the weights of {now.name} have changed)")
+        return is_opaque(now) or not then.digest
+
+    def _sample(self, entrant: int, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """The first of these chunks in one of its matches at each table size."""
+        matches, by_size = self.schedule.matches, collections.defaultdict(list)
+        for chunk in sorted(chunks):
+            if entrant in matches[chunk.match].lineup:
+                by_size[matches[chunk.match].players].append(chunk)
+        enough = min(CHECKED_DEALS, self.schedule.deals / 4)
+        for first, *rest in by_size.values():
+            later = (c for c in rest if c.match == first.match and c.start < first.start + enough)
+            yield from (first, *later)
+
+    def _play_again(self, chunks: set[Chunk]) -> None:
+        sheets: dict[Chunk, Any] = {chunk: self.read(chunk) for chunk in sorted(chunks)}
+        for one_copy in (False, True):
+            some = [c for c, sheet in sheets.items() if ("one_copy" in sheet) == one_copy]
+            schedule = dataclasses.replace(self.schedule, one_copy=one_copy)
+            with contextlib.closing(play_chunks(schedule, some)) as played:
+                for chunk, again in zip(some, played, strict=True):
+                    self._compare(chunk, sheets[chunk], again)
+
+    def _compare(self, chunk: Chunk, then: Scoresheet, now: Scoresheet) -> None:
+        compared = {"scores", "checksum"} & then.keys() & now.keys()
+        if not all(np.array_equal(then[key], now[key]) for key in compared):
+            match = self.schedule.matches[chunk.match]
+            seated = [self.schedule.entrants[each] for each in match.entrants]
+            raise self._refusal(
+                f"entrants ({' or '.join(e.name for e in seated if not e.built_in)} has changed: "
+                f"deals {chunk.start} to {chunk.stop - 1} now go otherwise)",
+                ". If it is the same policy but never plays a deal the same way twice, say so: add "
+                f"@digest={UNCHANGED} to its name, or set its `digest` to {UNCHANGED!r}",
             )
-
-    def _lines(self, chunk: Chunk, sheet: Scoresheet) -> Iterator[bytes]:
-        schedule, match = self._schedule, self._schedule.matches[chunk.match]
-        names = [[schedule.entrants[each].name for each in seated] for seated in match.seating]
-        moves = iter(np.split(sheet["logged"], np.cumsum(sheet["lengths"])))
-        forfeited = sheet.get("offenders", np.full(sheet["truncated"].shape, NOBODY)) != NOBODY
-        for deal, seed in enumerate(schedule.deal_seeds(chunk).tolist()):
-            games = list(itertools.islice(moves, match.players))
-            distinct = {logged.tobytes() for logged in games}
-            self._counts.update(games=len(games), repeats=len(games) - len(distinct))
-            for logged, players, lost in zip(games, names, forfeited[deal], strict=True):
-                yield to_line(from_ids(schedule.spec, match.options, seed, logged, players, lost))

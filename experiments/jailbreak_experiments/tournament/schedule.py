@@ -6,11 +6,11 @@ import math
 import numbers
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.registry import BUILT_IN, Entrant, resolve
+from jailbreak_agents.registry import Entrant, resolve
 from jailbreak_env import __version__
 from jailbreak_env.engine.policy import Baseline
 from jailbreak_env.engine.spec import GameSpec
@@ -21,7 +21,6 @@ from jailbreak_experiments.tournament.isolation import is_compiled, is_copied
 
 MOST_DEALS, MOST_ENTRANTS, MOST_WORKERS = 10_000_000, 64, 512
 LONGEST_TIME_LIMIT = 86_400  # seconds
-DEFAULT_PLAYERS = 2
 ENOUGH_GAMES = 48  # at a time, to hide the engine's overhead from a policy that is asked singly
 # Streams of a run's seed. The trainers use low numbers, so seed 0 here is not their seed 0.
 DEAL_STREAM, DICE_STREAM = 101, 102
@@ -56,14 +55,11 @@ class Conditions:
         if self.cluster is not None and self.workers > 1:
             raise ValueError("give workers or cluster, not both: a cluster brings its own workers")
 
-    @classmethod
-    def take(cls, keywords: dict[str, Any]) -> Self:
-        """Remove those that are conditions from some keyword arguments."""
-        names = [field.name for field in dataclasses.fields(cls)]
-        return cls(**{name: keywords.pop(name) for name in names if name in keywords})
-
     def resolve(self, given: Any, spec: GameSpec, name: Any = None) -> Entrant:
         return resolve(given, spec, name=name, allow_pickle=self.allow_pickle, network=self.network)
+
+
+CONDITIONS = [field.name for field in dataclasses.fields(Conditions)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,15 +91,9 @@ class Match:
         return np.broadcast_to(np.arange(self.players), (stop - start, self.players))
 
     @property
-    def places(self) -> np.ndarray:
-        """The place in the lineup that sits at `[rotation, seat]`."""
-        seats = np.arange(self.players)
-        return (seats - seats[:, None]) % self.players
-
-    @property
     def seating(self) -> np.ndarray:
         """The entrant at `[rotation, seat]`."""
-        return np.array(self.lineup)[self.places]
+        return rotated(self.lineup)
 
 
 class Chunk(NamedTuple):
@@ -131,13 +121,17 @@ class Schedule:
     one_copy: bool = False  # of a policy for all its seats: only to repeat an old folder's chunks
 
     def __post_init__(self) -> None:
-        for entrant in self.entrants[: self.listed] if self.conditions.time_limit else ():
+        for entrant in self.measured if self.conditions.time_limit else ():
             homes = (type(each.policy).__module__ for each in entrant.members or [entrant])
             if any(home.startswith("jailbreak_agents.language") for home in homes):
                 raise ValueError(
                     f"a time limit would blame {entrant.name} for the delays of its server. "
                     "Limit its replies instead, as in llm:MODEL,max_tokens=N"
                 )
+
+    @property
+    def measured(self) -> tuple[Entrant, ...]:
+        return self.entrants[: self.listed]
 
     @property
     def table_sizes(self) -> list[int]:
@@ -192,8 +186,9 @@ class Schedule:
         return (chunk.stop - chunk.start) * self.matches[chunk.match].games_a_deal
 
     def deal_seeds(self, chunk: Chunk) -> np.ndarray:
-        first = self.matches[chunk.match].first_deal
-        return deal_seeds(self.seed, first + chunk.start, first + chunk.stop)
+        """The matches of a run play the same deals, which is what pairs the comparisons."""
+        numbers = self.matches[chunk.match].first_deal + np.arange(chunk.start, chunk.stop)
+        return derive_seeds(derive_seed(self.seed, DEAL_STREAM), numbers)
 
     def describe(self) -> dict[str, Any]:
         """All that decides the results."""
@@ -216,7 +211,7 @@ class Schedule:
         """The line that repeats the run, unless an entrant or a network was a Python object."""
         given, limit = self.conditions.network or [], self.conditions.time_limit
         networks = given if isinstance(given, list | tuple) else [given]
-        texts = [*networks, *(entrant.source for entrant in self.entrants[: self.listed])]
+        texts = [*networks, *(entrant.source for entrant in self.measured)]
         if not all(isinstance(text, str) for text in texts):
             return None
         sources = (str(entrant.source) for entrant in entrants)
@@ -237,22 +232,9 @@ class Schedule:
         return list(dict.fromkeys(filter(None, found)))
 
 
-def deal_seeds(seed: int, start: int, stop: int) -> np.ndarray:
-    """The matches of a run play the same deals, which is what pairs the comparisons."""
-    return derive_seeds(derive_seed(seed, DEAL_STREAM), np.arange(start, stop))
-
-
-def seat_entrants(
-    spec: GameSpec, design: str, entrants: Sequence[Entrant], tables: Sequence[Mapping[str, Any]]
-) -> tuple[tuple[Entrant, ...], tuple[Match, ...]]:
-    """The matches of one of the arena's designs. For ratings, the game's yardstick has to join."""
-    if design == "pairings" and find_anchor(spec, entrants) is None:
-        entrants = [*entrants, resolve(BUILT_IN + spec.yardstick)]
-    return tuple(entrants), tuple(
-        Match(lineup, table)
-        for table in tables
-        for lineup in lineups(design, len(entrants), table["num_players"])
-    )
+def rotated(seated: Any) -> np.ndarray:
+    """Who sits at `[rotation, seat]`, if all move one seat on each time."""
+    return np.array([np.roll(seated, turns) for turns in range(len(seated))])
 
 
 def lineups(design: str, count: int, players: int) -> list[tuple[int, ...]]:
@@ -274,24 +256,11 @@ def find_anchor(spec: GameSpec, entrants: Sequence[Entrant]) -> int | None:
     return None
 
 
-def table_sizes(
-    players: Any, from_options: Any = None, seats_named: int | None = None
-) -> list[Any]:
-    if players is None:
-        players = from_options if from_options is not None else seats_named or DEFAULT_PLAYERS
+def table_sizes(players: Any) -> list[Any]:
     sizes = list(players) if isinstance(players, list | tuple | range) else [players]
     counts = [as_integer(size) for size in sizes]
     if not sizes or None in counts or len(set(counts)) < len(counts):
         raise ValueError(
             f"players must be a table size or a list of different ones, not {brief(players)}"
-        )
-    if from_options is not None and counts != [from_options]:
-        raise ValueError(
-            f"players is {brief(players)}, but the options set num_players={brief(from_options)}"
-        )
-    if seats_named is not None and counts != [seats_named]:
-        raise ValueError(
-            f"a mixed table has a seat for each of its {seats_named} policies, "
-            f"but players is {brief(players)}"
         )
     return counts

@@ -24,9 +24,8 @@ from jailbreak_agents.registry import Entrant
 from jailbreak_env import __version__
 from jailbreak_env.engine.policy import FunctionPolicy
 from jailbreak_env.support.errors import OUR_PACKAGES, require_extra
-from jailbreak_experiments.tournament.dealer import Dealer
+from jailbreak_experiments.tournament.dealer import Dealer, Scoresheet
 from jailbreak_experiments.tournament.isolation import users_network
-from jailbreak_experiments.tournament.outcomes import Scoresheet
 from jailbreak_experiments.tournament.schedule import Chunk, Schedule
 
 MOST_DEATHS = 3  # of a pool, with no chunk finished in between

@@ -1,5 +1,6 @@
-"""The five studies: from a lab's games to rows, tables and a plot, and the files that hold them."""
+"""Five questions about 1 A.M. Jailbreak: a lab's games, and the tables and plots from them."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -9,20 +10,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.registry import Entrant
+from jailbreak_agents.registry import Entrant, resolve
 from jailbreak_env import __version__
-from jailbreak_env.engine.rewards import margins
+from jailbreak_env.engine.play import Seats
+from jailbreak_env.engine.policy import BatchPolicy, Player
+from jailbreak_env.engine.rewards import margins, win_shares
+from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.one_am.state import OPTIONAL_DRAW, TABLE_SIZES, TURN
-from jailbreak_env.support.errors import check_integer
+from jailbreak_env.one_am.state import LEADER, OPTIONAL_DRAW, TABLE_SIZES, TURN
+from jailbreak_env.support.copies import copy_array
+from jailbreak_env.support.errors import check_integer, check_seed, printable
 from jailbreak_env.support.outputs import RESULT, SVG, Kind, check_outputs, save_each, write_output
+from jailbreak_env.support.progress import Progress
+from jailbreak_experiments.collection import deal_blocks
 from jailbreak_experiments.intervals import ERROR, mean_of, share_of, slope_of
 from jailbreak_experiments.reports.plot import Dot, Plot
-from jailbreak_experiments.reports.table import Table, percent, plus_minus, show
-from jailbreak_experiments.studies import STUDIES
-from jailbreak_experiments.studies.lab import Denied, Lab, Rounds
+from jailbreak_experiments.reports.table import Row, Table, one_line, percent, plus_minus, show
+from jailbreak_experiments.tournament.run import run_schedule
+from jailbreak_experiments.tournament.schedule import (
+    DEAL_STREAM,
+    DICE_STREAM,
+    Match,
+    Schedule,
+)
 
+BATCH = 500  # games in play at a time
 FORMAT, VERSION = "jailbreak-study", 1
 FEWEST_DEALS, MOST_DEALS = 2, 1_000_000
 KINDS = {"md": Kind("a study's tables", rb"\*\*.*deals for each table"), "json": RESULT, "svg": SVG}
@@ -33,25 +46,110 @@ MOVES = {
 }
 OURS = "ours"
 
-Row = dict[str, Any]
+Findings = tuple[list[Row], list[Table], Plot]
 
 
-class Findings(NamedTuple):
-    rows: list[Row]
-    tables: list[Table]
-    plot: Plot
+class Rounds(NamedTuple):
+    """Games with one policy in every seat, observed round by round."""
+
+    leaders: np.ndarray  # [deal, round, seat]: in the opening hand
+    points: np.ndarray  # [deal, round, seat]
+    daybreaks: np.ndarray  # [deal]: the share of its rounds that daybreak ended
+    decisions: np.ndarray  # [deal]
+
+    @property
+    def wins(self) -> np.ndarray:
+        """Each seat's share of the win, at `[deal, seat]`."""
+        return win_shares(SPEC, self.points.sum(axis=1))
 
 
-def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> Iterator[Path]:
-    """Run each study, print its tables and save its files. Yields their path, less the suffix."""
+class Lab:
+    """Policies from weakest to strongest. All play the arena's deals for this seed."""
+
+    def __init__(self, entrants: Sequence[Entrant], seed: int) -> None:
+        self.entrants = [resolve(each, SPEC, name=one_line(each.name)) for each in entrants]
+        if len({each.name for each in entrants}) < len(entrants):
+            raise ValueError("a study takes each policy once")
+        self.seed, self.strongest = check_seed(seed), self.entrants[-1]
+        self._played: dict[tuple[Any, ...], Rounds] = {}  # for studies that need the same games
+
+    def self_play(self, entrant: Entrant, deals: int, **options: Any) -> Rounds:
+        """One game for each deal. Rotating identical policies would add nothing."""
+        options = SPEC.check_options(options)
+        key, size = (entrant.name, deals, *options.values()), options["num_players"]
+        if key in self._played:
+            return self._played[key]
+        parts, streams = [], (DEAL_STREAM, DICE_STREAM)
+        numbers = np.split(np.arange(deals), range(BATCH, deals, BATCH))
+        blocks = deal_blocks([entrant], SPEC, options, self.seed, streams, numbers, rotate=False)
+        bar = Progress(f"games of {entrant.name}, {size} players", deals)
+        with contextlib.closing(blocks), bar:
+            for table, seeds in blocks:
+                parts.append(_observe(table, options["rounds"]))
+                bar.advance(len(seeds))
+        return self._played.setdefault(key, Rounds(*map(np.concatenate, zip(*parts, strict=True))))
+
+    def duel(
+        self, one: Entrant, among: Entrant, deals: int, error: float = ERROR, **options: Any
+    ) -> dict[str, Any]:
+        """The arena's figures for one seat among copies of another policy."""
+        size = options["num_players"]
+        match = Match((0, *[1] * (size - 1)), SPEC.check_options(options))
+        played = run_schedule(Schedule(SPEC, "duel", (one, among), 2, (match,), deals, self.seed))
+        return (
+            {"policy": one.name, "players": size}
+            | share_of(played.by_deal("win_share", 0, [0]), error=error).under("win_share")
+            | mean_of(played.by_deal("margin", 0, [0])).under("margin")
+        )
+
+
+def _observe(table: Seats, count: int) -> Rounds:
+    """Play games of so many rounds, and note how each round begins and ends."""
+    states, size = table.games.states, table.games.num_players
+    leaders = np.zeros((len(states), count, size), np.int16)
+    points, rounds = np.zeros_like(leaders), states["round"].copy()
+    leaders[:, 0] = states["hands"][:, :size, LEADER]
+    for rows in table.steps():
+        before, dealt = rounds[rows], states["round"][rows] != rounds[rows]
+        scored = states["is_over"][rows] | dealt
+        points[rows[scored], before[scored] - 1] = states["points"][rows[scored], :size]
+        leaders[rows[dealt], before[dealt]] = states["hands"][rows[dealt], :size, LEADER]
+        rounds[rows] = states["round"][rows]
+    daybreaks = states["daybreaks"] / states["rounds"]
+    return Rounds(leaders, points, daybreaks, table.games.log.lengths.astype(float))
+
+
+class Denied(BatchPolicy):
+    """A player that is shown some actions as illegal in one phase, and so picks among the rest."""
+
+    def __init__(self, player: Player, phase: int, actions: Sequence[int]) -> None:
+        super().__init__(0)
+        self.player, self.phase, self.actions = player, phase, actions
+        if player.remembers:  # having this method would cost any other player its batches
+            self.new_game = self._for_one_game
+
+    def act_batch(self, views: Views) -> Any:
+        states = copy_array(views.states)
+        forbidden = np.zeros(64 * states["legal"].shape[1], bool)
+        forbidden[self.actions] = True
+        words = np.packbits(forbidden, bitorder="little").view("<i8")
+        states["legal"][states["phase"] == self.phase] &= ~words
+        return self.player.decide(Views(views.spec, states, views.options, views.seeds, views.log))
+
+    def _for_one_game(self, seat: int, seed: int) -> "Denied":
+        return Denied(self.player.new_game(seat, seed), self.phase, self.actions)
+
+
+def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> None:
+    """Run each study, print its tables and save its files."""
     check_outputs(*((out / f"{name}.{end}", KINDS[end]) for name in names for end in KINDS))
     deals = None if deals is None else check_integer("deals", deals, FEWEST_DEALS, MOST_DEALS)
-    tables = [SPEC.check_options({"num_players": size}) for size in TABLE_SIZES]
-    unlearned = [text for each in lab.entrants for text in map(each.unlearned, tables) if text]
+    rules = [SPEC.check_options({"num_players": size}) for size in TABLE_SIZES]
+    unlearned = [text for each in lab.entrants for text in map(each.unlearned, rules) if text]
     for name in names:
-        question, count = STUDIES[name].question, deals or STUDIES[name].deals
-        findings = ANSWERS[name](lab, count)
-        show("\n".join([question, *unlearned]), *findings.tables)
+        answer, usual_deals, question = STUDIES[name]
+        rows, tables, plot = answer(lab, count := deals or usual_deals)
+        show("\n".join([question, *unlearned]), *tables)
         document = {
             "format": FORMAT,
             "version": VERSION,
@@ -61,21 +159,17 @@ def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> Ite
             "entrants": [entrant.describe() for entrant in lab.entrants],
             "deals": count,
             "seed": lab.seed,
-            "rows": findings.rows,
+            "rows": rows,
         } | ({"warnings": unlearned} if unlearned else {})
-        parts = [*(table.markdown() for table in findings.tables), *unlearned]
+        parts = [*(table.markdown() for table in tables), *unlearned]
         parts += [f"{count:,} deals for each table, seed {lab.seed}.", f"![{question}]({name}.svg)"]
-        texts = "\n\n".join(parts), json.dumps(document, indent=1), findings.plot.svg()
-        save_each(
-            *(
-                (
-                    out / f"{name}.{end}",
-                    functools.partial(write_output, kind=kind, content=f"{text}\n"),
-                )
-                for (end, kind), text in zip(KINDS.items(), texts, strict=True)
-            )
-        )
-        yield out / name
+        texts = "\n\n".join(parts), json.dumps(document, indent=1), plot.svg()
+        saves = [
+            (out / f"{name}.{end}", functools.partial(write_output, kind=kind, content=f"{text}\n"))
+            for (end, kind), text in zip(KINDS.items(), texts, strict=True)
+        ]
+        save_each(*saves)
+        print(printable(f"Saved {out / name}.md, .json and .svg"), end="\n\n")
 
 
 def _by_policy(lab: Lab, deals: int, figures: Callable[[Rounds], list[Row]]) -> list[Row]:
@@ -116,11 +210,8 @@ def seats(lab: Lab, deals: int) -> Findings:
         place = f"{row['players']} players, seat {row['seat']}"
         dots.append(Dot(place, gain, interval, row["policy"], 0))
     title = "Win share by seat, with one policy in every seat"
-    return Findings(
-        rows,
-        [_grid(title, rows, lambda row: percent(row, "win_share"))],
-        Plot("The advantage of each seat", "win share minus a fair share", dots, 100, "%"),
-    )
+    plot = Plot("The advantage of each seat", "win share minus a fair share", dots, 100, "%")
+    return rows, [_grid(title, rows, lambda row: percent(row, "win_share"))], plot
 
 
 def leaders(lab: Lab, deals: int) -> Findings:
@@ -134,15 +225,12 @@ def leaders(lab: Lab, deals: int) -> Findings:
     rows = _by_policy(lab, deals, figures)
     points = "Points of margin gained in the round, for each leader"
     shares = "Percentage points of win share gained, for each leader"
-    dots = _dots(rows, "margin_gain", 0)
-    return Findings(
-        rows,
-        [
-            _grid(points, rows, lambda row: plus_minus(row, "margin_gain", "+")),
-            _grid(shares, rows, lambda row: plus_minus(row, "win_share_gain", "+", 100, 1)),
-        ],
-        Plot("The worth of a leader in the opening hand", "points of margin in that round", dots),
-    )
+    tables = [
+        _grid(points, rows, lambda row: plus_minus(row, "margin_gain", "+")),
+        _grid(shares, rows, lambda row: plus_minus(row, "win_share_gain", "+", 100, 1)),
+    ]
+    title, dots = "The worth of a leader in the opening hand", _dots(rows, "margin_gain", 0)
+    return rows, tables, Plot(title, "points of margin in that round", dots)
 
 
 def endings(lab: Lab, deals: int) -> Findings:
@@ -152,17 +240,9 @@ def endings(lab: Lab, deals: int) -> Findings:
 
     rows = _by_policy(lab, deals, figures)
     title = "Rounds ended by escape, with one policy in every seat"
-    return Findings(
-        rows,
-        [
-            _grid(
-                title, rows, lambda row: percent(row, "by_escape"), "Daybreak ends all the others."
-            )
-        ],
-        Plot(
-            title, "share of rounds; daybreak ends the others", _dots(rows, "by_escape"), 100, "%"
-        ),
-    )
+    note, axis = "Daybreak ends all the others.", "share of rounds; daybreak ends the others"
+    table = _grid(title, rows, lambda row: percent(row, "by_escape"), note)
+    return rows, [table], Plot(title, axis, _dots(rows, "by_escape"), 100, "%")
 
 
 def moves(lab: Lab, deals: int) -> Findings:
@@ -177,11 +257,8 @@ def moves(lab: Lab, deals: int) -> Findings:
         dots.append(Dot(place, row["win_share"], row["win_share_ci"], series, 1 / players))
     title = f"One {subject.name} without a move, among copies that have it"
     headings = ["players", "without", "fair share", "win share", "margin"]
-    return Findings(
-        rows,
-        [Table(title, headings, lines, "The policy was not retrained for the mask.", labels=2)],
-        Plot(title, "win share; the dashed line is a fair share", dots, 100, "%"),
-    )
+    table = Table(title, headings, lines, "The policy was not retrained for the mask.", labels=2)
+    return rows, [table], Plot(title, "win share; the dashed line is a fair share", dots, 100, "%")
 
 
 def rulings(lab: Lab, deals: int) -> Findings:
@@ -233,8 +310,7 @@ def rulings(lab: Lab, deals: int) -> Findings:
         "The order holds if every interval is above a fair share. The intervals hold together.",
         labels=3,
     )
-    plot = Plot(play.title, "decisions a game", dots)
-    return Findings(rows, [play, order] if steps else [play], plot)
+    return rows, [play, order] if steps else [play], Plot(play.title, "decisions a game", dots)
 
 
 def _readings() -> Iterator[tuple[int, str, dict[str, Any]]]:
@@ -260,4 +336,15 @@ def _order(ladder: list[Row], fair: float) -> str:
     return "holds" if all(step["win_share_ci"][0] > fair for step in ladder) else "unclear"
 
 
-ANSWERS = {study.__name__: study for study in (seats, leaders, moves, endings, rulings)}
+# What answers each, with how many deals for each table unless told otherwise, and its question.
+STUDIES = {
+    "seats": (seats, 10_000, "Which seat has the advantage?"),
+    "leaders": (leaders, 10_000, "What is a leader in the opening hand worth?"),
+    "moves": (moves, 600, "What are shooting ahead and the optional draw worth?"),
+    "endings": (
+        endings,
+        10_000,
+        "How often does a round end by escape, and how often at daybreak?",
+    ),
+    "rulings": (rulings, 600, "How much do the rulings change play, and the ladder's order?"),
+}
