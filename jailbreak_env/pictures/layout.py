@@ -1,11 +1,12 @@
-"""Where everything goes. The size depends on the number of seats alone, as a video needs."""
+"""A scene as boxes, texts and polygons. A colour is "#rrggbb", or INK: that of the text."""
 
 import itertools
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from jailbreak_env.pictures.scene import TONES, Card, Pile, Scene, Seat
-from jailbreak_env.pictures.shapes import INK, Box, Drawing, Polygon, Shape, Text, symbol
 from jailbreak_env.pictures.words import plural, seat_labels, sentence
 
 WIDTH, MARGIN = 768, 16
@@ -14,39 +15,90 @@ HEADER, MIDDLE, SEAT, FOOTER = 48, 112, 64, 48  # heights: multiples of 16 suit 
 NAMEPLATE = 176
 NARROWEST = 21  # the least room in which a card's face can be read
 SMALLEST = 11  # font size
-ACCENT, CARD_EDGE, MUTED = "#d98a00", "#7d8496", 0.72
+INK, ACCENT, CARD_EDGE, MUTED = "currentColor", "#d98a00", "#7d8496", 0.72
 # A generous width of a character, over the font's size: a browser's font is not known here.
 CHARACTER = 0.58
 
 
-def lay_out(title: str, scene: Scene, names: Sequence[str]) -> Drawing:
-    heading = f"{title} · {scene.stage}" if scene.stage else title
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    radius: float
+    fill: str | None
+    edge: str | None = None
+    opacity: float = 1.0
+    edge_width: float = 1.0
+
+
+class Text(NamedTuple):
+    x: float
+    y: float  # of the baseline
+    text: str
+    size: float
+    fill: str = INK
+    anchor: str = "start"  # or "middle" or "end"
+    bold: bool = False
+    opacity: float = 1.0
+
+
+class Polygon(NamedTuple):
+    points: tuple[tuple[float, float], ...]
+    fill: str
+
+
+Shape = Box | Text | Polygon
+
+
+def _lobe(x: float, y: float, radius: float, first: int, last: int) -> list[tuple[float, float]]:
+    """Part of a circle, between two angles in degrees. The y axis points down."""
+    angles = (math.radians(first + (last - first) * step / 8) for step in range(9))
+    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
+
+
+# Pillow's own font has no suits, so they are outlines, each within -1..1.
+_STEM = [(0.1, 0.35), (0.35, 1.0), (-0.35, 1.0), (-0.1, 0.35)]
+SUITS = {
+    "♦": [(0.0, -1.0), (0.8, 0.0), (0.0, 1.0), (-0.8, 0.0)],
+    "♥": [(0.0, 1.0), *_lobe(-0.47, -0.4, 0.5, 140, 340), *_lobe(0.47, -0.4, 0.5, 200, 400)],
+    "♠": [
+        (0.0, -1.0),
+        *_lobe(0.48, 0.2, 0.42, -45, 150),
+        *_STEM,
+        *_lobe(-0.48, 0.2, 0.42, 30, 225),
+    ],
+    "♣": [
+        *_lobe(0.0, -0.55, 0.43, 115, 425),
+        *_lobe(0.54, 0.2, 0.43, -135, 160),
+        *_STEM,
+        *_lobe(-0.54, 0.2, 0.43, 20, 315),
+    ],
+}
+
+
+def height_of(scene: Scene) -> int:
+    """It depends on the number of seats alone, as a video needs."""
+    return HEADER + MIDDLE + SEAT * len(scene.seats) + FOOTER
+
+
+def lay_out(title: str, scene: Scene, names: Sequence[str]) -> Iterator[Shape]:
+    heading = f"{title} · {scene.stage}"
     status = Text(WIDTH - MARGIN, 31, sentence(scene.status), 17, anchor="end", bold=True)
-    shapes = [
-        Text(MARGIN, 31, heading, 16, opacity=MUTED),
-        _fitted(status, INSIDE - len(heading) * 16 * CHARACTER),
-        *_middle(scene.middle),
-    ]
-    top = HEADER + MIDDLE
-    for number, label in enumerate(seat_labels(len(scene.seats), names, 15)):
-        shapes += _seat(scene.seats[number], label, top, number == scene.to_move)
-        top += SEAT
-    if scene.last_move:
-        shapes += _footer(f"Last move: {scene.last_move}", top)
-    return Drawing(WIDTH, top + FOOTER, shapes)
-
-
-def _footer(words: str, top: float) -> list[Text]:
-    lines = textwrap.wrap(words, int(INSIDE / (13 * 0.54)), max_lines=3, placeholder=" ...")
-    first = top + FOOTER / 2 + 9 - 7 * len(lines)
-    return [Text(MARGIN, first + 14 * row, line, 13) for row, line in enumerate(lines)]
-
-
-def _middle(piles: tuple[Pile, ...]) -> Iterator[Shape]:
-    for pile, x, width in _share(piles, MARGIN, INSIDE, padding=20):
+    yield Text(MARGIN, 31, heading, 16, opacity=MUTED)
+    yield _fitted(status, INSIDE - len(heading) * 16 * CHARACTER)
+    for pile, x, width in _share(scene.middle, MARGIN, INSIDE, padding=20):
         yield Box(x, HEADER, width, MIDDLE - 10, 10, INK, opacity=0.07)
         yield _fitted(Text(x + 10, HEADER + 20, pile.label, 13, opacity=MUTED), width - 12)
         yield from _pile(pile, x + 10, HEADER + 30, width - 20, MIDDLE - 50)
+    for number, label in enumerate(seat_labels(len(scene.seats), names, 15)):
+        top = HEADER + MIDDLE + SEAT * number
+        yield from _seat(scene.seats[number], label, top, number == scene.to_move)
+    if scene.last_move:
+        words, columns = f"Last move: {scene.last_move}", int(INSIDE / (13 * 0.54))
+        lines = textwrap.wrap(words, columns, max_lines=3, placeholder=" ...")
+        first = height_of(scene) - FOOTER / 2 + 9 - 7 * len(lines)
+        yield from (Text(MARGIN, first + 14 * row, line, 13) for row, line in enumerate(lines))
 
 
 def _seat(seat: Seat, label: str, top: float, to_move: bool) -> Iterator[Shape]:
@@ -107,7 +159,7 @@ def _card(
     if not card.face:
         if count is not None:
             size = min(0.38 * height, 1.4 * width / len(str(count)))
-            yield symbol(str(count), centre, y + 0.4 * height, size, ink)
+            yield _symbol(str(count), centre, y + 0.4 * height, size, ink)
             noun = "card" if count == 1 else "cards"  # a bare number would pass for a face
             yield Text(centre, y + 0.8 * height, noun, min(SMALLEST, width / 2.6), ink, "middle")
             return
@@ -118,11 +170,18 @@ def _card(
     times = "" if count is None else f"x{count}"
     below = card.mark or times
     size = min((0.46 if height > 30 else 0.56) * height, 1.45 * width / len(card.face))
-    yield symbol(card.face, centre, y + height * (0.33 if below else 0.5), size, ink)
+    yield _symbol(card.face, centre, y + height * (0.33 if below else 0.5), size, ink)
     if below:
         below = below if card.mark in "♠♥♦♣" else card.mark + times
         size = min(max(0.27 * height, SMALLEST if height > 30 else 9), 1.5 * width / len(below))
-        yield symbol(below, centre, y + 0.75 * height, size, ink)
+        yield _symbol(below, centre, y + 0.75 * height, size, ink)
+
+
+def _symbol(mark: str, x: float, y: float, size: float, fill: str) -> Shape:
+    """A suit or a character, centred on a point."""
+    if mark not in SUITS:
+        return Text(x, y + 0.36 * size, mark, size, fill, "middle", bold=True)
+    return Polygon(tuple((x + dx * size / 2, y + dy * size / 2) for dx, dy in SUITS[mark]), fill)
 
 
 def _fitted(text: Text, room: float) -> Text:

@@ -1,15 +1,16 @@
-"""The picture that games, views and environments hand out."""
+"""The picture that games, views and environments hand out, as SVG, pixels or HTML."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
+from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jailbreak_env.pictures import markup
-from jailbreak_env.pictures.layout import lay_out
+from jailbreak_env.pictures.layout import INK, WIDTH, Box, Shape, Text, height_of, lay_out
 from jailbreak_env.pictures.scene import Scene
-from jailbreak_env.pictures.shapes import to_svg
 from jailbreak_env.support.errors import check_choice, check_integer
 from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import MARK, PNG, SVG, output_file, write_output
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 THEMES = {"light": ("#ffffff", "#1c1f2a"), "dark": ("#14171f", "#e9ebf2")}  # paper, ink
+FONTS = "Helvetica,Arial,'Liberation Sans',sans-serif"
+# Pillow does not smooth the edges of shapes, so they are drawn larger and then reduced.
+OVERSAMPLING = 2
+_ANCHORS = {"start": "ls", "middle": "ms", "end": "rs"}
 
 
 class Picture:
@@ -29,15 +34,24 @@ class Picture:
     def svg(self, theme: str | None = None) -> str:
         """SVG in the "light" or "dark" theme, or with None in the colours of the page around it."""
         colours = THEMES.get(check_choice("theme", theme, [None, *THEMES]))
-        return to_svg(lay_out(self._title, self._scene, self._names), self._text, colours)
+        style = "" if colours is None else f";background:{colours[0]};color:{colours[1]}"
+        shapes = "".join(map(_element, lay_out(self._title, self._scene, self._names)))
+        height = height_of(self._scene)
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" '
+            f'width="{WIDTH}" role="img" aria-label="{escape(self._text)}" font-family="{FONTS}" '
+            f'style="max-width:100%;height:auto{style}">{shapes}</svg>'
+        )
 
     def image(self, theme: str = "light", scale: int = 1) -> Image:
         """A Pillow image, `768 * scale` pixels wide."""
-        from jailbreak_env.pictures.pixels import to_image
+        from PIL import Image
 
-        colours = THEMES[check_choice("theme", theme, THEMES)]
-        drawing = lay_out(self._title, self._scene, self._names)
-        return to_image(drawing, colours, check_integer("scale", scale, 1, 4))
+        paper, ink = THEMES[check_choice("theme", theme, THEMES)]
+        zoom = check_integer("scale", scale, 1, 4) * OVERSAMPLING
+        image = Image.new("RGB", (WIDTH * zoom, height_of(self._scene) * zoom), paper)
+        _paint(image, lay_out(self._title, self._scene, self._names), zoom, ink)
+        return image.reduce(OVERSAMPLING)
 
     def save(self, path: PathLike, theme: str = "light", scale: int = 1) -> None:
         """Write a .png or .svg file."""
@@ -65,3 +79,84 @@ class Picture:
 
     def __repr__(self) -> str:
         return self._text
+
+
+def _element(shape: Shape) -> str:
+    if isinstance(shape, Box):
+        edge = f' stroke="{shape.edge}" stroke-width="{shape.edge_width:g}"' if shape.edge else ""
+        return (
+            f'<rect x="{_n(shape.x)}" y="{_n(shape.y)}" width="{_n(shape.width)}" '
+            f'height="{_n(shape.height)}" rx="{_n(shape.radius)}" fill="{shape.fill or "none"}"'
+            f"{edge}{_opacity(shape.opacity)}/>"
+        )
+    if isinstance(shape, Text):
+        weight = ' font-weight="bold"' if shape.bold else ""
+        # MathJax would typeset whatever a name has between two dollar signs.
+        text = escape(shape.text).replace("$", "<tspan>$</tspan>")
+        return (
+            f'<text x="{_n(shape.x)}" y="{_n(shape.y)}" font-size="{_n(shape.size)}" '
+            f'fill="{shape.fill}" text-anchor="{shape.anchor}"{weight}{_opacity(shape.opacity)}>'
+            f"{text}</text>"
+        )
+    points = " ".join(f"{_n(x)},{_n(y)}" for x, y in shape.points)
+    return f'<polygon points="{points}" fill="{shape.fill}"/>'
+
+
+def _n(number: float) -> str:
+    return f"{round(number, 1):g}"
+
+
+def _opacity(opacity: float) -> str:
+    return "" if opacity == 1 else f' opacity="{opacity:g}"'
+
+
+def _paint(image: Image, shapes: Iterable[Shape], zoom: int, ink: str) -> None:
+    from PIL import ImageColor, ImageDraw
+
+    pen = ImageDraw.Draw(image, "RGBA")
+
+    def rgba(colour: str | None, opacity: float = 1.0) -> tuple[int, ...] | None:
+        if colour is None:
+            return None
+        return (*ImageColor.getrgb(ink if colour == INK else colour), round(255 * opacity))
+
+    for shape in shapes:
+        if isinstance(shape, Box):
+            corners = (shape.x, shape.y, shape.x + shape.width, shape.y + shape.height)
+            pen.rounded_rectangle(
+                [round(zoom * each) for each in corners],
+                round(zoom * shape.radius),
+                rgba(shape.fill, shape.opacity),
+                rgba(shape.edge, shape.opacity),
+                round(zoom * shape.edge_width),
+            )
+        elif isinstance(shape, Text):
+            bold = round(zoom * shape.size / 40) if shape.bold else 0
+            size = max(round(zoom * shape.size), 1)
+            mask, left, top = _lettering(shape.text, size, _ANCHORS[shape.anchor], bold)
+            if shape.opacity < 1:
+                mask = mask.point([round(level * shape.opacity) for level in range(256)])
+            corner = (round(zoom * shape.x) + left, round(zoom * shape.y) + top)
+            image.paste(ink if shape.fill == INK else shape.fill, corner, mask)
+        else:
+            pen.polygon([(zoom * x, zoom * y) for x, y in shape.points], rgba(shape.fill))
+
+
+@functools.lru_cache(512)
+def _lettering(text: str, size: int, anchor: str, bold: int) -> tuple[Image, int, int]:
+    """A text's mask and its offset from the anchor. Setting type is most of a frame's cost."""
+    from PIL import Image, ImageDraw
+
+    font = _font(size)
+    left, top, right, bottom = map(int, font.getbbox(text, anchor=anchor, stroke_width=bold))
+    mask = Image.new("L", (max(right - left, 1), max(bottom - top, 1)))
+    ImageDraw.Draw(mask).text((-left, -top), text, 255, font, anchor, stroke_width=bold)
+    return mask, left, top
+
+
+@functools.lru_cache(128)
+def _font(size: int) -> Any:
+    """Pillow's own, which needs no display and no system fonts."""
+    from PIL import ImageFont
+
+    return ImageFont.load_default(size)

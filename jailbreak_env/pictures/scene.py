@@ -45,7 +45,7 @@ class Seat(NamedTuple):
 
 
 class Scene(NamedTuple):
-    stage: str  # such as "Round 2 of 3"; may be empty
+    stage: str  # such as "Round 2 of 3"
     status: str  # such as "seat 1 to draw", or who has won
     to_move: int | None  # None once the game is over
     middle: tuple[Pile, ...]
