@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.log import EventLog, check_window
 from jailbreak_env.engine.observations import movers, observe_seats
-from jailbreak_env.engine.rewards import Payoff, margins
+from jailbreak_env.engine.rewards import REWARDS, Payoff, margins
 from jailbreak_env.records.record import FINISHED, TRUNCATED, Record, play_back
 from jailbreak_env.records.storage import RecordSource, records_in
 from jailbreak_env.support.errors import brief, check_choice, check_integer
@@ -64,8 +64,8 @@ class Moments:
         self, record: Record, index: int, reward: str, window: int, player: str | None
     ) -> None:
         self.record, playback = record, play_back(record)
-        spec, states = playback.spec, playback.states
-        self.spec, self.index, self.actions = spec, index, playback.actions
+        spec, states, events = playback.spec, playback.states, playback.log.of(0)
+        self.spec, self.index, self.actions = spec, index, events["action"].astype(np.int64)
         self.truncated = bool(states["truncated"][-1])
         moves, players = len(self.actions), playback.options["num_players"]
         made = np.minimum(np.arange(moves + players), moves)
@@ -76,7 +76,9 @@ class Moments:
         observations, masks = observe_seats(spec, states, made, self.seats)
         self.seen = {"observations": observations, "masks": masks}
         if window:
-            self.seen["history"] = playback.history(made, self.seats, window)
+            lengths, rows = np.minimum(made, window), np.arange(len(made))
+            recent = EventLog(events[(made - lengths)[:, None] + np.arange(lengths.max())], lengths)
+            self.seen["history"] = recent.observe(spec, states[made], rows, self.seats, window)
 
         paid = np.zeros((len(states), players))  # from the start until each table
         if reward == "win":
@@ -135,7 +137,7 @@ def moments_of(
     ends: Collection[str],
 ) -> Iterator[Moments]:
     """Those of each game that has one of these ends, and `player` at its table."""
-    reward, window = check_choice("reward", reward, ("margin", "win")), check_window(history)
+    reward, window = check_choice("reward", reward, REWARDS), check_window(history)
     if not isinstance(player, str | None):
         raise ValueError(f"player must be a name that the records have, not {brief(player)}")
     games = _selected(records_in(source), player, ends)

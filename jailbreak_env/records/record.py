@@ -1,4 +1,4 @@
-"""One game as data, and as one line of JSON."""
+"""One game as data: made again by the rules, and as one line of JSON."""
 
 from __future__ import annotations
 
@@ -13,18 +13,30 @@ import msgspec
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.log import EventLog
+from jailbreak_env.engine.moves import move_names
 from jailbreak_env.engine.observations import FIRST
-from jailbreak_env.engine.spec import GAMES, MAIN_GAME, GameSpec, find_spec
+from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
+from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels import loops
-from jailbreak_env.records.playback import Playback
-from jailbreak_env.support.errors import as_integer, brief, check_choice, check_names, check_seed
+from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.kernels.legal import is_legal
+from jailbreak_env.support.copies import copy_array, repeated
+from jailbreak_env.support.errors import (
+    IllegalActionError,
+    as_integer,
+    brief,
+    check_choice,
+    check_names,
+    check_seed,
+)
 from jailbreak_env.support.files import parse_json, typed_number
 
 VERSION = 1
 KEYS = ("version", "game", "options", "players", "seed", "position", "deals", "moves", "result")
-FINISHED, UNFINISHED, FORFEITED, TRUNCATED = "finished", "unfinished", "forfeited", "truncated"
-ENDS = (FINISHED, UNFINISHED, FORFEITED, TRUNCATED)
-_KINDS: dict[type, str] = {dict: "an object", list: "a list"}
+ENDS = ("finished", "unfinished", "forfeited", "truncated")
+FINISHED, UNFINISHED, FORFEITED, TRUNCATED = ENDS
+UNREAD = -1  # in place of an action: a move that only the game's own parser can read
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -143,6 +155,104 @@ def _end_of(game: BaseGame) -> str:
     return FINISHED if game.is_over else UNFINISHED
 
 
+class Playback:
+    """Moves made again by the rules. `states` has the table before each, and after the last.
+
+    `deals` gets what each shuffle decided, the first one too if `dealt`. With `recorded` deals,
+    those decide the cards instead.
+    """
+
+    def __init__(
+        self,
+        start: BaseGame,
+        moves: Sequence[Any] | np.ndarray,
+        dealt: bool,
+        recorded: Sequence[Any] | None = None,
+    ) -> None:
+        self.spec, self.options, self._recorded = start.spec, start.options, recorded
+        self.states = repeated(start.states, len(moves) + 1)
+        self.log = EventLog.empty(self.spec)
+        self.log.reserve(len(moves))
+        self.deals: list[dict[str, Any]] = []
+
+        actions = moves.astype(int) if isinstance(moves, np.ndarray) else _read(self.spec, moves)
+        if dealt:
+            self._deal(0)
+        made, shuffles = 0, self.states["shuffles"]
+        while made < len(moves):
+            _play_on(self.states, actions, self.log.events, self.log.lengths)
+            if self.log.lengths[0] == made:
+                self._play_one(made, moves[made])
+            made = int(self.log.lengths[0])
+            if shuffles[made] != shuffles[made - 1]:
+                self._deal(made)
+        if recorded is not None and len(recorded) > len(self.deals):
+            raise ValueError(f"the moves end before deal {len(self.deals) + 1} is reached")
+
+    def names(self) -> list[str]:
+        """The moves in their standard spelling."""
+        return move_names(self.spec, self.log.of(0))
+
+    def game(self, made: int) -> Any:
+        """The game once so many moves are made."""
+        log = EventLog(self.log.events, np.array([made])).copy_of(0)
+        return make_game(self.spec, copy_array(self.states[made : made + 1]), self.options, log)
+
+    def _play_one(self, made: int, move: Any) -> None:
+        """A move that is illegal, is spelt another way, or places a leader."""
+        self.states[made + 1] = self.states[made]
+        game = make_game(self.spec, self.states[made + 1 : made + 2], self.options, self.log)
+        try:
+            game.step(move)
+        except IllegalActionError as error:
+            raise IllegalActionError(f"move {made + 1} ({brief(move)}): {error}") from None
+
+    def _deal(self, made: int) -> None:
+        before, after = self.states[made - 1 : made] if made else None, self.states[made : made + 1]
+        self.deals.append(self.spec.write_deal(before, after))
+        if self._recorded is None:
+            return
+        if (number := len(self.deals)) > len(self._recorded):
+            missing = f"move {made} shuffles, but no deal is left"
+            raise ValueError(missing if made else "the first deal is missing")
+        deal = self._recorded[number - 1]
+        try:
+            if not isinstance(deal, Mapping):
+                raise ValueError(f"it must be an object, not {brief(deal)}")
+            if deal != self.deals[-1]:
+                event = self.log.of(0)[-1:]
+                after[:] = self.spec.read_deal(before, after, event, deal, self.options)
+        except ValueError as error:
+            raise ValueError(f"deal {number}: {error}") from None
+
+
+def _read(spec: GameSpec, moves: Sequence[Any]) -> np.ndarray:
+    ids = _ids(spec)
+    return np.array([ids.get(m, UNREAD) if type(m) in (int, str) else UNREAD for m in moves], int)
+
+
+@functools.cache
+def _ids(spec: GameSpec) -> dict[int | str, int]:
+    return {key: action for action, name in enumerate(spec.action_names) for key in (action, name)}
+
+
+@kernel
+def _play_on(
+    states: np.ndarray, actions: np.ndarray, events: np.ndarray, lengths: np.ndarray
+) -> None:
+    """Make the moves that are not yet logged, until one has shuffled or the next cannot be made."""
+    for made in range(lengths[0], len(actions)):
+        if not is_legal(states[made], actions[made]):
+            return
+        states[made + 1] = states[made]
+        loops.move(states[made + 1], actions[made], 0, events, lengths, 0)
+        if states[made + 1].shuffles != states[made].shuffles:
+            return
+
+
+# A record as a line of JSON
+
+
 def to_line(record: Record) -> bytes:
     if not isinstance(record, Record):
         raise ValueError(f"only a Record can be written, not {brief(record)}")
@@ -169,7 +279,7 @@ def from_line(line: str) -> Record:
             f"and this release of jailbreak-env reads version {VERSION}"
         )
     check_names("key", fields, KEYS)
-    spec = find_spec(check_choice("game", _word(fields.get("game", MAIN_GAME)), GAMES))
+    spec = find_spec(_word(fields.get("game", MAIN_GAME)))
     options = {name: _option(value) for name, value in _field(fields, "options", dict).items()}
     position = fields.get("position")
     if position is None:
@@ -212,7 +322,8 @@ def _replayed(record: Record, result: dict[str, Any]) -> Record:
 def _field(fields: dict[str, Any], key: str, kind: type) -> Any:
     value = fields.get(key, kind())
     if not isinstance(value, kind):
-        raise ValueError(f"{key} must be {_KINDS[kind]}, not {brief(value)}")
+        wanted = "a list" if kind is list else "an object"
+        raise ValueError(f"{key} must be {wanted}, not {brief(value)}")
     return value
 
 
