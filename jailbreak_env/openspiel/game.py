@@ -1,5 +1,6 @@
-"""What OpenSpiel is handed: the game, its states, and our policies as its own."""
+"""What OpenSpiel is handed: the game, its states and observers, and our policies as its own."""
 
+import functools
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,19 +13,20 @@ from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.probabilities import check_knowable, move_probabilities
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.view import Views
-from jailbreak_env.one_am.actions import action_name
+from jailbreak_env.one_am.actions import DRAW_CELL, KIND, LAID, NAMES, STOP, action_name
 from jailbreak_env.one_am.game import View
-from jailbreak_env.one_am.notation import face
+from jailbreak_env.one_am.notation import FACES
 from jailbreak_env.one_am.spec import SPEC
-from jailbreak_env.one_am.state import CARDS, pack_size
-from jailbreak_env.openspiel.node import CELL, Node
-from jailbreak_env.openspiel.observers import RecallObserver, TableObserver, most_decisions
+from jailbreak_env.one_am.state import CARDS, VALUES, dealt_deck_size, pack_size
+from jailbreak_env.openspiel.node import CELL, Deal, Move, Node, rounds_of
 from jailbreak_env.openspiel.resampling import resample
+from jailbreak_env.pictures.words import spaced
 from jailbreak_env.support.errors import brief, check_integer
 
 NAME = "python_jailbreak"
 BY_TABLE_SIZE = -1  # OpenSpiel's defaults are constants, and these three depend on `players`
 SCALED = ("copies", "leaders", "escapes_to_end")
+KINDS = ("deal", "cell", "play", "pass", "shoot", "draw deck", "draw cell", "stop")  # of events
 
 
 def _parameters(options: Mapping[str, Any], reward: str) -> dict[str, Any]:
@@ -50,6 +52,11 @@ GAME_TYPE = pyspiel.GameType(
     provides_observation_tensor=True,
     parameter_specification=DEFAULTS,
 )
+
+
+def most_decisions(options: Mapping[str, Any]) -> int:
+    """In a round. A turn has at most four and uses up a card of the deck, or two and escapes."""
+    return 4 * dealt_deck_size(options) + 2 * (options["escapes_to_end"] - 1)
 
 
 class JailbreakGame(pyspiel.Game):
@@ -138,7 +145,7 @@ class JailbreakState(pyspiel.State):
 
     def _action_to_string(self, player: int, action: int) -> str:
         if player == pyspiel.PlayerId.CHANCE:
-            return f"deal {face(check_integer('chance outcome', action, 0, CARDS - 1))}"
+            return f"deal {FACES[check_integer('chance outcome', action, 0, CARDS - 1)]}"
         return action_name(action)
 
     def returns(self) -> list[float]:
@@ -173,10 +180,84 @@ class JailbreakState(pyspiel.State):
         lines = [SPEC.text(node.states[0], tuple(range(self.num_players())))]
         if node.owed:
             seat, size = node.owed[0]
-            cards = [*map(face, node.chosen), *"?" * (size - len(node.chosen))]
+            cards = [FACES[card] for card in node.chosen] + ["?"] * (size - len(node.chosen))
             pile = "the cell" if seat == CELL else f"seat {seat}"
-            lines.append(f"Dealing to {pile}: {' '.join(map(str, cards))}")
+            lines.append(f"Dealing to {pile}: {spaced(cards)}")
         return "\n".join(lines)
+
+
+class TableObserver:
+    """The observation of every other API, with no memory."""
+
+    def __init__(self) -> None:
+        self.tensor = np.zeros(SPEC.observation.size, np.float32)
+        self.dict = {name: self.tensor[part] for name, part in SPEC.observation.slices.items()}
+
+    def set_from(self, state: Any, player: int) -> None:
+        self.tensor[:] = state.view(player).observation
+
+    def string_from(self, state: Any, player: int) -> str:
+        view = state.view(player)
+        return f"Seen by seat {player}\n{view}\nPlayed: {spaced(view.played) or 'nothing'}"
+
+
+class RecallObserver:
+    """Every event so far, less the cards that the player did not see."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._players = players = options["num_players"]
+        events = players + 1 + dealt_deck_size(options) + most_decisions(options)
+        shape = (options["rounds"], events, len(KINDS) + CARDS + VALUES + players)
+        self.tensor = np.zeros(players + np.prod(shape), np.float32)
+        self.dict = {"seat": self.tensor[:players], "events": self.tensor[players:].reshape(shape)}
+
+    def set_from(self, state: Any, player: int) -> None:
+        self.tensor[:] = 0
+        self.dict["seat"][player] = 1
+        rounds = rounds_of(state.node, self._players)
+        for rows, events in zip(self.dict["events"], rounds, strict=False):
+            if events:
+                rows[: len(events)] = [_row(event, player, self._players) for event in events]
+
+    def string_from(self, state: Any, player: int) -> str:
+        rounds = (
+            f"Round {number}: " + ", ".join([_words(event, player) for event in events])
+            for number, events in enumerate(rounds_of(state.node, self._players), 1)
+        )
+        return "\n".join([f"Seen by seat {player}", *rounds])
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _words(event: Deal | Move, player: int) -> str:
+    if isinstance(event, Deal):
+        seen = event.seat in (player, CELL)
+        cards = spaced(FACES[card] if seen else "?" for card in event.cards)
+        return f"{'cell' if event.seat == CELL else f'p{event.seat}'} gets {cards}"
+    parts = NAMES[event.action].split()
+    for card in event.leaders:
+        parts[parts.index(str(FACES[card]))] = f"L{FACES[card]}"
+    return f"p{event.seat} {' '.join(parts)}"
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _row(event: Deal | Move, player: int, players: int) -> np.ndarray:
+    """The kind, the count of each card, the leaders standing for each value, and the seat."""
+    row = np.zeros(len(KINDS) + CARDS + VALUES + players, np.float32)
+    kind, cards, leaders, seat = np.split(row, np.cumsum([len(KINDS), CARDS, VALUES]))
+    if event.seat != CELL:
+        seat[event.seat] = 1
+    if isinstance(event, Deal):
+        kind[KINDS.index("cell" if event.seat == CELL else "deal")] = 1
+        if event.seat in (player, CELL):
+            cards[:] = np.bincount(event.cards, minlength=CARDS)
+        return row
+    kind[max(KIND[event.action], 1) + 1] = 1  # here a set and a run are of one kind
+    if DRAW_CELL <= event.action < STOP:
+        cards[event.action - DRAW_CELL] = 1
+    else:
+        cards[:] = LAID[event.action]
+        leaders[:] = [event.leaders.count(card) for card in range(VALUES)]
+    return row
 
 
 def load_game(num_players: int | None = None, *, reward: str = "margin", **options: Any) -> Any:

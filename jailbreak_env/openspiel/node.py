@@ -21,7 +21,7 @@ from jailbreak_env.kernels import loops
 from jailbreak_env.one_am.actions import DRAW_DECK
 from jailbreak_env.one_am.events import EVENT, NONE
 from jailbreak_env.one_am.game import Game, View
-from jailbreak_env.one_am.notation import face
+from jailbreak_env.one_am.notation import FACES
 from jailbreak_env.one_am.position import rest_of_pack
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, STATE
@@ -97,7 +97,7 @@ class Node(NamedTuple):
         if card not in (possible := dict(self.chances())):
             raise IllegalActionError(
                 f"chance outcome {brief(card)} is impossible here; the possible ones are "
-                + ", ".join(f"{each} (deal {face(each)})" for each in possible)
+                + ", ".join(f"{each} (deal {FACES[each]})" for each in possible)
             )
         cards = (*self.chosen, card)
         return self._replace(chosen=cards) if len(cards) < self.owed[0][1] else self._given(cards)

@@ -40,7 +40,8 @@ def resample(
     for events in rounds_of(node, options["num_players"]):
         unseen, sizes, clues = _read_round(events, player, pack)
         piles = _any_fit(unseen, sizes, clues, rng)
-        _mix(piles, clues, rng)
+        if clues:  # without any, the matching is already a uniform shuffle
+            _mix(piles, clues, rng)
         deck = pack.total()
         for event in events:
             if isinstance(event, Move):
@@ -119,8 +120,6 @@ def _mix(piles: dict[int, list[int]], clues: Clues, rng: np.random.Generator) ->
         return True
 
     places = [(seat, place) for seat, pile in piles.items() for place in range(len(pile))]
-    if not clues:
-        return  # the matching was already a uniform shuffle
     for one, other in rng.integers(len(places), size=(SWAPS_PER_CARD * len(places), 2)).tolist():
         (left, i), (right, j) = places[one], places[other]
         a, b = piles[left][i], piles[right][j]
