@@ -1,4 +1,4 @@
-"""The rules of `one_am/rules.py` once more, without branches. Tests hold the two together.
+"""`one_am/`'s rules and observation once more, without branches. Tests hold the two together.
 
 Under `vmap` both sides of a branch run, so every move passes through every step below, and a step
 that does not concern it adds nothing. For the same reason, all rounds are shuffled at the start.
@@ -24,6 +24,7 @@ from jailbreak_env.one_am.actions import (
     STOP,
     runs_within_reach,
 )
+from jailbreak_env.one_am.encoding import LEVELS, OBSERVATION, STEPS
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
@@ -36,6 +37,7 @@ from jailbreak_env.one_am.state import (
     NUM_ACTIONS,
     OPTIONAL_DRAW,
     PASS_DRAW,
+    PHASES,
     TURN,
     VALUES,
 )
@@ -250,3 +252,70 @@ def refill_cell(table: TableArrays, due: Array, first: Pile, second: Pile) -> Ta
         cell_gaps=table.cell_gaps - count,
         deck_size=table.deck_size - count,
     )
+
+
+# The observation, field by field
+
+# The fields are joined as int16, which is half the memory to move, and then scaled all at once.
+_DIVISORS = {
+    2: ("cell", "tunnel", "known", "escapes_left", "round"),
+    4: ("hand", "played", "unseen"),
+    8: ("hand_sizes",),
+    16: ("deck_size", "scores"),
+}
+_SCALES = np.ones(OBSERVATION.size, np.float32)
+for _divisor, _names in _DIVISORS.items():
+    for _name in _names:
+        _SCALES[OBSERVATION.slices[_name]] = 1 / _divisor
+
+
+def observe(options: Options, table: TableArrays, seat: Array) -> Array:
+    players = len(table.scores)
+    seats = _range(players)
+    steps = jnp.where(seats < seat, seats + players, seats) - seat  # from the observer to each
+
+    def from_observer(by_seat: Array, first: int = 0) -> Array:
+        return (by_seat * (steps == seats[first:, None])).sum(-1, np.int32)
+
+    def steps_to(other: Array) -> Array:
+        return _one_hot(jnp.where(other < seat, other + players, other) - seat, players)
+
+    hand, tunnel = look_up(table.hands, seat), look_up(LAID, table.tunnel)
+    known = Pile(from_observer(table.known.low, 1), from_observer(table.known.high, 1))
+    sizes = from_observer(table.hand_sizes)
+    fields = {
+        "hand": hand.counts(),
+        "hand_at_least": hand.counts()[:, None] > _range(LEVELS),
+        "cell": table.cell.counts(),
+        "tunnel": tunnel.counts()[:VALUES],
+        "tunnel_size": _one_hot(jnp.minimum(tunnel.size(), STEPS - 1), STEPS),
+        "tunnel_shots": tunnel_shots(options, table) >> _range(VALUES) & 1,
+        "played": table.played.counts(),
+        "unseen": options.pack - (hand + table.cell + table.played + known.merged()).counts(),
+        "known": known.counts(),
+        "phase": _one_hot(table.phase, len(PHASES)) & ~table.is_over,
+        "to_move": steps_to(table.to_move) & ~table.is_over,
+        "seated": np.ones(players),
+        "escaped": sizes == 0,
+        "hand_sizes": sizes,
+        "small_hands": _one_hot(sizes - 1, LEVELS),
+        "deck_size": table.deck_size,
+        "small_deck": _one_hot(table.deck_size, STEPS),
+        "escapes_left": options.escapes_to_end - (sizes == 0).sum(),
+        "opener": steps_to(table.opener),
+        "round": jnp.stack([table.round - 1, options.rounds - table.round]),
+        "scores": from_observer(table.scores),
+    }
+    parts: list[Any] = []
+    for name, place in OBSERVATION.slices.items():
+        values = jnp.ravel(fields[name]).astype(jnp.int16)
+        parts += values, np.zeros(place.stop - place.start - len(values), np.int16)  # absent seats
+    return jax.lax.concatenate(parts, 0) * _SCALES
+
+
+def _range(count: int) -> np.ndarray:
+    return np.arange(count, dtype=np.int32)
+
+
+def _one_hot(index: Array, count: int) -> Array:
+    return index[..., None] == _range(count)

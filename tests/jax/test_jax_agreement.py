@@ -13,7 +13,7 @@ import pytest
 import jailbreak_env
 import jailbreak_env.jax
 import jax
-from jailbreak_env.jax import convert
+from jailbreak_env.jax.env import arrays_of
 from playing import TABLE_SIZES, eager_action, random_options
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ def start(players):
         state = jailbreak_env.jax.State(
             *(np.int32(first), view.observation, np.zeros(players, np.float32)),
             *(np.False_, np.False_, view.action_mask == 1, np.int32(0)),
-            *opened_by(first, *convert.from_game(env.options, game)),
+            *opened_by(first, *arrays_of(env.options, game)),
         )
         references.append(reference)
         rows.append((env, state))
