@@ -46,6 +46,7 @@ from jailbreak_env.support.errors import (
 from jailbreak_env.support.files import user_path
 
 BUILT_IN, PROGRAM, LANGUAGE_MODEL, SAMPLED = "builtin:", "exec:", "llm:", "@sampled"
+OBJECT = "object:"  # marks the stored name of a policy that was given as a Python object
 DECLARED = re.compile(r"(?P<policy>.+)@digest=(?P<digest>[\w.-]+)")
 LONGEST_NAME = 1000
 # Options that change nothing within a round, so that what was learned under others carries over.
@@ -63,8 +64,8 @@ class Training:
     seed: int | None = None
     warm_start: str = ""  # the network that it began as
     tables: tuple[Mapping[str, Any], ...] = ()  # all rule options, for each table size
-    opponents: tuple[str, ...] = ()  # by name; none in self-play
-    opponent_digests: tuple[str, ...] = ()
+    # Their names and any digests; none in self-play.
+    opponents: dict[str, str | None] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:
@@ -91,8 +92,7 @@ class Training:
             seed=entry(stored, "seed", int),
             warm_start=entry(settings, "warm_start", str, ""),
             tables=tuple(table for table in tables if entry(table, "num_players", int)),
-            opponents=tuple(met),
-            opponent_digests=tuple(filter(None, met.values())),
+            opponents=met,
         )
 
     @property
@@ -223,6 +223,15 @@ def names() -> list[str]:
     """The built-in policies of every game."""
     baselines = [name for game in GAMES for name in find_spec(game).baselines]
     return list(dict.fromkeys([*baselines, *(name.removesuffix("-v0") for name in LADDER)]))
+
+
+def runs_code(name: str) -> bool:
+    """Whether that policy is an import, a program or a server, which no file may ask for."""
+    plain = re.sub(f"({SAMPLED})+$", "", name)
+    if plain.startswith((PROGRAM, LANGUAGE_MODEL, OBJECT)):
+        return True
+    is_module = MODULE_ATTR.fullmatch(plain) and not plain.startswith(BUILT_IN)
+    return bool(is_module) and not os.path.exists(user_path(plain))  # noqa: PTH110
 
 
 def check_name(name: Any) -> str:

@@ -28,7 +28,7 @@ SMALL = UNBOUNDED | {"steps": 256}
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("jailbreak_agents.training.folder.draw_curve", lambda _rows: b"")
+    monkeypatch.setattr("jailbreak_agents.training.run.draw_curve", lambda _rows: b"")
 
 
 class Net(nn.Module):

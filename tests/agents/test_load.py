@@ -160,7 +160,7 @@ def test_a_run_is_resolved_to_its_latest_checkpoint_and_its_facts(checkpoint, tm
     assert (dead.checkpoint, dead.is_latest_of_run) == (early, True)
     assert (dead.training.steps, dead.training.planned_steps, dead.training.seed) == (64, 128, 7)
     assert not dead.training.finished
-    assert dead.training.opponents == ("heuristic",)
+    assert list(dead.training.opponents) == ["heuristic"]
 
     edit(shutil.copytree(checkpoint, tmp_path / "run/checkpoints/128"), steps=128)
     assert resolve(tmp_path / "run").training.finished

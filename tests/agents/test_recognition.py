@@ -24,7 +24,7 @@ LONGER = {"resume": True, "steps": 256, "progress": False}
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("jailbreak_agents.training.folder.draw_curve", lambda _rows: b"")
+    monkeypatch.setattr("jailbreak_agents.training.run.draw_curve", lambda _rows: b"")
 
 
 class Headed(nn.Module):

@@ -55,7 +55,7 @@ class First:
 def no_drawing(monkeypatch, request):
     """Drawing would take most of these tests' time."""
     if "curve" not in request.node.name:
-        monkeypatch.setattr("jailbreak_agents.training.folder.draw_curve", lambda _rows: b"")
+        monkeypatch.setattr("jailbreak_agents.training.run.draw_curve", lambda _rows: b"")
 
 
 def steps_saved(folder):

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 FINAL_MUON_SHARE = 0.02  # of its rate at the start
 MOST_EVENTS = 1 << 25  # of history in a rollout: about 5 GB
+# The settings that shape a network: the default one alone, and any.
+OUR_SHAPE = ("layers", "move_layers", "critic_sees_hands")
+SHAPE = (*OUR_SHAPE, "move_features", "mirror", "history")
 
 
 class Choices(NamedTuple):
@@ -65,10 +68,8 @@ class Learner:
                 )
 
         def design(self) -> Design:
-            offered, features = (
-                has_features(self.spec),
-                "plain" if self.move_layers else "lookahead",
-            )
+            offered = has_features(self.spec)
+            features = "plain" if self.move_layers else "lookahead"
             features = features if offered and self.move_features else ""
             return Design(features, offered and self.mirror, history=self.history)
 

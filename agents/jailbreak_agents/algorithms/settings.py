@@ -76,11 +76,6 @@ class Settings(msgspec.Struct, frozen=True):
             raise ValueError("give steps or seconds, not both: a run has one budget")
         return cls(**{name: _converted(name, fields[name], each) for name, each in values.items()})
 
-    @classmethod
-    def of_stored(cls, values: Mapping[str, Any]) -> Self:
-        """From a checkpoint, which may be older than some of the settings."""
-        return cls.of(values)
-
     def as_json(self) -> dict[str, Any]:
         values = msgspec.json.decode(msgspec.json.encode(self))
         del values["steps" if self.seconds else "seconds"]

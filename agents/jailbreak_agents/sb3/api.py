@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from jailbreak_agents import legacy
 from jailbreak_agents.algorithms.settings import Settings, Sizes, about
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.inputs import Design
 from jailbreak_agents.registry import BUILT_IN
-from jailbreak_agents.training.api import Run, fit
+from jailbreak_agents.training.api import Request, Run
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import check_choice, require_extra
 from jailbreak_env.support.files import PathLike
@@ -22,10 +21,12 @@ def train(out: PathLike, *, resume: bool = False, progress: bool = True, **setti
     It takes the settings of `jailbreak train --help`, and otherwise behaves as `selfplay` does.
     """
     require_extra("train", "torch", "stable_baselines3", "sb3_contrib")
+    request = Request(out, {**settings, "resume": resume, "progress": progress}, "train", {})
+    from jailbreak_agents.algorithms.ranks import Ranks
     from jailbreak_agents.sb3.trainer import MaskablePPOTrainer
+    from jailbreak_agents.training.run import run
 
-    arguments = {**settings, "resume": resume, "progress": progress}
-    return fit(out, arguments, trainer="train", learner=MaskablePPOTrainer)
+    return run(MaskablePPOTrainer, request, Ranks())
 
 
 class TrainSettings(Settings, frozen=True):
@@ -65,10 +66,6 @@ class TrainSettings(Settings, frozen=True):
         if has_features(find_spec(values.get("game", MAIN_GAME))):
             return super().of(values)
         return super().of({"policy": "MlpPolicy", "opponents": "", "eval_against": [], **values})
-
-    @classmethod
-    def of_stored(cls, values: Mapping[str, Any]) -> Self:
-        return cls.of(legacy.train_settings(values))
 
     def design(self) -> Design:
         return Design("lookahead", mirror=True) if self.policy == "MovePolicy" else Design()

@@ -1,17 +1,14 @@
 """How `train` learns: sb3-contrib's MaskablePPO, one rollout at a time."""
 
-import collections
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule
 from torch import nn
+from torch.distributions import Distribution
 
 from jailbreak_agents.algorithms.learner import DivergedError
 from jailbreak_agents.mixture import Mixture
@@ -19,28 +16,35 @@ from jailbreak_agents.networks.checkpoint import checkpoints_of, load_checkpoint
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
+from jailbreak_agents.networks.user_module import UserPolicy
 from jailbreak_agents.sb3.api import POOL, TrainSettings
 from jailbreak_agents.sb3.policy import MovePolicy
 from jailbreak_agents.sb3.vec_env import JailbreakVecEnv
-from jailbreak_agents.training.opponents import TRAINING
-from jailbreak_agents.training.start import Start
+from jailbreak_agents.training.run import Trainer
+from jailbreak_agents.training.start import TRAINING, Start
 from jailbreak_env.engine.rewards import MASK_ADVICE
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import IllegalActionError
 from jailbreak_env.support.files import atomic_file
 
 
-class MaskablePPOTrainer:
-    """A `run.Trainer`. Its checkpoints are those of our own networks, and so need no torch."""
+class MaskablePPOTrainer(Trainer):
+    """Its checkpoints are those of our own networks, and so need no torch."""
 
     Settings = TrainSettings
 
-    def __init__(self, start: Start, device: torch.device) -> None:
-        self._folder, self._settings = start.folder, (settings := start.settings)
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        settings, seated = start.settings, filter(None, (start.opponent, *start.rivals))
+        if start.request.networks and not any(isinstance(e.policy, UserPolicy) for e in seated):
+            raise ValueError(
+                "train uses Stable-Baselines3's network. To train your own against fixed "
+                "opponents, give network and opponents to selfplay"
+            )
         self._steps, self._scores_moves = settings.games * settings.rollout, start.design.features
         options = {"game": settings.game, "reward": settings.reward, "opponents": start.opponent}
         self._env = JailbreakVecEnv(settings.games, **options, **settings.table(*settings.players))
-        self._pool: collections.deque[Any] = collections.deque(maxlen=settings.pool_size)
+        self._pool: dict[Path, Any] = {}
         shape: dict[str, Any] = {} if self._scores_moves else {"activation_fn": nn.ReLU}
         self._model: Any = MaskablePPO(
             MovePolicy if self._scores_moves else "MlpPolicy",
@@ -55,7 +59,7 @@ class MaskablePPOTrainer:
             ent_coef=settings.entropy,
             policy_kwargs={"net_arch": list(settings.layers), **shape},
             seed=settings.seed % 2**32,
-            device=device,
+            device=self.device,
         )
         model, policy = self._model, self._model.policy
         model.set_logger(Logger(None, []))  # the run does the logging
@@ -67,8 +71,6 @@ class MaskablePPOTrainer:
                 policy.optimizer.load_state_dict(start.state)
             else:
                 set_adam_state(policy.optimizer, start.state)
-            stored = checkpoints_of(start.folder)  # any after the start is damaged
-            self._add_to_pool([each for each in stored if int(each.name) <= start.ledger.steps])
         seed = derive_seed(settings.seed, TRAINING, start.ledger.steps)
         model.set_random_seed(seed % 2**32)
         self._env.seed(seed)
@@ -76,11 +78,21 @@ class MaskablePPOTrainer:
 
     def learn(self, progress: float) -> dict[str, float]:
         """One rollout and its gradient steps. Returns SB3's metrics."""
-        model, settings = self._model, self._settings
+        model, settings = self._model, self.settings
         rates = settings.learning_rate, settings.final_learning_rate
         model.lr_schedule = ConstantSchedule(float(np.interp(progress, (0, 1), rates)))
-        with _unchecked_distributions(), _divergence_named():
+        # Torch's check that probabilities sum to 1 is slow, and rounding can fail it in long runs.
+        validating = Distribution._validate_args  # torch has no public way to read it
+        Distribution.set_default_validate_args(False)
+        try:
             model.learn(self._steps, reset_num_timesteps=False, log_interval=None)
+        except (IllegalActionError, RuntimeError) as error:
+            # MaskablePPO masks with -1e8, which logits that have run away defeat.
+            if MASK_ADVICE in str(error) or "probability tensor" in str(error):
+                raise DivergedError("the network's output") from None
+            raise
+        finally:
+            Distribution.set_default_validate_args(validating)
         metrics = dict(model.logger.name_to_value)
         if model.ep_info_buffer:
             metrics["rollout/ep_rew_mean"] = np.mean([game["r"] for game in model.ep_info_buffer])
@@ -95,23 +107,23 @@ class MaskablePPOTrainer:
             return {name: each.numpy() for name, each in optimizer.state_dict().items()}
         return torch_state(optimizer)
 
-    def saved(self, checkpoint: Path) -> None:
-        self._add_to_pool([checkpoint])
-        with contextlib.suppress(OSError):  # the last call reports a failure that lasts
-            self.finish()
-
-    def finish(self) -> None:
+    def save(self, is_last: bool = False) -> None:
+        super().save()
+        if self.settings.opponents == POOL:
+            self._seat_pool()
         try:
-            with atomic_file(self._folder / "model.zip") as file:
+            with atomic_file(self.start.folder / "model.zip") as file:
                 self._model.save(file)
         except OSError as error:
-            raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
+            if is_last:  # before that, the failure may yet pass
+                raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
 
-    def _add_to_pool(self, checkpoints: list[Path]) -> None:
-        if self._settings.opponents == POOL:
-            latest = checkpoints[-self._settings.pool_size :]
-            self._pool.extend(load_checkpoint(each).policy(deterministic=False) for each in latest)
-            self._env.set_opponents(Mixture(list(self._pool)))
+    def _seat_pool(self) -> None:
+        self._pool = {
+            path: self._pool.get(path) or load_checkpoint(path).policy(deterministic=False)
+            for path in checkpoints_of(self.start.folder)[-self.settings.pool_size :]
+        }
+        self._env.set_opponents(Mixture(list(self._pool.values())))
 
 
 def _as_layers(policy: Any) -> nn.Module:
@@ -126,26 +138,3 @@ def _as_layers(policy: Any) -> nn.Module:
             "value": linear(policy.mlp_extractor.value_net, policy.value_net),
         }
     )
-
-
-@contextlib.contextmanager
-def _divergence_named() -> Iterator[None]:
-    """MaskablePPO masks with -1e8, which logits that have run away defeat."""
-    try:
-        yield
-    except (IllegalActionError, RuntimeError) as error:
-        if MASK_ADVICE in str(error) or "probability tensor" in str(error):
-            raise DivergedError("the network's output") from None
-        raise
-
-
-@contextlib.contextmanager
-def _unchecked_distributions() -> Iterator[None]:
-    """Torch's check that probabilities sum to 1 is slow, and rounding can fail it in long runs."""
-    distribution = torch.distributions.Distribution
-    before = distribution._validate_args  # torch has no public way to read it
-    distribution.set_default_validate_args(False)
-    try:
-        yield
-    finally:
-        distribution.set_default_validate_args(before)

@@ -1,1 +1,1 @@
-"""The run around any learner: its start, its opponents, its folder and its processes."""
+"""The run around any learner: its start, its loop and its folder."""

@@ -4,13 +4,17 @@ Torch is imported only when one of them runs.
 """
 
 import dataclasses
+import functools
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jailbreak_agents.algorithms.settings import overridden
-from jailbreak_agents.training.opponents import runs_code, split_names
+from jailbreak_agents.networks.checkpoint import listed
+from jailbreak_agents.registry import LANGUAGE_MODEL, OBJECT, PROGRAM, Entrant, runs_code
+from jailbreak_env.engine.policy import policy_name
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import (
     brief,
@@ -48,7 +52,7 @@ class Run:
         return str(self.folder)
 
     def _repr_png_(self) -> bytes | None:
-        from jailbreak_agents.training.folder import draw_curve
+        from jailbreak_agents.training.run import draw_curve
 
         return draw_curve(self.evaluations) if self.evaluations else None
 
@@ -92,26 +96,52 @@ def fit(
     arguments: Mapping[str, Any],
     *,
     trainer: str = "selfplay",
-    learner: Any = None,
-    defaults: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, Any] = {},
 ) -> Run:
-    """Run any trainer, on the keywords that `selfplay` takes.
-
-    `trainer` labels the run, and only that trainer resumes it. `learner` is a `run.Trainer` class
-    to use in place of self-play's. `defaults` are for a new run, where its algorithm reads them.
-    """
-    require_extra("train", "torch", "tensorboard", "matplotlib")
-    given = gather_settings(arguments)
-    resume = check_flag("resume", given.pop("resume", False))
-    progress = check_flag("progress", given.pop("progress", True))
-    processes = 1 if learner else typed_number(given.pop("processes", 1))
+    """`selfplay` for another command. `defaults` are for a new run, if its algorithm reads them."""
+    request = Request(out, arguments, trainer, defaults)
+    processes = typed_number(request.given.pop("processes", 1))
     processes = check_integer("processes", processes, 1, MOST_PROCESSES)
-    from jailbreak_agents.training.run import run_training
-    from jailbreak_agents.training.start import Request
+    from jailbreak_agents.algorithms.ranks import on_every_rank
+    from jailbreak_agents.training.run import run
+    from jailbreak_agents.training.selfplay import SelfPlay
 
-    network = given.pop("network", None)
-    asked = trainer, learner, given, defaults or {}, network, resume, progress
-    return run_training(Request(user_path(out), *asked), processes)
+    objects = [*request.networks, *request.policies.values(), *request.given.values()]
+    return on_every_rank(functools.partial(run, SelfPlay, request), processes, objects)
+
+
+class Request:
+    """What a trainer was asked for. Its name labels the run, which no other trainer resumes."""
+
+    def __init__(
+        self, out: PathLike, arguments: Mapping[str, Any], trainer: str, defaults: Mapping[str, Any]
+    ) -> None:
+        require_extra("train", "torch", "tensorboard", "matplotlib")
+        self.folder, self.trainer, self.defaults = user_path(out), trainer, defaults
+        self.given = given = gather_settings(arguments)
+        self.resume = check_flag("resume", given.pop("resume", False))
+        self.progress = check_flag("progress", given.pop("progress", True))
+        self.networks = listed(given.pop("network", None))
+        self.policies: dict[str, Any] = {}  # by the names that replace them among the settings
+        if "opponents" in given:
+            given["opponents"] = self._name(given["opponents"])
+        if "eval_against" in given:
+            names = map(self._name, _split_names(given["eval_against"]))
+            given["eval_against"] = list(dict.fromkeys(names))
+        if isinstance(given.get("warm_start"), os.PathLike):
+            given["warm_start"] = os.fspath(given["warm_start"])
+
+    def _name(self, policy: Any) -> str:
+        if isinstance(policy, str | os.PathLike):
+            name = os.fspath(policy)
+        elif isinstance(policy, Entrant) and policy.source:
+            name = policy.source
+        else:
+            name, number = OBJECT + policy_name(policy), 1
+            while self.policies.get(name, policy) is not policy:
+                name = f"{OBJECT}{policy_name(policy)} {(number := number + 1)}"
+        self.policies[name] = policy
+        return name
 
 
 def gather_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,10 +181,19 @@ def read_config(path: Path) -> dict[str, Any]:
     if flags := sorted(settings.keys() & {"resume", "progress"}):
         raise ValueError(f"{path} gives {flags[0]}, which is no setting of a run")
     for name in ("opponents", "eval_against", "warm_start", "network", "algorithm"):
-        for each in split_names(settings.get(name)):
+        for each in _split_names(settings.get(name)):
             imports = name in ("network", "algorithm") and ":" in str(each)
             if imports or runs_code(str(each)):
                 raise ValueError(
                     f"{path} names code to run in {name}, {brief(each)}, which only a flag may do"
                 )
     return settings
+
+
+def _split_names(given: Any) -> list[Any]:
+    """The policies in a list, or in "greedy,champion". A path or a command may have commas."""
+    found: list[Any] = []
+    for item in listed(given):
+        whole = not isinstance(item, str) or item.startswith((PROGRAM, LANGUAGE_MODEL))
+        found += [item] if whole or os.path.exists(item) else map(str.strip, item.split(","))  # noqa: PTH110
+    return found

@@ -1,7 +1,6 @@
 """Builds what a `Learner` is handed, and puts its state into checkpoints and back."""
 
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ import torch
 
 from jailbreak_agents.algorithms import Learner
 from jailbreak_agents.algorithms.games import TrainingGames
-from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.algorithms.rollout import Rollout
+from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import (
     AfterstateNetwork,
@@ -22,8 +21,8 @@ from jailbreak_agents.networks.modules import (
 )
 from jailbreak_agents.networks.optimizer import Optimizer, set_torch_state, torch_state
 from jailbreak_agents.networks.user_module import UserNetwork, build
-from jailbreak_agents.training.opponents import TRAINING
-from jailbreak_agents.training.start import Start
+from jailbreak_agents.training.run import Trainer
+from jailbreak_agents.training.start import TRAINING, Start
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import users_code
 
@@ -31,11 +30,15 @@ OWN = "own/"  # in a checkpoint's state, begins "own/ATTRIBUTE/PART" for the alg
 _HANDED = ("settings", "network", "optimizer", "games", "rollout", "ranks", "rng", "progress")
 
 
-class SelfPlay:
-    """A `run.Trainer`. Checkpoints hold all its state, so it has no files of its own."""
-
-    def __init__(self, start: Start, ranks: Ranks, device: torch.device) -> None:
-        settings, algorithm = start.settings, start.algorithm
+class SelfPlay(Trainer):
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        settings, algorithm, ranks, device = (
+            start.settings,
+            start.algorithm,
+            start.ranks,
+            self.device,
+        )
         seed = derive_seed(settings.seed, TRAINING, ranks.rank, start.ledger.steps)
         games = TrainingGames(settings, start.design, start.opponent, seed, device)
         rollout = Rollout(settings.rollout, settings.games, max(settings.players), device)
@@ -55,6 +58,8 @@ class SelfPlay:
         torch.manual_seed(seed)
         if start.state is not None:
             self._set_state(start.state)
+        if start.network is not None:
+            self.checkpoint().policy(network=start.network)  # it must be possible to load it
 
     def learn(self, progress: float) -> dict[str, float]:
         self._learner.progress = progress
@@ -71,11 +76,11 @@ class SelfPlay:
                 state |= {f"{OWN}{name}/{part}": array for part, array in parts.items()}
         return state
 
-    def saved(self, checkpoint: Path) -> None:
-        pass
-
-    def finish(self) -> None:
-        pass
+    def checkpoint(self) -> Checkpoint:
+        made = super().checkpoint()
+        if isinstance(self.network, UserNetwork):
+            made.training["answers"] = self.network.answers(made.spec, made.training["options"])
+        return made
 
     def _set_state(self, state: Tensors) -> None:
         learner = self._learner
