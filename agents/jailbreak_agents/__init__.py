@@ -5,7 +5,7 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from jailbreak_agents.advice import action_values as action_values
-    from jailbreak_agents.language.model import LanguageModel as LanguageModel
+    from jailbreak_agents.language import LanguageModel as LanguageModel
     from jailbreak_agents.mixture import Mixture as Mixture
     from jailbreak_agents.networks.checkpoint import save_network as save_network
     from jailbreak_agents.one_am.beliefs import sample_worlds as sample_worlds
@@ -17,7 +17,7 @@ if _typing.TYPE_CHECKING:
 
 # Imported on first use, so that seating an opponent does not wait for the trainers.
 _HOMES = {
-    "LanguageModel": "language.model",
+    "LanguageModel": "language",
     "Mixture": "mixture",
     "Run": "training.api",
     "action_values": "advice",

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import msgspec
 
-from jailbreak_agents.language.model import from_server
+from jailbreak_agents.language import from_server
 from jailbreak_agents.networks.checkpoint import (
     DESCRIPTION,
     WEIGHTS,
@@ -22,7 +22,7 @@ from jailbreak_agents.networks.checkpoint import (
     naming,
 )
 from jailbreak_agents.one_am.ladder import LADDER, SHIPPED, champion_in, shipped
-from jailbreak_agents.programs import Program
+from jailbreak_agents.programs import PROGRAM, Program
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
 from jailbreak_env.engine.policy import (
     Baseline,
@@ -45,7 +45,7 @@ from jailbreak_env.support.errors import (
 )
 from jailbreak_env.support.files import user_path
 
-BUILT_IN, PROGRAM, LANGUAGE_MODEL, SAMPLED = "builtin:", "exec:", "llm:", "@sampled"
+BUILT_IN, LANGUAGE_MODEL, SAMPLED = "builtin:", "llm:", "@sampled"
 OBJECT = "object:"  # marks the stored name of a policy that was given as a Python object
 DECLARED = re.compile(r"(?P<policy>.+)@digest=(?P<digest>[\w.-]+)")
 LONGEST_NAME = 1000

@@ -1,5 +1,6 @@
-"""An outside program as a policy: what it is sent, what it may answer, and who shares it."""
+"""Programs in any language as policies, named `exec:COMMAND`."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -8,19 +9,21 @@ import numbers
 import os
 import re
 import secrets
+import select
 import shlex
 import shutil
+import subprocess
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import msgspec
 import numpy as np
 
-from jailbreak_agents.programs.process import Process
 from jailbreak_env.engine.moves import legal_move
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.spec import GameSpec
@@ -29,10 +32,16 @@ from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import IllegalActionError, brief, check_seed
 from jailbreak_env.support.files import typed_number
 
+__all__ = ["Program"]
+
 VERSION = 1  # of the protocol; keys may be added within a version
-PREFIX = "exec:"
+PROGRAM = "exec:"
 LONGEST_COMMAND = 1000
 START_SECONDS = 15.0  # for a program's first answer, on top of the time limit
+MOST_ANSWER_BYTES, MOST_ERROR_BYTES = 4096, 1 << 20  # in one decision
+QUOTED_BYTES = 500  # of its standard error, in a message
+EXIT_SECONDS = 1.0  # to finish by itself, once its input has ended
+REAPER = Path(__file__).with_name("reaper.py")
 
 
 class Program:
@@ -47,9 +56,10 @@ class Program:
     def __init__(
         self, command: str, seed: int | None = None, *, time_limit: float | None = 60
     ) -> None:
-        self.name, self.time_limit = PREFIX + command, time_limit
+        self.name, self.time_limit = PROGRAM + command, time_limit
         self._words, self._folder = _split(command), Path.cwd()
         self._seed = check_seed(seed)
+        self._game_id: str | None = None
         self._line = _find_line(secrets.token_hex(16))
 
     @property
@@ -69,41 +79,28 @@ class Program:
         twin._line = _find_line(secrets.token_hex(16))
         return twin
 
-    def new_game(self, seat: int, seed: int) -> "_Seat":
+    def new_game(self, seat: int, seed: int) -> Self:
         """The policy for one seat of one game, whose requests have a `game_id` of their own."""
-        return _Seat(self._ask, secrets.token_hex(8), seed)
+        twin = copy.copy(self)
+        twin._game_id, twin._seed = secrets.token_hex(8), seed
+        return twin
 
     def act(self, view: BaseView) -> int | str:
         """An action id, or the move's name if the program placed leaders in it."""
-        return self._ask(view, None, self._seed)
+        check_turn(view)
+        request, seconds = _write_request(view, self._game_id, self._seed), self.time_limit
+        with self._line.lock:
+            try:
+                answer = self._line.ask(self._words, self._folder, request, seconds or math.inf)
+                return _read_answer(view, answer)
+            except BaseException:  # Ctrl-C too: a late answer would pass for the next request's
+                self._line.stop(at_once=True)
+                raise
 
     def close(self) -> None:
         """Stop the program and all that it started, here. A later request starts it again."""
         with self._line.lock:
             self._line.stop()
-
-    def _ask(self, view: BaseView, game_id: str | None, seed: int) -> int | str:
-        check_turn(view)
-        request = _write_request(view, game_id, seed)
-        with self._line.lock:
-            try:
-                seconds = self.time_limit or math.inf
-                return _read_answer(
-                    view, self._line.ask(self._words, self._folder, request, seconds)
-                )
-            except BaseException:  # Ctrl-C too: a late answer would pass for the next request's
-                self._line.stop(at_once=True)
-                raise
-
-
-@dataclasses.dataclass(frozen=True)
-class _Seat:
-    ask: Callable[[BaseView, str, int], int | str]
-    game_id: str
-    seed: int
-
-    def act(self, view: BaseView) -> int | str:
-        return self.ask(view, self.game_id, self.seed)
 
 
 class _Line:
@@ -113,7 +110,7 @@ class _Line:
         self.lock = threading.RLock()
         self._key = key
         self._start_seconds, self._longest_start = START_SECONDS, 0.0
-        self._process: Process | None = None
+        self._process: _Process | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _find_line, (self._key,)
@@ -122,7 +119,8 @@ class _Line:
         if self._process is not None:
             return self._process.ask(request, seconds)
         # A cluster's worker may lack the folder in which the command was given.
-        self._process, began = Process(words, folder if folder.is_dir() else None), time.monotonic()
+        self._process = _Process(words, folder if folder.is_dir() else None)
+        began = time.monotonic()
         try:
             answer = self._process.ask(request, seconds + self._start_seconds)
         except TimeoutError:
@@ -156,10 +154,130 @@ if os.name == "posix":
     os.register_at_fork(after_in_child=_after_fork)
 
 
+class _Process:
+    """A running program that answers each line with a line, within limits of time and size.
+
+    It stops with `stop`, when this object is dropped, or when this process dies.
+    """
+
+    def __init__(self, words: Sequence[str], folder: Path | None) -> None:
+        # We hold both ends of its input, to see how much it has read.
+        self._unread, self._input = _pipe()
+        self._output, output = _pipe()
+        self._errors, errors = _pipe()
+        lifeline, our_end = _pipe()
+        for pipe in (self._input, self._errors):
+            os.set_blocking(pipe.fileno(), False)
+        with output, errors, lifeline:
+            reaper = subprocess.Popen(
+                [sys.executable, "-I", "-S", REAPER, str(lifeline.fileno()), *words],
+                stdin=self._unread,
+                stdout=output,
+                stderr=errors,
+                pass_fds=[lifeline.fileno()],
+                cwd=folder,
+                start_new_session=True,  # Ctrl-C is for us to handle
+            )
+        self._reaper, self._said = reaper, b""
+        self._pipes = self._input, our_end, self._unread, self._output, self._errors
+        self._finish = weakref.finalize(self, _finish, reaper, self._pipes)
+
+    def ask(self, request: bytes, seconds: float) -> str:
+        sent, answer, error_bytes = 0, b"", 0
+        deadline = time.monotonic() + seconds
+        events = select.poll()
+        events.register(self._input, select.POLLOUT)
+        events.register(self._output, select.POLLIN)
+        events.register(self._errors, select.POLLIN)
+        while True:
+            wait = min(max(deadline - time.monotonic(), 0), 1)
+            ready = dict(events.poll(math.ceil(1000 * wait)))
+            if self._errors.fileno() in ready:
+                error_bytes += self._hear_errors()
+                if error_bytes > MOST_ERROR_BYTES:
+                    raise self._fault(f"wrote over {MOST_ERROR_BYTES:,} bytes to standard error")
+            if self._output.fileno() in ready:
+                answer += self._hear_output()
+                if len(answer) > MOST_ANSWER_BYTES:
+                    raise self._fault(f"flooded its output with over {MOST_ANSWER_BYTES:,} bytes")
+                if b"\n" in answer:
+                    return self._one_line(answer, len(request) - sent + self._unread_bytes())
+            if self._input.fileno() in ready:
+                sent += self._input.write(request[sent:]) or 0
+                if sent == len(request):
+                    events.unregister(self._input)
+            if time.monotonic() > deadline:
+                raise self._timeout(seconds, has_read=self._unread_bytes() < sent)
+
+    def stop(self, at_once: bool = False) -> None:
+        """Returns when the program and all that it started have ended."""
+        for pipe in self._pipes if at_once else ():
+            pipe.close()
+        self._finish()
+
+    def _unread_bytes(self) -> int:
+        import fcntl  # not on Windows, where the package must still import
+        import termios
+
+        return int.from_bytes(fcntl.ioctl(self._unread, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+    def _hear_errors(self) -> int:
+        heard = self._errors.read(1 << 16) or b""
+        self._said = (self._said + heard)[-QUOTED_BYTES:]
+        return len(heard)
+
+    def _hear_output(self) -> bytes:
+        if heard := self._output.read(MOST_ANSWER_BYTES + 1):
+            return heard
+        try:
+            status = self._reaper.wait(EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise self._fault("closed its output without answering") from None
+        self._hear_errors()
+        raise self._fault(f"exited with status {status} without answering")
+
+    def _one_line(self, answer: bytes, unread: int) -> str:
+        """Any other line would pass for the answer to a later request."""
+        text = answer.decode("utf-8-sig", "replace")
+        if unread > 1 or not text.endswith("\n") or text.count("\n") > 1:  # the 1 is the newline
+            raise self._fault(
+                f"wrote {text[:80]!r}, but may write only one line, after it has read each "
+                "request. Other output belongs on standard error"
+            )
+        return text.strip()
+
+    def _timeout(self, seconds: float, has_read: bool) -> OSError:
+        late = f"gave no answer within its time limit, after {seconds:g} s"
+        if not has_read:
+            return self._fault(f"{late}, without ever reading the request", TimeoutError)
+        return self._fault(f"{late}. Does it end each line, and flush it?", TimeoutError)
+
+    def _fault(self, problem: str, kind: type[OSError] = ChildProcessError) -> OSError:
+        said = self._said.decode(errors="replace").strip()
+        return kind(f"the program {problem}" + (said and f"\nIts standard error ends: {said}"))
+
+
+def _pipe() -> tuple[IO[bytes], Any]:
+    reading, writing = os.pipe()
+    return os.fdopen(reading, "rb", 0), os.fdopen(writing, "wb", 0)
+
+
+def _finish(reaper: subprocess.Popen[bytes], pipes: Sequence[IO[bytes]]) -> None:
+    """End the program's input, give it a moment to leave, then cut the lifeline."""
+    pipes[0].close()
+    try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            reaper.wait(EXIT_SECONDS)
+    finally:
+        for pipe in pipes:
+            pipe.close()
+    reaper.wait()
+
+
 def _split(command: str) -> list[str]:
     """The command's words, checked now so that a typing error is not taken for a crash."""
     if os.name != "posix":
-        raise ValueError(f"{PREFIX} needs Linux or macOS; on Windows, use WSL")
+        raise ValueError(f"{PROGRAM} needs Linux or macOS; on Windows, use WSL")
     if len(command) > LONGEST_COMMAND or "\0" in command:
         raise ValueError(f"a command is at most {LONGEST_COMMAND} characters, with no NUL")
     try:
@@ -167,11 +285,11 @@ def _split(command: str) -> list[str]:
     except ValueError as error:
         raise ValueError(f"cannot read the command {brief(command)}: {error}") from None
     if not words:
-        raise ValueError(f'{PREFIX} needs a command, as in "{PREFIX}python bot.py"')
+        raise ValueError(f'{PROGRAM} needs a command, as in "{PROGRAM}python bot.py"')
     if not shutil.which(words[0]):
         raise ValueError(
             f"cannot run {words[0]!r}: it is neither on the PATH nor the path of an executable "
-            f'file. A script needs its interpreter, as in "{PREFIX}python bot.py"'
+            f'file. A script needs its interpreter, as in "{PROGRAM}python bot.py"'
         )
     return words
 

@@ -1,9 +1,9 @@
 """A script that runs a program, and leaves none of its processes behind.
 
-    python keeper.py LIFELINE COMMAND...
+    python reaper.py LIFELINE COMMAND...
 
 LIFELINE is the number of a pipe that nobody writes to. It closes when the process that started
-the keeper lets go of it or dies, even by SIGKILL, which that process could not act on itself.
+the reaper lets go of it or dies, even by SIGKILL, which that process could not act on itself.
 The script imports nothing of ours, so that it starts in milliseconds.
 """
 
@@ -18,7 +18,7 @@ from pathlib import Path
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(lifeline: int, words: list[str]) -> int:
+def run(lifeline: int, words: list[str]) -> int:
     """The program's exit status, as a shell would give it."""
     os.set_inheritable(lifeline, False)
     if sys.platform == "linux":  # adopt its orphans, even those that left its process group
@@ -65,4 +65,4 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(keep(int(sys.argv[1]), sys.argv[2:]))
+    sys.exit(run(int(sys.argv[1]), sys.argv[2:]))
