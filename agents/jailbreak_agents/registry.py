@@ -95,10 +95,6 @@ class Training:
             opponents=met,
         )
 
-    @property
-    def table_sizes(self) -> list[int]:
-        return sorted(table["num_players"] for table in self.tables)
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Entrant:
@@ -160,10 +156,10 @@ class Entrant:
         training, size = self.training, options["num_players"]
         if not (training and training.tables):
             return next(filter(None, (each.unlearned(options) for each in self.members)), None)
-        if size not in training.table_sizes:
-            sizes = ",".join(map(str, training.table_sizes))
+        tables = {table["num_players"]: table for table in training.tables}
+        if (learned := tables.get(size)) is None:
+            sizes = ",".join(map(str, sorted(tables)))
             return f"{self.name} was trained only with {sizes} players."
-        learned = next(table for table in training.tables if table["num_players"] == size)
         differ = [name for name in options if learned.get(name, options[name]) != options[name]]
         if differ := [name for name in differ if name not in BETWEEN_ROUNDS]:
             then, now = (", ".join(f"{n}={each[n]}" for n in differ) for each in (learned, options))

@@ -78,7 +78,7 @@ class Checkpoint:
         require_extra("train", "torch")
         from jailbreak_agents.networks.user_module import recognise
 
-        return recognise(makers, self.spec, self.design, self.weights, self.training)
+        return recognise(makers, self)
 
     def save(self, folder: Path, optimizer: Tensors | None = None) -> None:
         """Write a new folder, which appears whole or not at all."""
@@ -112,11 +112,7 @@ def listed(given: Any) -> list[Any]:
 
 
 def save_network(
-    folder: PathLike,
-    weights: Mapping[str, Any],
-    *,
-    game: str = MAIN_GAME,
-    **notes: Any,
+    folder: PathLike, weights: Mapping[str, Any], *, game: str = MAIN_GAME, **notes: Any
 ) -> None:
     """Write a plain ReLU network, trained with any library, as a checkpoint that `load` plays.
 
@@ -191,6 +187,22 @@ def serialised(tensors: Tensors) -> bytes:
     return safetensors.numpy.save(contiguous)
 
 
+def take_game(description: dict[str, Any], readable: int) -> GameSpec:
+    """Remove a stored network's `version`, `game` and `environment`, which must be ours."""
+    version = description.pop("version", None)
+    if type(version) is not int or version != readable:
+        raise ValueError(
+            f"its format version is {brief(version)}, and this release reads version {readable}"
+        )
+    spec = find_spec(description.pop("game", None))
+    if (environment := description.pop("environment", None)) != spec.env_id:
+        raise ValueError(
+            f"it was made for another environment version, {brief(str(environment)[-28:])}, "
+            f"whose observations differ from those of {spec.env_id}"
+        )
+    return spec
+
+
 def _read(folder: Path) -> tuple[Checkpoint, str | None]:
     """The checkpoint, and the checksum of its optimizer's file if it has one."""
     try:
@@ -199,17 +211,7 @@ def _read(folder: Path) -> tuple[Checkpoint, str | None]:
         raise DamagedError(f"its description is truncated or corrupt ({error})") from None
     if not isinstance(description, dict) or description.pop("format", None) != FORMAT:
         raise ValueError(f"{DESCRIPTION} does not describe a checkpoint")
-    version = description.pop("version", None)
-    if type(version) is not int or version != VERSION:
-        raise ValueError(
-            f"its format version is {brief(version)}, and this release reads version {VERSION}"
-        )
-    spec = find_spec(description.pop("game", None))
-    if (environment := description.pop("environment", None)) != spec.env_id:
-        raise ValueError(
-            f"it was made for another environment version, {brief(str(environment)[-28:])}, "
-            f"whose observations differ from those of {spec.env_id}"
-        )
+    spec = take_game(description, VERSION)
     design = Design.from_json(description.pop("network", None))
     weights = read_tensors(folder / WEIGHTS, str(description.pop("weights_sha256", None)))
     optimizer_sha256 = description.pop("optimizer_sha256", None)

@@ -16,11 +16,11 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 import jailbreak_env
+from jailbreak_agents.networks.checkpoint import MOST_WEIGHT_BYTES, take_game
 from jailbreak_agents.networks.inputs import Design, Moves, input_arrays, list_moves
 from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.engine.view import Views
-from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import parse_json
 from jailbreak_env.support.outputs import MARK
 
@@ -28,7 +28,6 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or importing it reports t
 import onnxruntime
 
 VERSION = 1
-MOST_BYTES = 1 << 30
 OUTPUTS = ["move_logits", "values"]
 _UNSUMMED = "sha256:" + "0" * 64  # stands in the checksum's place while that is worked out
 
@@ -51,11 +50,6 @@ class OnnxPolicy(TrainedPolicy):
     def __init__(self, content: bytes, seed: int | None = None) -> None:
         self._content, self._facts = content, (facts := _read_facts(content))
         spec, design = find_spec(facts.game), Design.from_json(facts.network)
-        if facts.environment != spec.env_id:
-            raise ValueError(
-                f"it was made for another environment version, {brief(facts.environment[-28:])}, "
-                f"whose observations differ from those of {spec.env_id}"
-            )
         super().__init__(spec, design, {}, seed, deterministic=not facts.sampled)
         self.reward, self.training = facts.reward, facts.training
         self.reads_history = design.history > 0
@@ -82,9 +76,8 @@ class OnnxPolicy(TrainedPolicy):
     def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
         if self._facts.batched:
             return self._run(views)
-        _, logits, values = zip(
-            *(self._run(views[i : i + 1]) for i in range(len(views))), strict=True
-        )
+        singly = (self._run(views[row : row + 1]) for row in range(len(views)))
+        _, logits, values = zip(*singly, strict=True)
         return list_moves(views.action_mask), np.concatenate(logits), np.concatenate(values)
 
     def _run(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
@@ -133,10 +126,7 @@ def _read_facts(content: bytes) -> Facts:
         )
     try:
         stored = msgspec.convert(parse_json(text), dict)
-        if (version := stored.get("version")) != VERSION:
-            raise ValueError(
-                f"its format version is {brief(version)}, and this release reads version {VERSION}"
-            )
+        take_game(dict(stored), VERSION)
         facts = msgspec.convert(stored, Facts)
     except msgspec.ValidationError as error:
         raise ValueError(f"its facts are malformed: {error}") from None
@@ -159,5 +149,5 @@ def _checksum(content: bytes) -> str:
 
 
 def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise ValueError(f"it is larger than the limit of {MOST_BYTES:,} bytes")
+    if size > MOST_WEIGHT_BYTES:
+        raise ValueError(f"it is larger than the limit of {MOST_WEIGHT_BYTES:,} bytes")

@@ -13,13 +13,7 @@ from torch import Tensor, nn
 
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks import modules, onnx_file, user_module
-from jailbreak_agents.networks.inputs import (
-    REWARD_SCALE,
-    TEMPERATURE,
-    Design,
-    Tensors,
-    input_arrays,
-)
+from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Tensors, input_arrays
 from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.policy import Baseline
@@ -78,11 +72,9 @@ def _checked_file(policy: Any, batched: bool) -> bytes:
 def _positions(policy: Any) -> Iterator[Views]:
     """Decisions in random play, at every table size."""
     spec, mover = policy._spec, Baseline("random", 0)
+    options = {"game": spec.name, "history": policy._design.history, "seed": 0}
     for players in spec.table_sizes:
-        history = policy._design.history
-        batch = Batch(
-            max(CHECKS.values()), game=spec.name, num_players=players, history=history, seed=0
-        )
+        batch = Batch(max(CHECKS.values()), num_players=players, **options)
         batch.reset()
         for moves in range(max(CHECKS) + 1):
             if moves in CHECKS:
@@ -109,12 +101,11 @@ class _Graph(nn.Module):
         self.design, self.tolerance = policy._design, user_module.TOLERANCE
         self.network: Any
         if isinstance(policy, NetworkPolicy):
-            self.network = _Layers(self.design, policy._weights)
+            self.network = _in_torch(policy)
         elif isinstance(policy, user_module.UserPolicy):
             module = copy.deepcopy(policy.module).float()
             self.network = user_module.UserNetwork(module, policy._spec, self.design)
-            if policy.network.dtypes & {torch.bfloat16, torch.float16}:
-                self.tolerance = user_module.HALF_PRECISION_TOLERANCE
+            self.tolerance = policy.network.tolerance
         else:  # an SB3 model, whose MovePolicy holds one of our networks
             theirs = policy.network  # type: ignore[attr-defined]
             self.network = theirs.network if self.design.features else _Model(theirs)
@@ -172,35 +163,15 @@ class _Model(nn.Module):
         return modules.legal_entries(logits, inputs), self.policy.predict_values(seen)
 
 
-class _Layers(nn.Module):
-    """A checkpoint of our own networks, of any depth, as `Design` describes it."""
-
-    def __init__(self, design: Design, weights: Tensors) -> None:
-        super().__init__()
-        self.features = design.features
-        self.weights = {name: torch.tensor(each).float() for name, each in weights.items()}
-
-    def score_moves(self, inputs: modules.Inputs) -> tuple[Tensor, Tensor]:
-        names = ["observation"] * (self.features != "afterstates") + ["hand_features", "history"]
-        seen = torch.cat([inputs[name].flatten(1) for name in names if name in inputs], dim=1)
-        hidden = self._run("trunk", seen).relu()  # with no trunk it is the inputs, never negative
-        contexts = self._run("policy", hidden)
-        if not self.features:
-            scores = modules.legal_entries(contexts, inputs)
-        elif self.features == "lookahead":
-            scores = modules.dot_moves(contexts, inputs)
-        else:
-            added = contexts.index_select(0, inputs["move_rows"])
-            scores = self._run("moves", inputs["move_features"], added)[:, 0]
-        if self.features != "afterstates":
-            return scores, self._run("value", hidden)
-        return scores * REWARD_SCALE, modules.best_scores(scores * REWARD_SCALE, inputs)[:, None]
-
-    def _run(self, stack: str, values: Tensor, added: Tensor | float = 0) -> Tensor:
-        """Through the layers of that name. `added` joins the output of the first."""
-        depth = 0
-        while (layer := f"{stack}.{depth}") + ".weight" in self.weights:
-            parameters = self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"]
-            values = nn.functional.linear(values.relu() if depth else values, *parameters)
-            values, depth = values if depth else values + added, depth + 1
-        return values
+def _in_torch(policy: NetworkPolicy) -> modules.Network:
+    """A stored stack may have any depth, so each takes the place of a new network's."""
+    design, weights = policy._design, policy._weights
+    kind = modules.AfterstateNetwork if design.values_moves else modules.PolicyNetwork
+    with torch.random.fork_rng([]):
+        network = kind(policy._spec, design, [1], [1])
+        for name, _ in list(network.named_children()):
+            setattr(network, name, stack := nn.ModuleList())
+            while (matrix := weights.get(f"{name}.{len(stack)}.weight")) is not None:
+                stack.append(nn.Linear(matrix.shape[1], len(matrix)))
+    modules.set_weights(network, {name: weights[name] for name in network.state_dict()})
+    return network

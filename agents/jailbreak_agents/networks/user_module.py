@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import (
     NO_HISTORY,
     TEMPERATURE,
@@ -37,7 +38,7 @@ from jailbreak_env.support.errors import brief, users_code
 
 QUESTIONS = 8  # positions on which a checkpoint stores its network's answers
 # How far answers may differ, as a share of the largest: on another device, or when compiled.
-TOLERANCE, HALF_PRECISION_TOLERANCE = 3e-3, 5e-2
+TOLERANCE, HALF_TOLERANCE = 3e-3, 5e-2  # the second for 16-bit weights
 
 _LIBRARIES = ("torch.", "jailbreak_agents.")
 _Tables = Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
@@ -78,7 +79,9 @@ class UserNetwork(Network):
     def __init__(self, module: nn.Module, spec: GameSpec, design: Design) -> None:
         super().__init__()
         self.module, self.design, self.num_actions = module, design, spec.num_actions
-        self.dtypes = {each.dtype for each in module.parameters() if each.is_floating_point()}
+        dtypes = {each.dtype for each in module.parameters() if each.is_floating_point()}
+        self.tolerance = HALF_TOLERANCE if dtypes & {torch.bfloat16, torch.float16} else TOLERANCE
+        self._dtype = dtypes.pop() if len(dtypes) == 1 else torch.float32  # of its inputs
 
     @property
     def stored(self) -> nn.Module:
@@ -86,8 +89,10 @@ class UserNetwork(Network):
 
     def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         count = inputs["observation"].shape[0]
+        given = {k: v for k, v in inputs.items() if self.design.features or "move_" not in k}
+        given = {k: v.to(self._dtype) if v.is_floating_point() else v for k, v in given.items()}
         with _attention_as_in_training():
-            outputs = self.module(self._given(inputs))
+            outputs = self.module(given)
         parts = outputs if isinstance(outputs, tuple | list) else [outputs]
         found = [list(part.shape) if isinstance(part, Tensor) else brief(part) for part in parts]
         if found != [[count, self.num_actions], [count]]:
@@ -139,12 +144,6 @@ class UserNetwork(Network):
             outputs = self.eval().score_moves(inputs)
         return [output.nan_to_num().flatten().tolist() for output in outputs]
 
-    def _given(self, inputs: Inputs) -> Inputs:
-        """Its inputs, in its own precision if all its weights have the same."""
-        given = {k: v for k, v in inputs.items() if self.design.features or "move_" not in k}
-        dtype = next(iter(self.dtypes)) if len(self.dtypes) == 1 else torch.float32
-        return {k: v.to(dtype) if v.is_floating_point() else v for k, v in given.items()}
-
 
 class UserPolicy(TrainedPolicy):
     """The user's own network, on the CPU, in evaluation mode and not compiled."""
@@ -184,18 +183,13 @@ class UserPolicy(TrainedPolicy):
         return moves, logits.numpy(), values[:, 0].detach().numpy()
 
 
-def recognise(
-    makers: Sequence[Any],
-    spec: GameSpec,
-    design: Design,
-    weights: Tensors,
-    training: Mapping[str, Any],
-) -> Any:
+def recognise(makers: Sequence[Any], checkpoint: Checkpoint) -> Any:
     """The one among these that builds the network which a checkpoint was trained with."""
+    spec, design, training = checkpoint.spec, checkpoint.design, checkpoint.training
     stored, refusals = design.module, []
     for maker in sorted(makers, key=lambda each: short_name(code_name(each)) != short_name(stored)):
         try:
-            network = UserPolicy(maker, spec, design, weights).network
+            network = UserPolicy(maker, spec, design, checkpoint.weights).network
             if "answers" in training:
                 _check_answers(code_name(maker), network, spec, training)
             elif short_name(stored) not in map(short_name, map(code_name, (maker, network.module))):
@@ -220,9 +214,8 @@ def _check_answers(
         raise ValueError("its options or answers are malformed") from None
     with users_code(f"the network {name}", among_ours=True):
         found = network.answers(spec, tables)
-    halves = network.dtypes & {torch.bfloat16, torch.float16}
     for now, then in zip(found, stored, strict=True):
-        margin = max(map(abs, now)) * (HALF_PRECISION_TOLERANCE if halves else TOLERANCE)
+        margin = max(map(abs, now)) * network.tolerance
         if len(now) != len(then) or not np.allclose(now, then, rtol=0, atol=margin + 1e-7):
             raise ValueError(
                 f"with its weights, {name} does not answer as the network that was trained, "
