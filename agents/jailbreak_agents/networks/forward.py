@@ -70,7 +70,10 @@ def pack(
     valued = len(value) == 1 if design.values_moves else len(value) > 1 and value[-1] == 1
     if not (fits and valued and len(policy) > 1):
         raise ValueError(f"the network's outputs do not fit {spec.env_id}")
-    return np.concatenate(parts), np.array(layers, np.int64)
+    # A load that straddles two cache lines costs double, so the vector begins where one does.
+    memory = np.empty(sum(map(len, parts)) + BLOCK, np.float32)
+    vector = memory[-memory.ctypes.data % 64 // 4 :][: len(memory) - BLOCK]
+    return np.concatenate(parts, out=vector), np.array(layers, np.int64)
 
 
 @kernel
