@@ -10,10 +10,10 @@ if _typing.TYPE_CHECKING:
     from jailbreak_agents.networks.checkpoint import save_network as save_network
     from jailbreak_agents.one_am.beliefs import sample_worlds as sample_worlds
     from jailbreak_agents.registry import load as load
-    from jailbreak_agents.sb3.api import train as train
     from jailbreak_agents.shipping import export as export
     from jailbreak_agents.training.api import Run as Run
     from jailbreak_agents.training.api import selfplay as selfplay
+    from jailbreak_agents.training.api import train as train
 
 # Imported on first use, so that seating an opponent does not wait for the trainers.
 _HOMES = {
@@ -26,7 +26,7 @@ _HOMES = {
     "sample_worlds": "one_am.beliefs",
     "save_network": "networks.checkpoint",
     "selfplay": "training.api",
-    "train": "sb3.api",
+    "train": "training.api",
 }
 __all__ = list(_HOMES)
 

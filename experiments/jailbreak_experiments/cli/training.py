@@ -10,8 +10,7 @@ import typer
 import jailbreak_agents
 from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.algorithms.settings import Settings, fields_of
-from jailbreak_agents.sb3.api import TrainSettings, train
-from jailbreak_agents.training.api import Run, Stopped, selfplay
+from jailbreak_agents.training.api import Run, Stopped, TrainSettings, selfplay, train
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.support.errors import brief, printable
 from jailbreak_experiments.cli.flags import (

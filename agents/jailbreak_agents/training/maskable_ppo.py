@@ -17,9 +17,8 @@ from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
 from jailbreak_agents.networks.user_module import UserPolicy
-from jailbreak_agents.sb3.api import POOL, TrainSettings
-from jailbreak_agents.sb3.policy import MovePolicy
-from jailbreak_agents.sb3.vec_env import JailbreakVecEnv
+from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
+from jailbreak_agents.training.api import POOL, TrainSettings
 from jailbreak_agents.training.run import Trainer
 from jailbreak_agents.training.start import TRAINING, Start
 from jailbreak_env.engine.rewards import MASK_ADVICE
