@@ -28,12 +28,7 @@ from jailbreak_experiments.intervals import ERROR, mean_of, share_of, slope_of
 from jailbreak_experiments.reports.plot import Dot, Plot
 from jailbreak_experiments.reports.table import Row, Table, one_line, percent, plus_minus, show
 from jailbreak_experiments.tournament.run import run_schedule
-from jailbreak_experiments.tournament.schedule import (
-    DEAL_STREAM,
-    DICE_STREAM,
-    Match,
-    Schedule,
-)
+from jailbreak_experiments.tournament.schedule import DEAL_STREAM, DICE_STREAM, Match, Schedule
 
 BATCH = 500  # games in play at a time
 FORMAT, VERSION = "jailbreak-study", 1
@@ -163,7 +158,7 @@ def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> Non
         } | ({"warnings": unlearned} if unlearned else {})
         parts = [*(table.markdown() for table in tables), *unlearned]
         parts += [f"{count:,} deals for each table, seed {lab.seed}.", f"![{question}]({name}.svg)"]
-        texts = "\n\n".join(parts), json.dumps(document, indent=1), plot.svg()
+        texts = "\n\n".join(parts), json.dumps(document, indent=1), plot.html()
         saves = [
             (out / f"{name}.{end}", functools.partial(write_output, kind=kind, content=f"{text}\n"))
             for (end, kind), text in zip(KINDS.items(), texts, strict=True)

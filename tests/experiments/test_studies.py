@@ -15,7 +15,7 @@ from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, records
 from jailbreak_env.one_am.spec import SPEC
 from jailbreak_experiments import arena
-from jailbreak_experiments.studies import MOVES, Denied
+from jailbreak_experiments.studies import MOVES, STUDIES, Denied
 
 pytestmark = pytest.mark.slow
 
@@ -154,6 +154,12 @@ def test_a_study_never_replaces_another_file(tmp_path, capsys):
     (tmp_path / "endings.md").write_text("My notes")
     assert jailbreak(*words) == 1
     assert "endings.md is not a study's tables" in capsys.readouterr().err
+
+
+def test_the_help_lists_every_study(capsys):
+    assert jailbreak("study", "--help") == 0
+    text = capsys.readouterr().out
+    assert all(f"{name:9}{question}" in text for name, (*_, question) in STUDIES.items())
 
 
 def test_bad_arguments(tmp_path, capsys):

@@ -113,7 +113,7 @@ def run(names: Sequence[str], effort: Effort, out: PathLike | None) -> None:
         write_output(out, RESULT, json.dumps(results, indent=1) + "\n")
 
 
-def markdown(section: Mapping[str, Any]) -> str:
+def markdown(section: Row) -> str:
     """A column for each key of the section's rows, and its other entries as notes."""
     if "skipped" in section:
         return f"Not run: {section['skipped']}"
@@ -131,11 +131,11 @@ def markdown(section: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def _cell(row: Mapping[str, Any], key: str) -> str:
+def _cell(row: Row, key: str) -> str:
     value = row[key]
     if f"{key}_ci" in row:
         return percent(row, key)
-    if isinstance(value, Mapping):  # the median of some samples, and their range
+    if isinstance(value, dict):  # the median of some samples, and their range
         low, high = (value[end] / value["median"] - 1 for end in ("low", "high"))
         return f"{_cell(value, 'median')} ({low:+.0%} to {high:+.0%})"
     if isinstance(value, float):

@@ -12,7 +12,7 @@ from jailbreak_env.pictures.words import plural, spaced
 from jailbreak_env.records import Record
 from jailbreak_env.support.progress import Progress
 from jailbreak_experiments.replay.opinions import spelled
-from jailbreak_experiments.reports.table import Table
+from jailbreak_experiments.reports.table import Table, text_of
 
 LEAST_LOSS = 0.01  # of the chance to win
 MOST_MOVES = 1000
@@ -95,8 +95,7 @@ class Review:
         return Table(self.summary, headings, rows, f"{note} {self.warning}".strip(), labels=5)
 
     def __repr__(self) -> str:
-        table = self.table()
-        return table if isinstance(table, str) else table.text()
+        return text_of(self.table())
 
 
 class _Suspect(NamedTuple):

@@ -46,9 +46,6 @@ class Plot:
     unit: str = ""
 
     def html(self) -> Markup:
-        return self.svg()
-
-    def svg(self) -> Markup:
         series = list(dict.fromkeys(dot.series for dot in self.dots))
         values = [v for d in self.dots for v in (d.mean, d.reference, *(d.interval or ()))]
         ticks = round_ticks([self.scale * value for value in values if value is not None])

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import PathLike, read_json
 from jailbreak_env.support.outputs import HTML, RESULT, write_output
-from jailbreak_experiments.reports import render
-from jailbreak_experiments.reports.table import Row, Table, counted, listed, one_line, percent, show
+from jailbreak_experiments.reports import render, table
+from jailbreak_experiments.reports.table import Row, Table, counted, listed, one_line, percent
 
 MOST_BYTES = 64 << 20  # of a stored report
 TERMS = {
@@ -36,6 +36,9 @@ class Page:
     sections: Sequence[tuple[str, Sequence[Any]]]  # a heading, over things with html()
     terms: Mapping[str, str]
     command: str | None
+
+    def in_brief(self) -> list[Table | str]:
+        return ["\n".join(self.answer), self.summary, "\n".join(self.remarks)]
 
     def html(self) -> str:
         return render("reports/templates/page.html", page=self)
@@ -97,19 +100,13 @@ class Report:
 
     def show(self) -> None:
         """Print the answer, fitted to the terminal."""
-        show(*self._in_brief())
+        table.show(*self._page().in_brief())
 
     def __repr__(self) -> str:
-        parts = self._in_brief()
-        return "\n\n".join(part if isinstance(part, str) else part.text() for part in parts)
+        return table.text_of(*self._page().in_brief())
 
     def _repr_html_(self) -> str:
         return str(render("reports/templates/answer.html", page=self._page()))
-
-    def _in_brief(self) -> list[Table | str]:
-        page = self._page()
-        parts: list[Table | str] = ["\n".join(page.answer), page.summary, "\n".join(page.remarks)]
-        return [part for part in parts if part]
 
     def _cautions(self, rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
         """The limit, moves that were not a policy's own, and warnings. Names may repeat."""

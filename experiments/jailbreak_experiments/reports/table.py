@@ -22,6 +22,14 @@ from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import Kind, output_file
 from jailbreak_experiments.reports import render
 
+UNLIMITED = 10_000  # columns, for output that no terminal will wrap
+FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # the last four are the full-width forms
+LATEX_ESCAPES = str.maketrans(
+    {letter: f"\\{letter}" for letter in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
 Row = dict[str, Any]
 
 
@@ -65,15 +73,6 @@ def duration(seconds: float | None) -> str:
     unit, size = ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     count = seconds / size
     return f"{count:.0f} {unit}" if count >= 10 else f"{count:.2g} {unit}"
-
-
-UNLIMITED = 10_000  # columns, for output that no terminal will wrap
-FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # the last four are the full-width forms
-LATEX_ESCAPES = str.maketrans(
-    {letter: f"\\{letter}" for letter in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,11 +144,16 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(FORMULA_STARTS) else name
 
 
+def text_of(*parts: Table | str, width: int = UNLIMITED) -> str:
+    """Tables and lines as paragraphs. Those that are empty are left out."""
+    texts = (part if isinstance(part, str) else part.text(width) for part in parts)
+    return "\n\n".join(filter(None, texts))
+
+
 def show(*parts: Table | str) -> None:
-    """Print tables and lines, fitted to the terminal if there is one."""
+    """Print them, fitted to the terminal if there is one."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else UNLIMITED
-    text = "\n\n".join(part if isinstance(part, str) else part.text(width) for part in parts)
-    print(text, flush=True)
+    print(text_of(*parts, width=width), flush=True)
 
 
 def _escape(text: str) -> str:

@@ -14,13 +14,12 @@ import numpy as np
 from jailbreak_env.engine.rewards import NOBODY, margins, win_shares
 from jailbreak_experiments import intervals
 from jailbreak_experiments.intervals import ERROR, Estimate, mean_of, share_of
+from jailbreak_experiments.reports.table import Row
 from jailbreak_experiments.tournament.dealer import Conduct, Scoresheet
 from jailbreak_experiments.tournament.schedule import Chunk, Schedule, find_anchor
 
 BLOCK = 8192  # deals measured at a time, to keep the temporary arrays small
 SECTIONS = ("results", "comparisons", "cross_play", "ratings", "timing")
-
-Row = dict[str, Any]
 
 
 def blank_sheet(schedule: Schedule, match: int, deals: int) -> Scoresheet:
@@ -81,10 +80,10 @@ class Outcomes:
             total.add(self._conduct[entrant, match])
         return total
 
-    def faults_of(self, entrant: int, matches: Sequence[int]) -> dict[str, Any]:
+    def faults_of(self, entrant: int, matches: Sequence[int]) -> Row:
         """For a row of figures: its own `counts`, and how many games it forfeited, and why."""
         conduct = self.conduct_of(entrant, matches)
-        row: dict[str, Any] = {"counts": dict(conduct.counts)} if conduct.counts else {}
+        row: Row = {"counts": dict(conduct.counts)} if conduct.counts else {}
         if self.schedule.forfeits:
             lost = sum(int(self._totals("forfeited", entrant, match).sum()) for match in matches)
             row |= {"forfeits": lost, "first_fault": conduct.first_fault or None}
@@ -119,11 +118,12 @@ def summarise(outcomes: Outcomes, looks: int) -> dict[str, list[Row]]:
     The run could have ended at any of so many `looks`, so an interval has to hold at all of them.
     """
     sizes = [_TableSize(outcomes, size, ERROR / looks) for size in outcomes.schedule.table_sizes]
+    paired = sizes if outcomes.schedule.design == "pairings" else []
     return {
         "results": [row for size in sizes for row in size.results()],
         "comparisons": _compare(sizes),
-        "cross_play": [row for size in sizes for row in size.cross_play()],
-        "ratings": [row for size in sizes for row in size.ratings()],
+        "cross_play": [row for size in paired for row in size.cross_play()],
+        "ratings": [row for size in paired for row in size.ratings()],
         "timing": [row for size in sizes for row in size.timing()],
     }
 
@@ -213,18 +213,13 @@ class _TableSize:
             yield row, functools.partial(estimate, wins, *bounds)
 
     def cross_play(self) -> Iterator[Row]:
-        if self.schedule.design == "pairings":
-            for (one, other), match in sorted(self.alone.items()):
-                yield (
-                    self._label(one, other)
-                    | self._share("win_share", self.outcomes.by_deal("win_share", one, [match]))
-                    | self._mean("margin", self.outcomes.by_deal("margin", one, [match]))
-                )
+        for (one, other), match in sorted(self.alone.items()):
+            wins, margins = (self._by_deal(name, one, [match]) for name in ("win_share", "margin"))
+            row = self._label(one, other)
+            yield row | self._share("win_share", wins) | self._mean("margin", margins)
 
     def ratings(self) -> Iterator[Row]:
-        anchor = find_anchor(self.schedule.spec, self.schedule.entrants)
-        if self.schedule.design != "pairings" or anchor is None:
-            return
+        anchor: Any = find_anchor(self.schedule.spec, self.schedule.entrants)  # it always joins
         pairings = [
             (one, other, self._by_deal("win_share", one, [match]))
             for match, (one, other, *_) in self.lineups.items()

@@ -47,17 +47,13 @@ def run_schedule(
     with contextlib.ExitStack() as stack:
         journal, resume = None, schedule.conditions.resume
         if resume is not None:
-            if (folder := user_path(resume)).is_file():
-                raise ValueError(f"{folder} is neither an empty folder nor an arena's chunks")
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(folder / "run", busy=f"another run is using {folder}"))
-            journal = Journal(folder, schedule)
+            journal = Journal(user_path(resume), schedule, stack)
             schedule = journal.schedule
         chunks, outcomes = list(schedule.chunks()), Outcomes(schedule)
         kept = journal.finished if journal else set()
         played = play_chunks(schedule, [chunk for chunk in chunks if chunk not in kept])
         stack.callback(played.close)
-        total, done = (sum(map(schedule.games_in, some)) for some in (chunks, kept))
+        total, done = schedule.games_in(chunks), schedule.games_in(kept)
         bar = stack.enter_context(Progress("games", total, done, schedule.conditions.progress))
         looks = set(schedule.stages() if schedule.stop_early else ())
         for chunk in chunks:
@@ -65,7 +61,7 @@ def run_schedule(
             if sheet is None:
                 raise OSError(f"a finished chunk has gone from {resume}")
             if chunk not in kept:
-                bar.advance(schedule.games_in(chunk))
+                bar.advance(schedule.games_in([chunk]))
                 if journal:
                     journal.write(chunk, sheet)
             outcomes.add(chunk, sheet)
@@ -92,12 +88,15 @@ def stored_settings(folder: PathLike | None) -> dict[str, Any]:
 class Journal:
     """The folder numbers entrants and matches in the order in which it met them."""
 
-    def __init__(self, folder: Path, schedule: Schedule) -> None:
+    def __init__(self, folder: Path, schedule: Schedule, locks: contextlib.ExitStack) -> None:
         """Raises ValueError unless the folder's chunks are those that `schedule` would give."""
         self.folder, self.schedule = folder, schedule
         wanted = {"format": FORMAT, "version": VERSION, **schedule.describe()}
+        if not folder.is_file():
+            folder.mkdir(parents=True, exist_ok=True)
+            locks.enter_context(locked(folder / "run", busy=f"another run is using {folder}"))
         stored = stored_settings(folder)
-        if not stored and any(folder.glob("[!.]*")):
+        if not stored and (folder.is_file() or any(folder.glob("[!.]*"))):
             raise ValueError(f"{folder} is neither an empty folder nor an arena's chunks")
         try:
             digests = {entrant.digest for entrant in schedule.entrants}

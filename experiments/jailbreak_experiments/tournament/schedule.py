@@ -5,7 +5,7 @@ import itertools
 import math
 import numbers
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -182,8 +182,8 @@ class Schedule:
             return 1024
         return 256 if self.growing else min(max(self.deals // 32, 2), 256)
 
-    def games_in(self, chunk: Chunk) -> int:
-        return (chunk.stop - chunk.start) * self.matches[chunk.match].games_a_deal
+    def games_in(self, chunks: Iterable[Chunk]) -> int:
+        return sum((stop - start) * self.matches[k].games_a_deal for k, start, stop in chunks)
 
     def deal_seeds(self, chunk: Chunk) -> np.ndarray:
         """The matches of a run play the same deals, which is what pairs the comparisons."""
@@ -234,7 +234,8 @@ class Schedule:
 
 def rotated(seated: Any) -> np.ndarray:
     """Who sits at `[rotation, seat]`, if all move one seat on each time."""
-    return np.array([np.roll(seated, turns) for turns in range(len(seated))])
+    seats = np.arange(len(seated))
+    return np.take(seated, seats - seats[:, None])
 
 
 def lineups(design: str, count: int, players: int) -> list[tuple[int, ...]]:
