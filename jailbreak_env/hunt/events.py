@@ -1,19 +1,16 @@
 """The history: what is logged of each decision, and its words and numbers. All of it is public."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from jailbreak_env.hunt.display import turned
-from jailbreak_env.hunt.notation import FACES, faces
+from jailbreak_env.hunt.notation import FACES, deed, faces, outcome
 from jailbreak_env.hunt.rules import apply
-from jailbreak_env.hunt.state import CARDS, NAMES, NONE, PASS, RANKS, SEATS, SUITS, rank
+from jailbreak_env.hunt.state import CARDS, NAMES, NONE, RANKS, SEATS, SUITS, rank
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.legal import count_bits
 from jailbreak_env.kernels.vectors import Layout
-from jailbreak_env.pictures.words import spaced
 
 EVENT = np.dtype(
     [
@@ -52,11 +49,9 @@ class Event:
     pot: tuple[str, ...]  # the cards that it took, from low to high
 
     def __str__(self) -> str:
-        move = "passed" if self.action == PASS else turned(FACES.index(self.card), self.change)
-        took = "nobody won the hunt"
-        if self.winner is not None:
-            took = f"seat {self.winner} took {spaced(self.pot)}"
-        return f"seat {self.seat} {move}" + (f"; {took}" if self.ends_hunt else "")
+        move = deed(NONE if self.card is None else FACES.index(self.card), self.change)
+        ending = f"; {outcome(self.winner, self.pot)}" if self.ends_hunt else ""
+        return f"seat {self.seat} {move}{ending}"
 
 
 def read_events(events: np.ndarray) -> tuple[Event, ...]:
@@ -72,10 +67,6 @@ def read_events(events: np.ndarray) -> tuple[Event, ...]:
         )
         for seat, action, card, change, ends_hunt, winner, pot in events.tolist()
     )
-
-
-def details(events: np.ndarray) -> Any:
-    return np.zeros(len(events), np.int64)
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.hunt import baselines, display, encoding, events, notation, position, rules
+from jailbreak_env.hunt import baselines, encoding, events, notation, position, rules
 from jailbreak_env.hunt.game import Game, View
 from jailbreak_env.hunt.state import (
     ALL_POINTS,
@@ -57,7 +57,7 @@ SPEC = GameSpec(
     event=events.EVENT,
     history=events.HISTORY,
     read_events=events.read_events,
-    event_details=events.details,
+    event_details=lambda logged: np.zeros(len(logged), np.int64),
     point_value=POINT_VALUE,
     baselines=baselines.BASELINES,
     yardstick="always-hunt",
@@ -67,12 +67,12 @@ SPEC = GameSpec(
     blank_state=blank_state,
     read_position=position.read_position,
     write_position=position.write_position,
-    parse_move=notation.parse_move,
-    why_illegal=notation.why_illegal,
-    text=display.text,
+    parse_move=lambda _state, name: (notation.action_id(name), 0),
+    why_illegal=lambda _state, _action: "the game is over",  # until then, both moves are legal
+    text=notation.describe,
     most_to_lose=most_to_lose,
     tallies=tallies,
-    scene=display.scene,
+    scene=notation.scene,
     write_deal=position.write_deal,
     read_deal=position.read_deal,
     move_help=notation.MOVE_HELP,

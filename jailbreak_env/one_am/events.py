@@ -8,18 +8,9 @@ import numpy as np
 from jailbreak_env.kernels.compile import Struct, index, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.vectors import Layout, add_scaled
-from jailbreak_env.one_am.actions import (
-    DRAW_CELL,
-    DRAW_DECK,
-    KIND,
-    KINDS,
-    LAID,
-    SHOOT,
-    STOP,
-)
-from jailbreak_env.one_am.display import deed
+from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, KIND, KINDS, LAID, SHOOT, STOP
 from jailbreak_env.one_am.encoding import EIGHTH, HALF
-from jailbreak_env.one_am.notation import Card, face, faces
+from jailbreak_env.one_am.notation import FACES, Face, deed, faces
 from jailbreak_env.one_am.rules import finish_move, make_move
 from jailbreak_env.one_am.state import CARDS, SEATS, VALUES
 from jailbreak_env.pictures.words import spaced
@@ -59,8 +50,8 @@ class Event:
     seat: int
     action: int
     leaders: tuple[int, ...]  # the values that the leaders just laid stand for
-    drawn: Card | None  # None if no card was drawn, or another seat drew it from the deck
-    refill: tuple[Card, ...]  # the cards that then came into the cell
+    drawn: Face | None  # None if no card was drawn, or another seat drew it from the deck
+    refill: tuple[Face, ...]  # the cards that then came into the cell
     hand_size: int  # the mover's, afterwards: 0 is an escape
     ends_round: bool
 
@@ -77,8 +68,8 @@ def read_events(events: np.ndarray) -> tuple[Event, ...]:
             seat,
             action,
             tuple(map(int, faces(leaders))) if leaders.any() else (),
-            None if drawn == NONE else face(drawn),
-            tuple(face(card) for card in refill.tolist() if card != NONE),
+            None if drawn == NONE else FACES[drawn],
+            tuple(FACES[card] for card in refill.tolist() if card != NONE),
             hand_size,
             ends_round,
         )

@@ -8,7 +8,7 @@ from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.one_am.events import Event
-from jailbreak_env.one_am.notation import Card, faces, tunnel_values
+from jailbreak_env.one_am.notation import Face, faces, tunnel_values
 from jailbreak_env.one_am.position import fill_in
 from jailbreak_env.one_am.state import PHASES
 
@@ -40,12 +40,12 @@ class View(BaseView[Game, Event]):
         return Game.from_position(whole, **options).view(seat)
 
     @property
-    def hand(self) -> list[Card]:
+    def hand(self) -> list[Face]:
         """This seat's cards, in order, with leaders last."""
         return faces(self.states["hands"][0, self._seat])
 
     @property
-    def cell(self) -> list[Card]:
+    def cell(self) -> list[Face]:
         """The face-up cards that may be drawn."""
         return faces(self.states["cell"][0])
 
@@ -55,12 +55,12 @@ class View(BaseView[Game, Event]):
         return tunnel_values(self.states[0])
 
     @property
-    def played(self) -> list[Card]:
+    def played(self) -> list[Face]:
         """Every card played in this round, the tunnel's included."""
         return faces(self.states["played"][0])
 
     @property
-    def known(self) -> list[list[Card]]:
+    def known(self) -> list[list[Face]]:
         """The cards that each seat took from the cell and must still hold."""
         return [faces(cards) for cards in self.states["known"][0, : self.num_players]]
 

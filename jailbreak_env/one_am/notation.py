@@ -1,4 +1,4 @@
-"""Cards, groups and moves as people write them: the one place that reads them, and spells them.
+"""Cards, moves and the table as people write and see them.
 
 A written card is "3", "L" for a leader, or "L4" for a leader that stands for a 4. Cards may be run
 together, as in "348L". `parse_move` takes a move's name; `read_typed` makes one from shorthand.
@@ -11,21 +11,25 @@ from typing import Any
 
 from jailbreak_env.engine.observations import legal_actions
 from jailbreak_env.engine.positions import read_integer, read_list
+from jailbreak_env.engine.rewards import verdict
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
     DRAW_DECK,
     GROUPS,
     NAMES,
     PASS,
+    SHOOT,
     STOP,
     values_laid,
 )
 from jailbreak_env.one_am.rules import shots_at, window
-from jailbreak_env.one_am.state import AFTER_SHOT, LARGEST_SET, LEADER, VALUES
+from jailbreak_env.one_am.state import AFTER_SHOT, LARGEST_SET, LEADER, POINT_VALUE, TURN, VALUES
+from jailbreak_env.pictures.scene import FACE_DOWN, Card, Pile, Scene, Seat
+from jailbreak_env.pictures.words import plural, spaced, table_text
 from jailbreak_env.support.errors import as_integer, brief
 
-Card = int | str
-FACES: tuple[Card, ...] = (*range(1, LEADER + 1), "L")
+Face = int | str
+FACES: tuple[Face, ...] = (*range(1, LEADER + 1), "L")
 LONGEST_NAME = 200
 MOVE_HELP = """\
 Shed your cards: each one left after a round is a point, and fewest points win.
@@ -44,23 +48,24 @@ _SHORTHAND = {
     **dict.fromkeys(("D", "DECK", "DRAW", "DRAW DECK", "TAKE DECK"), "draw deck"),
     **dict.fromkeys(("N", "NO", "DONE", "STOP"), "stop"),
 }
+_WHY_NOT = {
+    PASS: "passing is not allowed on an empty tunnel",
+    DRAW_DECK: "the deck is empty",
+    STOP: "a draw is still owed",
+}
 
-# Writing
+# Writing cards and moves
 
 
-def face(card: int) -> Card:
-    return "L" if card == LEADER else int(card) + 1
-
-
-def faces(counts: Any) -> list[Card]:
+def faces(counts: Any) -> list[Face]:
     """Sorted cards, from a count of each."""
-    cards: list[Card] = []
+    cards: list[Face] = []
     for each, count in zip(FACES, counts.tolist(), strict=False):
         cards += [each] * count
     return cards
 
 
-def with_leaders(values: Sequence[int], leaders: Sequence[Card]) -> list[str]:
+def with_leaders(values: Sequence[int], leaders: Sequence[Face]) -> list[str]:
     """Declared values, marked as in "L4" for each of `leaders`. In a set, leaders come last."""
     return [
         f"L{value}" if values[index:].count(value) <= leaders.count(value) else str(value)
@@ -161,7 +166,7 @@ def _placed(cards: Sequence[str]) -> list[int]:
 
 
 def _examples(ways: Sequence[Sequence[str]]) -> str:
-    return " or ".join(" ".join(with_leaders(_values(way), _placed(way))) for way in ways[:3])
+    return " or ".join(spaced(with_leaders(_values(way), _placed(way))) for way in ways[:3])
 
 
 # Reading moves
@@ -247,12 +252,11 @@ def parse_move(state: Any, name: str) -> tuple[int, int]:
 
 def why_illegal(state: Any, action: int) -> str:
     drawing = state["phase"] > AFTER_SHOT
-    if action >= DRAW_DECK:
-        return _why_no_draw(action) if drawing else "drawing comes after a play or a pass"
-    if drawing:
-        return "the turn has moved on to drawing"
-    if action == PASS:
-        return "passing is not allowed on an empty tunnel"
+    if drawing != (action >= DRAW_DECK):
+        too_early = "drawing comes after a play or a pass"
+        return "the turn has moved on to drawing" if drawing else too_early
+    if drawing or action == PASS:
+        return _WHY_NOT.get(action, f"the cell holds no {NAMES[action].split()[-1]}")
 
     values, size = values_laid(action), int(state["tunnel_size"])
     if max(values) > state["highest_value"]:
@@ -273,10 +277,132 @@ def why_illegal(state: Any, action: int) -> str:
     return "the hand does not hold those cards, even with its leaders"
 
 
-def _why_no_draw(action: int) -> str:
+# The table in words, and as a scene to draw
+
+_TASKS = (
+    "to play",
+    "to play after a shot",
+    "to draw",
+    "to draw again or stop",
+    "to draw two",
+    "to draw one more",
+)
+_TONES = ("coral", "orange", "yellow", "green", "teal", "blue", "violet", "pink")
+
+
+def describe(state: Any, shown: tuple[int, ...]) -> str:
+    middle = (
+        f"Round {state['round']} of {state['rounds']}: {status(state)}",
+        f"Tunnel: {spaced(tunnel_cards(state)) or 'empty'}",
+        f"Cell:   {spaced(faces(state['cell'])) or 'empty'}",
+        f"Deck:   {plural(state['deck_size'], 'card')}",
+    )
+    hands = (_hand(state, seat, seat in shown) for seat in range(state["num_players"]))
+    return table_text(state, middle, hands, last_move(state))
+
+
+def status(state: Any) -> str:
+    if not state["is_over"]:
+        return f"seat {state['to_move']} {_TASKS[state['phase']]}"
+    if state["forfeited"]:
+        return verdict(state, POINT_VALUE)
+    if state["deck_size"] > 0 and state["escaped"] < state["escapes_to_end"]:
+        return "game over"  # a position can say so, and does not say why
+    if state["round"] < state["rounds"] and state["last_action"] >= 0:
+        return "the round is over"  # a table that is held back from its next deal
+    return verdict(state, POINT_VALUE)
+
+
+def last_move(state: Any) -> str:
+    """The latest move as everyone saw it; empty before the first."""
+    action = int(state["last_action"])
+    return "" if action < 0 else f"seat {state['last_seat']} {deed(action)}"
+
+
+def deed(action: int, leaders: Sequence[int] = (), drawn: Face | None = None) -> str:
+    """What a seat did, with the values that its leaders stood for and its card, where known."""
+    if action == PASS:
+        return "passed"
+    if action < DRAW_DECK:
+        cards = spaced(with_leaders(values_laid(action), leaders))
+        return f"{'played' if action < SHOOT else 'shot ahead with'} {cards}"
     if action == STOP:
-        return "a draw is still owed"
-    if action == DRAW_DECK:
-        return "the deck is empty"
-    card = action - DRAW_CELL
-    return f"the cell holds no {'leader' if card == LEADER else face(card)}"
+        return "declined a second draw"
+    card = drawn if action == DRAW_DECK else FACES[action - DRAW_CELL]
+    named = "" if card is None else "a leader " if card == "L" else f"{card} "
+    return f"drew {named}from the deck" if action == DRAW_DECK else f"took {named}from the cell"
+
+
+def _hand(state: Any, seat: int, shown: bool) -> str:
+    size = state["hand_sizes"][seat]
+    if size == 0:
+        return "escaped"
+    if shown:
+        return spaced(faces(state["hands"][seat]))
+    known = spaced(faces(state["known"][seat]))
+    return plural(size, "card") + (f", known: {known}" if known else "")
+
+
+def scene(state: Any, shown: tuple[int, ...]) -> Scene:
+    return Scene(
+        stage=f"Round {state['round']} of {state['rounds']}",
+        status=status(state),
+        to_move=None if state["is_over"] else int(state["to_move"]),
+        middle=(
+            Pile("Tunnel", tuple(map(_card, tunnel_cards(state))), 8),
+            Pile("Cell", _cards(state["cell"]), 5),
+            Pile("Deck", (FACE_DOWN,) * int(state["deck_size"]), 1, stacked=True),
+        ),
+        seats=tuple(_seat(state, seat, seat in shown) for seat in range(state["num_players"])),
+        last_move=_last_move_in_full(state) + _round_ended(state),
+    )
+
+
+def _seat(state: Any, seat: int, shown: bool) -> Seat:
+    size = int(state["hand_sizes"][seat])
+    cards = _cards(state["hands" if shown else "known"][seat])
+    note = plural(size, "card") if size else "escaped"
+    if cards and not shown:
+        note += f", {len(cards)} seen"
+    hand = Pile("Hand", cards + (FACE_DOWN,) * (size - len(cards)), 1)
+    return Seat(int(state["scores"][seat]), note, (hand,))
+
+
+def _last_move_in_full(state: Any) -> str:
+    """With the leaders that it laid, which a reader of the moves alone would otherwise miss."""
+    action = state["last_action"]
+    group = spaced(tunnel_cards(state))
+    escaped = "" if state["hand_sizes"][state["last_seat"]] else " and escaped"
+    if group and 0 <= action < PASS:
+        return f"seat {state['last_seat']} played {group}{escaped}"
+    if group and SHOOT <= action < DRAW_DECK:
+        return f"{last_move(state)}, making {group}{escaped}"
+    return last_move(state)
+
+
+def _round_ended(state: Any) -> str:
+    """What the last move led to, if the cards have since been scored."""
+    players = int(state["num_players"])
+    points = state["points"][:players].tolist()
+    just_dealt = (
+        state["phase"] == TURN
+        and not state["played"].any()
+        and (state["hand_sizes"][:players] == state["hand_size"]).all()
+    )
+    # A forfeit also ends the game, but scores nothing.
+    finished = state["is_over"] and points == state["hand_sizes"][:players].tolist()
+    if state["last_action"] < 0 or not any(points) or not (just_dealt or finished):
+        return ""
+    number = int(state["round"]) - (not finished)
+    how = "with an escape" if points.count(0) >= state["escapes_to_end"] else "at daybreak"
+    return f". Round {number} ended {how}; points by seat: {', '.join(map(str, points))}"
+
+
+def _cards(counts: Any) -> tuple[Card, ...]:
+    return tuple(map(_card, faces(counts)))
+
+
+def _card(written: Face) -> Card:
+    """Of 3, "L" or "L4"."""
+    mark, value = str(written)[:-1], str(written)[-1]
+    return Card(value, "night" if "L" in (mark, value) else _TONES[int(value) - 1], mark)

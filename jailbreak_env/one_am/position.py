@@ -20,7 +20,7 @@ from jailbreak_env.engine.positions import (
 )
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.encoding import MOST_SCORE
-from jailbreak_env.one_am.notation import FACES, face, faces, read_pile, read_tunnel, tunnel_values
+from jailbreak_env.one_am.notation import FACES, faces, read_pile, read_tunnel, tunnel_values
 from jailbreak_env.one_am.rules import find_legal, opener
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
@@ -44,8 +44,7 @@ from jailbreak_env.support.errors import brief, check_names
 from jailbreak_env.support.files import typed_number
 
 REQUIRED = ("hands", "cell", "deck")
-PROGRESS = ("to_move", "round", "scores", "phase")
-OPTIONAL = ("tunnel", "tunnel_leaders", "known", *PROGRESS)
+OPTIONAL = ("tunnel", "tunnel_leaders", "known", "to_move", "round", "scores", "phase")
 OVER = "over"
 
 
@@ -58,16 +57,16 @@ def write_cards(state: Any) -> dict[str, Any]:
 
 
 def write_position(state: Any) -> dict[str, Any]:
-    seats = range(state["num_players"])
+    players = state["num_players"]
     return {
         **write_cards(state),
         "tunnel": tunnel_values(state),
         "to_move": int(state["to_move"]),
         "round": int(state["round"]),
-        "scores": [int(state["scores"][seat]) for seat in seats],
+        "scores": state["scores"][:players].tolist(),
         "phase": OVER if state["is_over"] else PHASES[state["phase"]],
         "tunnel_leaders": faces(state["tunnel_leaders"]),
-        "known": [faces(state["known"][seat]) for seat in seats],
+        "known": [faces(cards) for cards in state["known"][:players]],
         "seed": int(state["seed"]),
     }
 
@@ -210,7 +209,7 @@ def rest_of_pack(options: Any, listed: np.ndarray) -> np.ndarray:
     pack = np.zeros(CARDS, int)
     pack[: options["highest_value"]], pack[LEADER] = options["copies"], options["leaders"]
     for card in np.flatnonzero(listed > pack).tolist():
-        name = "leaders" if card == LEADER else f"cards of value {face(card)}"
+        name = "leaders" if card == LEADER else f"cards of value {FACES[card]}"
         raise ValueError(f"the position has {listed[card]} {name}, but the pack has {pack[card]}")
     return pack - listed
 
@@ -236,19 +235,15 @@ def read_deal(
     check_names("key", deal, REQUIRED)
     rest = {key: value for key, value in write_position(after[0]).items() if key not in REQUIRED}
     states, _ = read_position({**rest, **deal}, options)
-    _check_sizes(after[0], states[0])
+    # Piles of the right sizes hold the whole pack, since no position exceeds it.
+    for seat, size in enumerate(states["hand_sizes"][0, : options["num_players"]]):
+        if size != options["hand_size"]:
+            raise ValueError(f"hands[{seat}] has {size} cards, not {options['hand_size']}")
+    if (size := states["deck_size"][0]) != dealt_deck_size(options):
+        raise ValueError(f"the deck has {size} cards, not {dealt_deck_size(options)}")
     for field in ("last_action", "last_seat", "points", "shuffles"):  # which positions leave out
         states[field] = after[field]
     return states
-
-
-def _check_sizes(shuffled: Any, dealt: Any) -> None:
-    """Piles of the right sizes hold the whole pack, since no position exceeds it."""
-    for seat in range(shuffled["num_players"]):
-        if (size := dealt["hand_sizes"][seat]) != shuffled["hand_size"]:
-            raise ValueError(f"hands[{seat}] has {size} cards, not {shuffled['hand_size']}")
-    if dealt["deck_size"] != shuffled["deck_size"]:
-        raise ValueError(f"the deck has {dealt['deck_size']} cards, not {shuffled['deck_size']}")
 
 
 # A table as one seat sees it

@@ -6,16 +6,7 @@ import numpy as np
 
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import hooks
-from jailbreak_env.one_am import (
-    actions,
-    baselines,
-    display,
-    encoding,
-    events,
-    notation,
-    position,
-    rules,
-)
+from jailbreak_env.one_am import actions, baselines, encoding, events, notation, position, rules
 from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.state import (
     POINT_VALUE,
@@ -77,10 +68,10 @@ SPEC = GameSpec(
     write_position=position.write_position,
     parse_move=notation.parse_move,
     why_illegal=notation.why_illegal,
-    text=display.text,
+    text=notation.describe,
     most_to_lose=most_to_lose,
     tallies=tallies,
-    scene=display.scene,
+    scene=notation.scene,
     write_deal=position.write_deal,
     read_deal=position.read_deal,
     move_help=notation.MOVE_HELP,

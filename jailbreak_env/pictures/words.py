@@ -44,7 +44,10 @@ def seat_labels(seats: int, names: Sequence[str], longest_name: int) -> list[str
     return [f"Seat {seat}: {name}" for seat, name in enumerate(short_names(names, longest_name))]
 
 
-def seat_line(state: Any, seat: int, holding: str) -> str:
-    """A seat's score and what it holds, with a mark if it is to move."""
-    marker = ">" if seat == state["to_move"] and not state["is_over"] else " "
-    return f"{marker} Seat {seat}, {plural(state['scores'][seat], 'point')}: {holding}"
+def table_text(state: Any, middle: Iterable[str], holdings: Iterable[str], last_move: str) -> str:
+    """The lines of `middle`, then each seat's score and what it holds, then the last move."""
+    lines = list(middle)
+    for seat, holding in enumerate(holdings):
+        marker = ">" if seat == state["to_move"] and not state["is_over"] else " "
+        lines.append(f"{marker} Seat {seat}, {plural(state['scores'][seat], 'point')}: {holding}")
+    return "\n".join([*lines, f"Last move: {last_move}"] if last_move else lines)
