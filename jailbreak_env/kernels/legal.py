@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -11,13 +12,8 @@ from jailbreak_env.kernels.compile import Struct, inline, instruction
 
 
 @instruction
-def _count_bits(_context: Any, _word: Any) -> Any:
+def count_bits(_context: Any, _word: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
-
-
-@inline
-def count_bits(word: int) -> int:
-    return _count_bits(word)
 
 
 @inline
@@ -26,18 +22,10 @@ def lowest_bit(word: int) -> int:
     return count_bits(~word & _less_one(word))
 
 
-@instruction
-def _wrapping_decrement(_context: Any, _word: Any) -> Any:
-    def generate(_c: Any, builder: Any, _s: Any, args: Any) -> Any:
-        return builder.sub(args[0], args[0].type(1))
-
-    return types.int64(types.int64), generate
-
-
 @inline
-def _less_one(word: int) -> int:
-    # Numba's own subtraction assumes no overflow, which a word with only its top bit set breaks.
-    return _wrapping_decrement(word)
+def _less_one(word: int) -> Any:
+    # Signed subtraction assumes no overflow, which a word with only its top bit set breaks.
+    return np.int64(np.uint64(word) - np.uint64(1))
 
 
 @inline
