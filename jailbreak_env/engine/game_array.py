@@ -67,6 +67,11 @@ class Games(OwnsMemory):
     def __len__(self) -> int:
         return len(self.states)
 
+    def arrays(self) -> tuple[Any, ...]:
+        """The fields of `loops.GameArrays`, which Python would take as long to make as a move."""
+        log, value, for_win = self.log, self.spec.point_value, self.payoff.for_win
+        return self.states, self.rewards, self.policy_seeds, log.events, log.lengths, value, for_win
+
     def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         """Deal new games."""
         loops.start_games(self.states, rows, seeds)
@@ -104,18 +109,7 @@ class Games(OwnsMemory):
 
     def try_step(self, rows: np.ndarray, actions: np.ndarray, details: np.ndarray = NONE) -> bool:
         """Move these games by as many int64 actions. If one is illegal, none moves: False."""
-        outcome = loops.step_rows(
-            self.states,
-            rows,
-            actions,
-            details,
-            self.spec.point_value,
-            self.payoff.for_win,
-            self.rewards,
-            self.policy_seeds,
-            self.log.events,
-            self.log.lengths,
-        )
+        outcome = loops.step_rows(self.arrays(), rows, actions, details)
         if outcome == loops.LOG_FULL:
             self.log.make_room()
             return self.try_step(rows, actions, details)

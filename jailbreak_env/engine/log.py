@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_env.engine.observations import NONE
+from jailbreak_env.engine.observations import INT64, NONE
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import seeing
+from jailbreak_env.kernels.compile import Direct
 from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
 from jailbreak_env.support.errors import NoHistoryError, check_integer
 
 LONGEST_WINDOW = 4096  # events in a history array
 FIRST_ROOM, FIRST_ROOM_ALONE = 32, 256  # events; one game can afford room for all of its own
+
+_conceal_events = Direct(seeing.conceal_events)
 
 
 def check_window(history: Any) -> int:
@@ -106,9 +109,10 @@ class EventLog(OwnsMemory):
         """A copy of these games' events, with all erased that `seats`, or the movers, missed."""
         if not self.is_kept:
             return self
+        rows, seats = np.ascontiguousarray(rows, INT64), np.ascontiguousarray(seats, INT64)
         lengths = self.lengths[rows]
         events = zeroed((len(rows), max([0, *lengths.tolist()])), self.events.dtype)
-        seeing.conceal_events(states, rows, seats, self.events, self.lengths, events)
+        _conceal_events[states.dtype](states, rows, seats, self.events, self.lengths, events)
         return EventLog(events, lengths)
 
     def observe(

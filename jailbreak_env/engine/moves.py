@@ -71,12 +71,14 @@ def check_actions(actions: Any, count: int) -> np.ndarray:
         return actions.copy()
     if isinstance(actions, (list, tuple)):
         # NumPy would quietly turn a bool among integers into 0 or 1, and mixed integers to floats.
-        numbers = [action if type(action) is int else as_integer(action) for action in actions]
-        for index, number in enumerate(numbers):
+        for index, action in enumerate(actions):
+            number = int(action) if type(action) in _USUAL else as_integer(action)
             if number is None or not -(2**63) <= number < 2**63:
                 why = "not an integer id" if number is None else "out of range"
-                raise IllegalActionError(f"game {index}: {brief(actions[index])} is {why}")
-        actions = np.array(numbers, np.int64)
+                raise IllegalActionError(f"game {index}: {brief(action)} is {why}")
+        actions = np.array(actions, INT64)
+        if len(actions) == count:
+            return actions
     array = np.asarray(actions)
     if array.dtype.kind not in "iu":
         raise IllegalActionError(f"actions must be integer ids, not of dtype {array.dtype}")

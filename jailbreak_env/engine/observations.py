@@ -13,11 +13,12 @@ NONE = np.zeros(0, np.int64)  # no rows, seats or actions
 # NumPy takes these more quickly than the types.
 FLOAT32, INT8, INT64, UINT64 = map(np.dtype, ("float32", "int8", "int64", "uint64"))
 
-_observe_one = Direct(seeing.observe_one)
+_observe_one, _observe_movers = Direct(seeing.observe_one), Direct(seeing.observe_movers)
 
 
 def legal_actions(state: Any) -> list[int]:
-    bits, actions = int.from_bytes(state["legal"].astype("<i8").tobytes(), "little"), []
+    """Those of a state, or of an array of one."""
+    bits, actions = int.from_bytes(state["legal"].tobytes(), "little"), []
     while bits:
         actions.append((bits & -bits).bit_length() - 1)
         bits &= bits - 1
@@ -47,9 +48,9 @@ def observe_seats(
 
 
 def observe_movers(spec: GameSpec, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    observations = np.empty((len(states), spec.observation.size), np.float32)
-    masks = np.empty((len(states), spec.num_actions), np.int8)
-    seeing.observe_movers(states, observations, masks)
+    observations = np.empty((len(states), spec.observation.size), FLOAT32)
+    masks = np.empty((len(states), spec.num_actions), INT8)
+    _observe_movers[spec](np.ascontiguousarray(states), observations, masks)
     return observations, masks
 
 

@@ -16,7 +16,7 @@ from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import SEAT, derive_seed, derive_seeds
 from jailbreak_env.kernels.compile import Direct
 from jailbreak_env.kernels.loops import ASKED, ASKED_LAST, CALLER, MOVED, NEVER_ASKED
-from jailbreak_env.support.copies import OwnsMemory
+from jailbreak_env.support.copies import OwnsMemory, zeroed
 from jailbreak_env.support.errors import FAULTS, IllegalActionError
 
 _relay = Direct(loops.relay)
@@ -49,7 +49,8 @@ class Seats(OwnsMemory):
         self._owners: list[int] = []  # each member's index among the players
         self._own: dict[tuple[int, int], Player] = {}  # what `new_game` made, by game and seat
         self._waiting = np.zeros(len(games), np.int64)
-        self._scratch = np.zeros(2 * loops.BLOCK, np.int64)
+        self._scratch = np.zeros((3, loops.BLOCK), np.int64)
+        self._views = zeroed((min(len(games), loops.BLOCK),), games.states.dtype)
         self.set_players(players)
         if referee is not None:
             self.play()  # nobody is seated yet, so this only loads the kernel, off the clock
@@ -74,6 +75,13 @@ class Seats(OwnsMemory):
         self._kinds = np.array([*kinds, NEVER_ASKED], np.int64)
         self._compiled = sorted({owner for owner, member in listed if member.baseline >= 0})
         self._remembering = [place for place, each in enumerate(self._members) if each.remembers]
+        self._choosers = np.zeros((len(listed), 2), np.int64)
+        # A referee has to time and blame each player, so under one all are asked from Python.
+        self._choosing = [
+            (place, each.policy)
+            for place, each in enumerate(self._members)
+            if each.has_chooser and self.referee is None
+        ]
 
     def fill(self, rows: np.ndarray, seating: Any) -> None:
         """Seat the players at games that have just begun."""
@@ -97,6 +105,8 @@ class Seats(OwnsMemory):
         if last is not None:
             is_last = (np.array([*self._owners, CALLER]) == last) & (kinds == ASKED)
             kinds = np.where(is_last, ASKED_LAST, kinds)
+        for place, policy in self._choosing:  # anew, since `deterministic` may have changed
+            self._choosers[place] = policy.compiled_chooser().addresses(self._views)
         return self._run(kinds, CALLER, rows, actions, False)[0]
 
     def steps(self) -> Iterator[np.ndarray]:
@@ -116,25 +126,21 @@ class Seats(OwnsMemory):
         Returns the number of decisions, and the last member to move with its rows.
         """
         games, referee, waiting, decisions = self.games, self.referee, self._waiting, 0
-        states, log, relay = games.states, games.log, _relay[games.spec, games.log.events is None]
-        point_value, for_win = games.spec.point_value, games.payoff.for_win
+        choosers = 0 * self._choosers if once else self._choosers
+        relay = _relay[games.spec, games.log.events is None]
         while True:
             started = time.perf_counter() if referee else 0
             outcome, following, count, compiled = relay(
-                states,
+                games.arrays(),
                 self._playing,
                 kinds,
+                choosers,
                 place,
                 rows,
                 actions,
-                point_value,
-                for_win,
-                games.rewards,
-                games.policy_seeds,
-                log.events,
-                log.lengths,
-                self._scratch,
                 waiting,
+                self._scratch,
+                self._views,
             )
             decisions += compiled
             if referee and compiled:

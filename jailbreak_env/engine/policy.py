@@ -14,7 +14,6 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from jailbreak_env.engine.log import EventLog, joined
-from jailbreak_env.engine.moves import WrongAnswerError, check_answer, list_answers
 from jailbreak_env.engine.observations import observe
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
@@ -142,16 +141,13 @@ class Player:
     source: str | None  # the text that it was loaded from; None for a Python object
     batched: bool  # asked through `act_batch`
     remembers: bool  # has `new_game`
-    assesses: bool  # has an `assess` that speaks of its own play
+    assess: Callable[[Any], tuple[Any, float]] | None  # its own, if that speaks of its own play
     assesses_batches: bool  # and an `assess_batch` that no `assess` overrides
     reads_history: bool
+    has_chooser: bool  # its own class has `compiled_chooser()`, which plays as `act_batch` does
     # A mixture's members, one of whom plays each seat of each game, and their running weights.
     members: tuple[Player, ...] = ()
     bounds: tuple[float, ...] = (1.0,)
-
-    @property
-    def assess(self) -> Callable[[Any], tuple[Any, float]] | None:
-        return self.policy.assess if self.assesses else None
 
     @property
     def baseline(self) -> int:
@@ -164,15 +160,6 @@ class Player:
         if self.batched:
             return self.policy.act_batch(views)
         return [self.policy.act(view) for view in views]
-
-    def moves(self, views: Views) -> list[tuple[int, int]]:
-        """The legal action, and its detail, that it chooses for each view."""
-        answers, states = self.decide(views), views.states
-        try:
-            listed = enumerate(list_answers(answers, len(views)))
-            return [check_answer(self.spec, states, answer, row) for row, answer in listed]
-        except WrongAnswerError as error:
-            raise IllegalActionError(f"policy {self.name} {error}") from None
 
     def new_game(self, seat: int, seed: int) -> Player:
         """The player for that seat of one game: this one, unless the policy has `new_game`."""
@@ -224,6 +211,7 @@ def as_player(
     act, act_batch, assess = (_depth(policy, each) for each in ("act", "act_batch", "assess"))
     remembers = callable(getattr(policy, "new_game", None))
     own = {**vars(type(policy)), **getattr(policy, "__dict__", {})}  # nothing inherited
+    reads_history = remembers or own.get("reads_history") is not False
     player = Player(
         policy=policy,
         name=name or policy_name(source),
@@ -231,9 +219,10 @@ def as_player(
         source=text,
         batched=act_batch <= act and act_batch < math.inf,
         remembers=remembers,
-        assesses=assess <= min(act, act_batch) and assess < math.inf,
+        assess=policy.assess if math.inf > assess <= min(act, act_batch) else None,
         assesses_batches=_depth(policy, "assess_batch") <= assess < math.inf,
-        reads_history=remembers or own.get("reads_history") is not False,
+        reads_history=reads_history,
+        has_chooser="compiled_chooser" in own and 0 < act_batch <= act and not reads_history,
     )
     if not _depth(policy, "mixed_players") <= _depth(policy, "new_game") < math.inf:
         return player

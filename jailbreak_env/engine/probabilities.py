@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_env.engine.moves import WrongAnswerError, check_answer, list_answers
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive_seeds
@@ -63,13 +64,18 @@ def _only_moves(player: Player, views: Views) -> list[int]:
 
 
 def _actions(player: Player, views: Views) -> list[int]:
-    moves = player.moves(views)
-    for row, (action, detail) in enumerate(moves):
-        name = views.spec.name_move(action, detail) if detail else None
-        if name and _after(views[row], name) != _after(views[row], action):
-            why = f"solvers know only action ids, and none is {name!r}"
-            raise IllegalActionError(f"policy {player.name} made an illegal move: {why}")
-    return [action for action, _ in moves]
+    answers, actions = player.decide(views), []
+    try:
+        for row, answer in enumerate(list_answers(answers, len(views))):
+            action, detail = check_answer(views.spec, views.states, answer, row)
+            name = views.spec.name_move(action, detail) if detail else None
+            if name and _after(views[row], name) != _after(views[row], action):
+                why = f"solvers know only action ids, and none is {name!r}"
+                raise WrongAnswerError(f"made an illegal move: {why}")
+            actions.append(action)
+    except WrongAnswerError as error:
+        raise IllegalActionError(f"policy {player.name} {error}") from None
+    return actions
 
 
 def _after(view: Any, move: int | str) -> bytes:

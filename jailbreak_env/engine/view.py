@@ -91,7 +91,7 @@ class OpenFacts(OwnsMemory):
 
     def legal_actions(self) -> list[int]:
         """Sorted action ids. Empty once the game is over, and in the view of a waiting seat."""
-        return legal_actions(self.states[0])
+        return legal_actions(self.states)
 
     def _shown_seats(self) -> tuple[int, ...]:
         raise NotImplementedError

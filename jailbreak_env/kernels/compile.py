@@ -34,6 +34,11 @@ def inline(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def spliced(function: Function) -> Function:
+    """An `inline` that is never compiled alone. Around the rules, each layer would take seconds."""
+    return cast(Function, _njit(inline="always")(function))
+
+
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation by its LLVM code, where Python cannot express the fast way."""
     return intrinsic(prefer_literal=True)(function)

@@ -4,21 +4,34 @@
 compiles a kernel without it. A kernel that finds a log full says so, and Python makes room.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jailbreak_env.kernels import hooks
 from jailbreak_env.kernels.chance import MEMBER, NEXT_GAME, POLICIES, SEAT, derive
-from jailbreak_env.kernels.compile import Struct, inline, light_kernel
+from jailbreak_env.kernels.choosers import call
+from jailbreak_env.kernels.compile import Struct, inline, light_kernel, spliced
 from jailbreak_env.kernels.legal import is_legal
 from jailbreak_env.kernels.payoff import pay
-from jailbreak_env.kernels.seeing import clear, mark_legal
+from jailbreak_env.kernels.seeing import clear, conceal_rows, mark_legal
 
 REFUSED, MOVED, SCORED, LOG_FULL = range(4)
 CALLER = -1  # in place of a player: a seat that no policy plays
 ASKED, ASKED_LAST, NEVER_ASKED = -1, -2, -3  # kinds of player, beside the baselines from 0 up
 BLOCK = 64  # games that are played out together, few enough to stay in the fastest cache
+
+
+class GameArrays(NamedTuple):
+    """The parts of a `Games` that a move reads and changes. Python passes a plain tuple."""
+
+    states: np.ndarray
+    rewards: np.ndarray
+    policy_seeds: np.ndarray
+    events: Any
+    lengths: Any
+    point_value: float
+    for_win: bool
 
 
 @inline
@@ -88,34 +101,30 @@ def flag_illegal(states: np.ndarray, rows: np.ndarray, actions: np.ndarray, out:
     return count
 
 
-@inline
-def move_rows(
-    states: np.ndarray,
-    rows: np.ndarray,
-    actions: np.ndarray,
-    details: np.ndarray,
-    point_value: float,
-    for_win: bool,
-    rewards: np.ndarray,
-    policy_seeds: np.ndarray,
-    events: Any,
-    lengths: Any,
-) -> int:
+@spliced
+def move_and_pay(games: GameArrays, row: int, action: int, detail: int) -> None:
+    state = games.states[row]
+    games.policy_seeds[row] += np.uint64(1)
+    if move(state, action, detail, games.events, games.lengths, row):
+        pay(state, games.point_value, games.for_win, games.rewards, row)
+
+
+@spliced
+def move_rows(games: GameArrays, rows: np.ndarray, actions: np.ndarray, details: np.ndarray) -> int:
     """Make each action in its row, or make none. `details` is empty if no move has one."""
     for i in range(len(actions)):
-        if not is_legal(states[rows[i]], actions[i]):
+        if not is_legal(games.states[rows[i]], actions[i]):
             return REFUSED
-        if is_full(events, lengths, rows[i]):
+        if is_full(games.events, games.lengths, rows[i]):
             return LOG_FULL
     for i in range(len(actions)):
-        row = rows[i]
-        policy_seeds[row] += np.uint64(1)
-        if move(states[row], actions[i], details[i] if len(details) else 0, events, lengths, row):
-            pay(states[row], point_value, for_win, rewards, row)
+        move_and_pay(games, rows[i], actions[i], details[i] if len(details) else 0)
     return MOVED
 
 
-step_rows = light_kernel(move_rows.py_func)  # type: ignore[attr-defined]
+@light_kernel
+def step_rows(parts: Any, rows: np.ndarray, actions: np.ndarray, details: np.ndarray) -> int:
+    return move_rows(GameArrays(*parts), rows, actions, details)
 
 
 @light_kernel
@@ -150,25 +159,16 @@ def next_waiting(
     return first if first < len(kinds) else CALLER
 
 
-@inline
+@spliced
 def play_baselines(
-    states: np.ndarray,
-    playing: np.ndarray,
-    kinds: np.ndarray,
-    point_value: float,
-    for_win: bool,
-    rewards: np.ndarray,
-    policy_seeds: np.ndarray,
-    events: Any,
-    lengths: Any,
-    scratch: np.ndarray,
+    games: GameArrays, playing: np.ndarray, kinds: np.ndarray, scratch: np.ndarray
 ) -> tuple[int, bool]:
     """Play each game until it ends or reaches a seat that no baseline plays.
 
     Returns the number of decisions, and whether a game stopped short because its log is full.
     """
     decisions, full = 0, False
-    rows, actions = scratch[:BLOCK], scratch[BLOCK:]
+    states, rows, actions = games.states, scratch[0], scratch[1]
     for first in range(0, len(states), BLOCK):
         waiting = min(BLOCK, len(states) - first)
         for i in range(waiting):
@@ -182,17 +182,14 @@ def play_baselines(
                 which = kinds[playing[row, state.to_move]]
                 if state.is_over or which < 0:
                     continue
-                if is_full(events, lengths, row):
+                if is_full(games.events, games.lengths, row):
                     full = True
                     continue
                 rows[moving] = row
-                actions[moving] = hooks.baseline(state, which, derive(policy_seeds[row], 0))
+                actions[moving] = hooks.baseline(state, which, derive(games.policy_seeds[row], 0))
                 moving += 1
             for i in range(moving):
-                row = rows[i]
-                policy_seeds[row] += np.uint64(1)
-                if move(states[row], actions[i], 0, events, lengths, row):
-                    pay(states[row], point_value, for_win, rewards, row)
+                move_and_pay(games, rows[i], actions[i], 0)
             decisions += moving
             waiting = moving
     return decisions, full
@@ -200,70 +197,57 @@ def play_baselines(
 
 @light_kernel
 def relay(
-    states: np.ndarray,
+    parts: Any,
     playing: np.ndarray,
     kinds: np.ndarray,
+    choosers: np.ndarray,
     player: int,
     rows: np.ndarray,
     actions: np.ndarray,
-    point_value: float,
-    for_win: bool,
-    rewards: np.ndarray,
-    policy_seeds: np.ndarray,
-    events: Any,
-    lengths: Any,
-    scratch: np.ndarray,
     waiting: np.ndarray,
+    scratch: np.ndarray,
+    views: np.ndarray,
 ) -> tuple[int, int, int, int]:
-    """All that happens between two questions to policies, in one call: a call costs many moves.
+    """All that happens between two questions to Python, in one call: a call costs many moves.
 
     Makes a player's moves, and lists in `waiting` the games of the next to ask. Stored results
     depend on the order: the baselines as far as they can go, then each other player once.
-    `playing[game, seat]` indexes `kinds`, whose last entry is CALLER's. `scratch` has room for two
-    blocks. Returns the outcome, that next player, how many games wait for it, and the baselines'
-    decisions. REFUSED made no move; LOG_FULL made the player's, and stopped the baselines short.
+    `playing[game, seat]` indexes `kinds`, whose last entry is CALLER's, and `choosers`, which has
+    a `Chooser`'s addresses or 0. `scratch` has three rows of a block, and `views` is one.
+
+    Returns the outcome, that next player, how many games wait for it, and the decisions made here.
+    REFUSED made no move; LOG_FULL made the player's, and stopped the baselines short.
     """
-    outcome = move_rows(
-        states,
-        rows,
-        actions,
-        rows[:0],
-        point_value,
-        for_win,
-        rewards,
-        policy_seeds,
-        events,
-        lengths,
-    )
-    if outcome != MOVED:
-        return REFUSED, player, 0, 0
-    decisions = count = 0
-    if player != CALLER:
-        player = next_waiting(states, playing, kinds, ASKED, player)
-    if player == CALLER:
-        decisions, full = play_baselines(
-            states,
-            playing,
-            kinds,
-            point_value,
-            for_win,
-            rewards,
-            policy_seeds,
-            events,
-            lengths,
-            scratch,
-        )
-        if full:
-            return LOG_FULL, CALLER, 0, decisions
-        player = next_waiting(states, playing, kinds, ASKED, CALLER)
-    if player == CALLER:
-        player = next_waiting(states, playing, kinds, ASKED_LAST, CALLER)
-    if player != CALLER:
+    games = GameArrays(*parts)
+    states, decisions, count = games.states, 0, 0
+    while move_rows(games, rows, actions, rows[:0]) == MOVED:
+        decisions += count
+        if player != CALLER:
+            player = next_waiting(states, playing, kinds, ASKED, player)
+        if player == CALLER:
+            made, full = play_baselines(games, playing, kinds, scratch)
+            decisions += made
+            if full:
+                return LOG_FULL, CALLER, 0, decisions
+            player = next_waiting(states, playing, kinds, ASKED, CALLER)
+        if player == CALLER:
+            player = next_waiting(states, playing, kinds, ASKED_LAST, CALLER)
+        if player == CALLER:
+            return MOVED, CALLER, 0, decisions
+        count = 0
         for row in range(len(states)):
             if playing[row, states[row].to_move] == player and not states[row].is_over:
                 waiting[count] = row
                 count += 1
-    return MOVED, player, count, decisions
+        # A large batch loses little by going through Python, where Ctrl-C can stop it.
+        if not choosers[player, 0] or count > BLOCK:
+            return MOVED, player, count, decisions
+        rows, actions = waiting[:count], scratch[1][:count]
+        seeds = scratch[2][:count].view(np.uint64)
+        conceal_rows(states, rows, games.policy_seeds, views, seeds)
+        call(choosers[player, 0], (choosers[player, 1], (views[:count], seeds, actions)))
+    # If the moves were a chooser's, Python asks it again, and deals with the cause.
+    return MOVED if count else REFUSED, player, count, decisions
 
 
 @light_kernel

@@ -198,20 +198,21 @@ def score(
 
 @kernel
 def choose(
+    states: np.ndarray,
+    seeds: np.ndarray,
+    actions: np.ndarray,
+    histories: np.ndarray,
+    sampled: bool,
     weights: np.ndarray,
     layers: np.ndarray,
-    states: np.ndarray,
-    histories: np.ndarray,
     observation: np.ndarray,
-    chances: np.ndarray,
     features: FeatureSet,
     mirror: bool,
-) -> np.ndarray:
-    """Each mover's action: sampled, or with no `chances` the likeliest.
+) -> None:
+    """Fill in each mover's action: the likeliest, or one that is `sampled` by its seed.
 
     `observation` is an empty array that lends its type, the game's observation record.
     """
-    actions = np.empty(len(states), np.int64)
     for i in range(len(states)):
         state = states[i]
         count = count_legal(state)
@@ -226,11 +227,11 @@ def choose(
         hooks.observe(state, state.to_move, np.frombuffer(vector, observation.dtype)[0])
         history = histories[i : i + 1]
         logits, _ = score(weights, layers, vector, history, moves, features, mirror)
-        if len(chances):
-            actions[i] = moves.actions[pick_moves(logits, moves.starts, chances[i : i + 1])[0]]
+        if sampled:
+            chance = np.full(1, (seeds[i] >> np.uint64(11)) * 2.0**-53)
+            actions[i] = moves.actions[pick_moves(logits, moves.starts, chance)[0]]
         else:
             actions[i] = moves.actions[best_moves(logits, moves.starts)[0]]
-    return actions
 
 
 # The inner loop of a sparse vector times a matrix, on blocks of 64 floats. Numba alone would scan

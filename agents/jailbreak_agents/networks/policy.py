@@ -25,12 +25,12 @@ from jailbreak_env.engine.policy import BatchPolicy, as_player, as_views
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
+from jailbreak_env.kernels.choosers import Chooser
 from jailbreak_env.kernels.compile import Direct
 
 CHUNK = 1024  # decisions that are scored at once, which bounds the memory of their features
 WORLDS = 32  # deals over which the value of a waiting seat is averaged
-_NO_CHANCES = np.zeros(0)
-_CHOOSE = Direct(forward.choose)  # an environment asks about one view at a time
+_CHOOSE = Direct(forward.choose)  # it may be asked about one view at a time
 
 
 def weights_digest(description: object, weights: Mapping[str, np.ndarray]) -> str:
@@ -120,7 +120,7 @@ class TrainedPolicy(BatchPolicy):
             if self.deterministic:
                 picks = best_moves(logits, moves.starts)
             else:
-                picks = pick_moves(logits, moves.starts, self._chances(part))
+                picks = pick_moves(logits, moves.starts, (part.seeds >> np.uint64(11)) * 2.0**-53)
             actions[first : first + CHUNK] = moves.actions[picks]
         return actions
 
@@ -143,9 +143,6 @@ class TrainedPolicy(BatchPolicy):
     def _histories(self, views: Views) -> np.ndarray:
         return views.history_array(self._design.history) if self._design.history else NO_HISTORY
 
-    def _chances(self, views: Views) -> np.ndarray:
-        return _NO_CHANCES if self.deterministic else (views.seeds >> np.uint64(11)) * 2.0**-53
-
 
 class NetworkPolicy(TrainedPolicy):
     """One of our networks, run by the kernels of `forward`."""
@@ -162,12 +159,21 @@ class NetworkPolicy(TrainedPolicy):
         self.reads_history = design.history > 0
         self._vector, self._layers = forward.pack(spec, design, weights)
         self._encoding = design.feature_set, design.mirror
-        self._struct = np.zeros(0, spec.observation.dtype)
+        struct = np.zeros(0, spec.observation.dtype)
+        self._network = self._vector, self._layers, struct, *self._encoding
+        self._likeliest = Chooser(forward.choose, NO_HISTORY, False, *self._network)
+        self._sampling = Chooser(forward.choose, NO_HISTORY, True, *self._network)
+
+    def compiled_chooser(self) -> Chooser:
+        return self._likeliest if self.deterministic else self._sampling
 
     def _choose(self, views: Views) -> np.ndarray:
-        seen = views.states, self._histories(views), self._struct, self._chances(views)
+        actions, histories = np.empty(len(views), np.int64), self._histories(views)
         choose = _CHOOSE[self._spec.name, self._design.features]
-        return choose(self._vector, self._layers, *seen, *self._encoding)
+        choose(
+            views.states, views.seeds, actions, histories, not self.deterministic, *self._network
+        )
+        return actions
 
     def score(
         self, observations: np.ndarray, masks: np.ndarray, histories: np.ndarray = NO_HISTORY

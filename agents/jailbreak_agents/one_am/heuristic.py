@@ -7,6 +7,7 @@ import numpy as np
 from jailbreak_agents.features.hands import fewest_groups, largest_group, remove
 from jailbreak_agents.one_am.policy import OneAmPolicy
 from jailbreak_env.engine.view import Views
+from jailbreak_env.kernels.choosers import Chooser
 from jailbreak_env.kernels.compile import Direct, Struct, inline, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.actions import (
@@ -50,18 +51,23 @@ class Heuristic(OneAmPolicy):
     def _settings(self) -> tuple[Any, ...]:
         return "heuristic-v0", *WEIGHTS
 
+    def compiled_chooser(self) -> Chooser:
+        return _CHOOSER
+
     def _choose(self, views: Views) -> np.ndarray:
         actions = np.empty(len(views.states), np.int64)
-        _choose_each[None](views.states, actions)
+        _DIRECT[None](views.states, views.seeds, actions)
         return actions
 
 
-@Direct
 @kernel
-def _choose_each(states: np.ndarray, actions: np.ndarray) -> None:
+def _choose_each(states: np.ndarray, _seeds: np.ndarray, actions: np.ndarray) -> None:
     hand = np.empty(CARDS, np.int64)
     for i in range(len(states)):
         actions[i] = choose(states[i], hand, WEIGHTS)
+
+
+_CHOOSER, _DIRECT = Chooser(_choose_each), Direct(_choose_each)
 
 
 @inline
