@@ -15,8 +15,9 @@ class Discrete(spaces.Discrete):
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
         is_flat = type(mask) is np.ndarray and mask.dtype is INT8 and mask.ndim == 1
         entries = mask.tobytes() if is_flat and probability is None else b""
-        count = entries.count(1)
-        if not count or not count + entries.count(0) == len(entries) == int(self.n):
+        ones = entries.translate(None, b"\0")
+        count = ones.count(1)
+        if not 0 < count == len(ones) or len(entries) != int(self.n):
             return super().sample(mask, probability)
         scaled = 0
         while count > 1:  # the draw that `Generator.choice` makes (Lemire's), without its checks
@@ -24,7 +25,8 @@ class Discrete(spaces.Discrete):
             scaled = bits.next_uint32(bits.state_address) * count
             if (low := scaled & 0xFFFFFFFF) >= count or low >= 2**32 % count:
                 break
-        return self.start + mask.nonzero()[0].item(scaled >> 32)
+        skipped = entries.replace(b"\1", b"\0", scaled >> 32)
+        return self.start + skipped.index(1)  # type: ignore[operator]
 
 
 def observation_spaces(spec: GameSpec, history: int) -> dict[str, spaces.Space]:
