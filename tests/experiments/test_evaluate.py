@@ -106,7 +106,7 @@ def test_a_damaged_evaluation_is_refused(tmp_path):
             Evaluation.load(tmp_path / "score.json")
 
 
-def test_only_a_fresh_seed_or_a_labelled_repeat_is_official():
+def test_only_a_fresh_seed_or_a_labelled_repeat_is_official(tmp_path):
     first, second = (evaluate("heuristic", protocol=SHORT) for _ in range(2))
     assert first.seed != second.seed
     assert (first.results[0]["official"], first.warnings) == (True, [])
@@ -121,6 +121,7 @@ def test_only_a_fresh_seed_or_a_labelled_repeat_is_official():
         ("greedy", {"deals": 2}, "only the first 2 of the 12 deals"),
         ("greedy", {"players": 2}, "only some table sizes: 2"),
         (WEIGHTS / "panel-v2/weak/ppo-201", {}, "comes from a panel"),
+        (shutil.copytree(WEIGHTS / "panel-v2/weak/ppo-201", tmp_path / "a"), {}, "from a panel"),
     ]:
         result = evaluate(policy, protocol=SHORT, **settings)
         assert result.results[0]["official"] is False

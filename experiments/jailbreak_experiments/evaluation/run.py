@@ -107,10 +107,18 @@ def opponent(name: str) -> Entrant:
 
 
 def has_met_a_panel(entrant: Entrant) -> bool:
-    """The panels have no names, but their files can be reached."""
+    """The panels have no names, but their files can be reached, or copied."""
     training = entrant.training or Training()
     paths = (str(entrant.checkpoint), training.warm_start, *training.opponents)
-    return any(PANELS.name in Path(path).parts for path in paths)
+    digests = {entrant.digest, *training.opponents.values()}
+    return any(PANELS.name in Path(path).parts for path in paths) or bool(digests & _held_out())
+
+
+@functools.cache
+def _held_out() -> set[str | None]:
+    """The digest of each network of the panels, sampled or not."""
+    folders = [path.parent for path in PANELS.glob("*/*/checkpoint.json")]
+    return {resolve(f"{folder}{how}").digest for folder in folders for how in ("", SAMPLED)}
 
 
 def draw_seed(entrants: Sequence[Entrant]) -> int:
