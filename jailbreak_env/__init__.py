@@ -10,9 +10,9 @@ from jailbreak_env.adapters.common import register as _register
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.policy import Policy
 from jailbreak_env.one_am.actions import action_name
+from jailbreak_env.one_am.game import SPEC as _SPEC
 from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.notation import action_id
-from jailbreak_env.one_am.spec import SPEC as _SPEC
 from jailbreak_env.support.errors import IllegalActionError
 
 __version__ = "0.3.0"

@@ -24,8 +24,7 @@ from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.rewards import margins
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import derive_seeds
-from jailbreak_env.one_am.game import View
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC, View
 from jailbreak_env.support.errors import check_integer, check_seed
 
 EVALUATIONS, MOST_EVALUATIONS = 100_000, 100_000_000

@@ -17,7 +17,7 @@ from jailbreak_env.engine.policy import BatchPolicy, Player
 from jailbreak_env.engine.rewards import margins, win_shares
 from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_DECK, SHOOT, STOP
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.one_am.state import LEADER, OPTIONAL_DRAW, TABLE_SIZES, TURN
 from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import check_integer, check_seed, printable

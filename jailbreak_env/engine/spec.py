@@ -101,4 +101,4 @@ def find_spec(game: str) -> GameSpec:
 
 @functools.cache
 def _import_spec(game: str) -> GameSpec:
-    return importlib.import_module(f"jailbreak_env.{game}.spec").SPEC
+    return importlib.import_module(f"jailbreak_env.{game}.game").SPEC

@@ -6,9 +6,9 @@ from typing import Any as _Any
 from jailbreak_env.adapters import aec as _aec
 from jailbreak_env.adapters.common import register as _register
 from jailbreak_env.engine import batch as _batch
+from jailbreak_env.hunt.game import SPEC as _SPEC
 from jailbreak_env.hunt.game import Game, View
 from jailbreak_env.hunt.notation import action_id, action_name
-from jailbreak_env.hunt.spec import SPEC as _SPEC
 from jailbreak_env.support.errors import check_choice as _check_choice
 
 HISTORY_SLICES = _ReadOnly(_SPEC.history.slices)

@@ -1,13 +1,27 @@
-"""`Game` and `View` for Hunt."""
+"""Hunt as others see it: `Game` and `View` for users, and `SPEC` for the shared code."""
+
+from typing import Any
 
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, OpenFacts
+from jailbreak_env.hunt import baselines, encoding, events, notation, position, rules
 from jailbreak_env.hunt.encoding import OBSERVATION
 from jailbreak_env.hunt.events import Event
 from jailbreak_env.hunt.notation import FACES, faces, faces_by_seat, prisons
-from jailbreak_env.hunt.state import NONE
+from jailbreak_env.hunt.state import (
+    ALL_POINTS,
+    NAMES,
+    NONE,
+    POINT_VALUE,
+    STATE,
+    TABLE_SIZES,
+    blank_state,
+    check_options,
+)
+from jailbreak_env.kernels import hooks
 
 
 class HuntFacts(OpenFacts):
@@ -79,3 +93,64 @@ class View(HuntFacts, BaseView[Game, Event]):
     def hunts(self) -> int:
         """How many hunts are finished."""
         return self.states["hunts"].item()
+
+
+def most_to_lose(state: Any) -> float:
+    """At worst the leader loses all its points, and the others end with the whole pack."""
+    others = int(state["num_players"]) - 1
+    return POINT_VALUE * (int(state["scores"].max()) + ALL_POINTS / others)
+
+
+def tallies(states: np.ndarray) -> dict[str, np.ndarray]:
+    hunted = states["times_hunted"][:, : states["num_players"][0]]
+    return {"hunt_rate": hunted / np.maximum(states["hunts"], 1)[:, None]}
+
+
+hooks.register(
+    STATE,
+    observation=encoding.OBSERVATION.dtype,
+    start=rules.start,
+    apply=rules.apply,
+    apply_noting=events.apply_noting,
+    hide_event=events.hide_event,
+    observe_event=events.observe_event,
+    observe=encoding.observe,
+    reveal=encoding.reveal,
+    hide=encoding.hide,
+    sample=encoding.sample,
+    baseline=baselines.baseline,
+)
+
+SPEC = GameSpec(
+    name="hunt",
+    title="Hunt",
+    env_id="jailbreak_env/Hunt-v0",
+    game_type=Game,
+    view_type=View,
+    action_names=NAMES,
+    observation=encoding.OBSERVATION,
+    hidden=encoding.HIDDEN,
+    event=events.EVENT,
+    history=events.HISTORY,
+    read_events=events.read_events,
+    event_details=lambda logged: np.zeros(len(logged), np.int64),
+    point_value=POINT_VALUE,
+    baselines=baselines.BASELINES,
+    yardstick="always-hunt",
+    table_sizes=TABLE_SIZES,
+    presets={},
+    check_options=check_options,
+    blank_state=blank_state,
+    read_position=position.read_position,
+    write_position=position.write_position,
+    parse_move=lambda _state, name: (notation.action_id(name), 0),
+    why_illegal=lambda _state, _action: "the game is over",  # until then, both moves are legal
+    text=notation.describe,
+    most_to_lose=most_to_lose,
+    tallies=tallies,
+    scene=notation.scene,
+    write_deal=position.write_deal,
+    read_deal=position.read_deal,
+    move_help=notation.MOVE_HELP,
+    read_typed=notation.read_typed,
+)

@@ -15,8 +15,16 @@ from jailbreak_env.hunt.state import (
     POINT_VALUE,
     SUITS,
 )
-from jailbreak_env.pictures.scene import FACE_DOWN, Card, Pile, Scene, Seat
-from jailbreak_env.pictures.words import plural, spaced, table_text
+from jailbreak_env.pictures.scene import (
+    FACE_DOWN,
+    Card,
+    Pile,
+    Scene,
+    Seat,
+    plural,
+    spaced,
+    table_text,
+)
 from jailbreak_env.support.errors import brief, check_integer
 
 FACES = tuple(f"{rank}{suit}" for rank in (*range(2, 11), *"JQKA") for suit in "CDHS")

@@ -14,10 +14,9 @@ from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.jax import rules
 from jailbreak_env.jax.state import Deals, Options, Pile, TableArrays, look_up, select
 from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.one_am.game import Game
+from jailbreak_env.one_am.game import SPEC, Game
 from jailbreak_env.one_am.notation import tunnel_values
 from jailbreak_env.one_am.rules import deal_round, opener
-from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import OPENERS, TURN, VALUES
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.support.copies import copy_array

@@ -13,7 +13,7 @@ from jailbreak_env.one_am.actions import NAMES
 from jailbreak_env.one_am.encoding import OBSERVATION
 from jailbreak_env.one_am.game import View
 from jailbreak_env.one_am.notation import faces
-from jailbreak_env.pictures.words import plural, spaced
+from jailbreak_env.pictures.scene import plural, spaced
 
 PROMPT_VERSION = "jailbreak-prompt-v1"
 

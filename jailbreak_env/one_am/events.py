@@ -13,7 +13,7 @@ from jailbreak_env.one_am.encoding import EIGHTH, HALF
 from jailbreak_env.one_am.notation import FACES, Face, deed, faces
 from jailbreak_env.one_am.rules import finish_move, make_move
 from jailbreak_env.one_am.state import CARDS, SEATS, VALUES
-from jailbreak_env.pictures.words import spaced
+from jailbreak_env.pictures.scene import spaced
 
 NONE = -1  # no card, or one that was not seen
 

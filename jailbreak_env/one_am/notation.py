@@ -24,8 +24,16 @@ from jailbreak_env.one_am.actions import (
 )
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import AFTER_SHOT, LARGEST_SET, LEADER, POINT_VALUE, TURN, VALUES
-from jailbreak_env.pictures.scene import FACE_DOWN, Card, Pile, Scene, Seat
-from jailbreak_env.pictures.words import plural, spaced, table_text
+from jailbreak_env.pictures.scene import (
+    FACE_DOWN,
+    Card,
+    Pile,
+    Scene,
+    Seat,
+    plural,
+    spaced,
+    table_text,
+)
 from jailbreak_env.support.errors import as_integer, brief
 
 Face = int | str

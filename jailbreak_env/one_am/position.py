@@ -39,7 +39,7 @@ from jailbreak_env.one_am.state import (
     dealt_deck_size,
     pack_size,
 )
-from jailbreak_env.pictures.words import plural
+from jailbreak_env.pictures.scene import plural
 from jailbreak_env.support.errors import brief, check_names
 from jailbreak_env.support.files import typed_number
 

@@ -14,13 +14,12 @@ from jailbreak_env.engine.probabilities import check_knowable, move_probabilitie
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_CELL, KIND, LAID, NAMES, STOP, action_name
-from jailbreak_env.one_am.game import View
+from jailbreak_env.one_am.game import SPEC, View
 from jailbreak_env.one_am.notation import FACES
-from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, VALUES, dealt_deck_size, pack_size
 from jailbreak_env.openspiel.node import CELL, Deal, Move, Node, rounds_of
 from jailbreak_env.openspiel.resampling import resample
-from jailbreak_env.pictures.words import spaced
+from jailbreak_env.pictures.scene import spaced
 from jailbreak_env.support.errors import brief, check_integer
 
 NAME = "python_jailbreak"

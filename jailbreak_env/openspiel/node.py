@@ -20,10 +20,9 @@ from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels import loops
 from jailbreak_env.one_am.actions import DRAW_DECK
 from jailbreak_env.one_am.events import EVENT, NONE
-from jailbreak_env.one_am.game import Game, View
+from jailbreak_env.one_am.game import SPEC, Game, View
 from jailbreak_env.one_am.notation import FACES
 from jailbreak_env.one_am.position import rest_of_pack
-from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import CARDS, STATE
 from jailbreak_env.support.errors import IllegalActionError, brief
 

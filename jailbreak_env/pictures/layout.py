@@ -6,8 +6,16 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jailbreak_env.pictures.scene import TONES, Card, Pile, Scene, Seat
-from jailbreak_env.pictures.words import plural, seat_labels, sentence
+from jailbreak_env.pictures.scene import (
+    TONES,
+    Card,
+    Pile,
+    Scene,
+    Seat,
+    plural,
+    seat_labels,
+    sentence,
+)
 
 WIDTH, MARGIN = 768, 16
 INSIDE = WIDTH - 2 * MARGIN

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from jailbreak_env.pictures.scene import TONES, Card, Pile, Scene
-from jailbreak_env.pictures.words import plural, seat_labels, sentence
+from jailbreak_env.pictures.scene import TONES, Card, Pile, Scene, plural, seat_labels, sentence
 
 # Styles are shared by all open notebooks, so these rules hold only beside their own element.
 _TRUSTED = """<style>

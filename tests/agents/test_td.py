@@ -18,7 +18,7 @@ from jailbreak_agents.networks.inputs import NO_HISTORY, Design, input_arrays
 from jailbreak_agents.networks.modules import AfterstateNetwork, as_inputs, weights_of
 from jailbreak_env import Batch, Game, action_id
 from jailbreak_env.engine.policy import as_player
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_experiments import arena
 from playing import pick
 

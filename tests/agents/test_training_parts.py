@@ -20,7 +20,7 @@ from jailbreak_agents.networks.optimizer import Optimizer, orthogonalised
 from jailbreak_agents.nn import MOVE_FEATURES, MoveHead, network_inputs
 from jailbreak_env import Batch, Game
 from jailbreak_env.engine.policy import as_player
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 
 LOOKAHEAD = Design("lookahead")
 

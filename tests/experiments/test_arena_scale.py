@@ -21,7 +21,7 @@ import pytest
 from arena_tools import SLOW_BOT, csv_rows, figures, first_legal, jailbreak, wait_for
 from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import Design
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_experiments import PolicyError, arena
 from jailbreak_experiments.tournament import workers
 from released_runs import Moody

@@ -13,7 +13,7 @@ import jailbreak_agents
 from arena_tools import csv_rows, jailbreak
 from jailbreak_agents.registry import resolve
 from jailbreak_env import Game, records
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_experiments import arena
 from jailbreak_experiments.studies import MOVES, STUDIES, Denied
 

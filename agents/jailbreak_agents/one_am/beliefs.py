@@ -19,7 +19,7 @@ from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive, derive_see
 from jailbreak_env.kernels.compile import Struct, inline, kernel
 from jailbreak_env.kernels.loops import sample_games
 from jailbreak_env.one_am.encoding import sample
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.one_am.state import CARDS, LARGEST_PACK, LEADER, SEATS
 from jailbreak_env.support.copies import repeated
 from jailbreak_env.support.errors import check_flag, check_integer, check_seed

@@ -18,7 +18,7 @@ from jailbreak_agents.one_am.trials import play_among, play_trials
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 
 
 @dataclasses.dataclass(eq=False, repr=False)

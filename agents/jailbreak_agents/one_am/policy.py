@@ -8,7 +8,7 @@ import numpy as np
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 
 
 class OneAmPolicy(BatchPolicy):

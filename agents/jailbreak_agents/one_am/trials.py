@@ -15,8 +15,8 @@ from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import STOP
 from jailbreak_env.one_am.baselines import greedy
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.one_am.rules import apply
-from jailbreak_env.one_am.spec import SPEC
 from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW
 from jailbreak_env.support.copies import repeated
 

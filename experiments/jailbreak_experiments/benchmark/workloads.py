@@ -17,7 +17,7 @@ from jailbreak_env.kernels.chance import below, derive
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.kernels.legal import count_all, nth_of_all
 from jailbreak_env.kernels.vectors import bits_at_least
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import require_extra
 
 PLAYERS = 4

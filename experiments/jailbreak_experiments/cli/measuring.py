@@ -13,7 +13,7 @@ import typer
 from jailbreak_agents.registry import BUILT_IN, resolve
 from jailbreak_env.engine.probabilities import check_knowable
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support import outputs
 from jailbreak_env.support.errors import brief, check_choice, check_names, printable
 from jailbreak_env.support.outputs import HTML, RESULT, check_outputs, save_each

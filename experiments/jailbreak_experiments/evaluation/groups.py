@@ -18,7 +18,7 @@ from jailbreak_agents.registry import (
     Training,
     check_name,
 )
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.intervals import score_of

@@ -15,7 +15,7 @@ import numpy as np
 from jailbreak_agents.mixture import Mixture
 from jailbreak_agents.one_am.ladder import SHIPPED
 from jailbreak_agents.registry import BUILT_IN, SAMPLED, Entrant, Training, resolve
-from jailbreak_env.one_am.spec import SPEC
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import check_choice, check_integer, check_names, check_seed
 from jailbreak_env.support.files import user_path
 from jailbreak_experiments.evaluation.groups import Groups, learning_curves, resolve_groups

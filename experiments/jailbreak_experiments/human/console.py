@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jailbreak_env.pictures.scene import TONES, Card, Pile
-from jailbreak_env.pictures.words import plural, seat_labels, sentence
+from jailbreak_env.pictures.scene import TONES, Card, Pile, plural, seat_labels, sentence
 from jailbreak_env.support.errors import printable
 from jailbreak_env.support.signals import stop_requests
 from jailbreak_experiments.human.sitting import Sitting

@@ -18,8 +18,7 @@ from jailbreak_env.engine.game import before_deal
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.pictures import markup
 from jailbreak_env.pictures.picture import THEMES
-from jailbreak_env.pictures.scene import Pile, Scene
-from jailbreak_env.pictures.words import seat_labels
+from jailbreak_env.pictures.scene import Pile, Scene, seat_labels
 from jailbreak_env.records.record import FORFEITED, UNFINISHED, Record
 from jailbreak_env.records.storage import read_one
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer

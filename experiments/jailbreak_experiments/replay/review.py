@@ -8,7 +8,7 @@ from jailbreak_agents.advice import candidates, unlearned, weigh
 from jailbreak_agents.one_am.ladder import BEST_CHAMPION
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels.chance import derive_seed
-from jailbreak_env.pictures.words import plural, spaced
+from jailbreak_env.pictures.scene import plural, spaced
 from jailbreak_env.records import Record
 from jailbreak_env.support.progress import Progress
 from jailbreak_experiments.replay.opinions import spelled
