@@ -7,9 +7,10 @@ from jailbreak_experiments.cli import main
 
 FOLDER = Path(__file__).parent
 PAGE = FOLDER.with_suffix(".md")
+POLICIES = ("random", "greedy", "heuristic", "champion-v0")
 
 try:
-    main(["study", "all", "--out", str(FOLDER)])
+    main(["study", "all", "--out", str(FOLDER), *(f"--policy={name}" for name in POLICIES)])
 except SystemExit as stop:
     if stop.code:
         raise
