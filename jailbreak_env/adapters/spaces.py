@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from jailbreak_env.engine.observations import INT8
 from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.kernels.compile import light_kernel
 
 
 class Discrete(spaces.Discrete):
@@ -14,10 +15,7 @@ class Discrete(spaces.Discrete):
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
         is_flat = type(mask) is np.ndarray and mask.dtype is INT8 and mask.ndim == 1
-        entries = mask.tobytes() if is_flat and probability is None else b""
-        ones = entries.translate(None, b"\0")
-        count = ones.count(1)
-        if not 0 < count == len(ones) or len(entries) != int(self.n):
+        if probability is not None or not (is_flat and (count := _count_ones(mask, int(self.n)))):
             return super().sample(mask, probability)
         scaled = 0
         while count > 1:  # the draw that `Generator.choice` makes (Lemire's), without its checks
@@ -25,8 +23,26 @@ class Discrete(spaces.Discrete):
             scaled = bits.next_uint32(bits.state_address) * count
             if (low := scaled & 0xFFFFFFFF) >= count or low >= 2**32 % count:
                 break
-        skipped = entries.replace(b"\1", b"\0", scaled >> 32)
-        return self.start + skipped.index(1)  # type: ignore[operator]
+        return self.start + _nth_one(mask, scaled >> 32)  # type: ignore[operator]
+
+
+@light_kernel
+def _count_ones(mask: np.ndarray, size: int) -> int:
+    """0 unless the mask has that many entries, each 0 or 1."""
+    count = stray = 0
+    for place in range(len(mask)):
+        count += mask[place]
+        stray |= mask[place] & ~1
+    return count if len(mask) == size and not stray else 0
+
+
+@light_kernel
+def _nth_one(mask: np.ndarray, n: int) -> int:
+    place = -1
+    while n >= 0:
+        place += 1
+        n -= mask[place]
+    return place
 
 
 def observation_spaces(spec: GameSpec, history: int) -> dict[str, spaces.Space]:
