@@ -189,7 +189,9 @@ def evaluate(
         resume = shared.resume and user_path(shared.resume) / "curves"
         own = dataclasses.replace(shared, resume=resume)
         fewer = chosen.schedule(checkpoints, sizes, min(deals, CURVE_DEALS), schedule.seed, own)
-        return chosen.scores(run_schedule(fewer))[1]
+        # These are many small matches of networks, which chunks of two deals would slow threefold.
+        whole = tuple(dataclasses.replace(match, joined=CURVE_DEALS) for match in fewer.matches)
+        return chosen.scores(run_schedule(dataclasses.replace(fewer, matches=whole)))[1]
 
     curves = []
     try:
