@@ -32,7 +32,7 @@ use_base_install() {
   champion_beats_greedy "$jailbreak"
   "$jailbreak" arena random greedy heuristic search champion master --option rounds=1 --deals 2 \
     --workers 2 --html report.html
-  "$jailbreak" arena master-v1 champion-v1 --option rounds=1 --deals 2
+  "$jailbreak" arena master-v2 champion-v2 --option rounds=1 --deals 2
 
   echo "== The commands that need no extra"
   "$jailbreak" --help >/dev/null

@@ -14,12 +14,11 @@ import numpy as np
 
 from jailbreak_agents.features.prospects import win_chances
 from jailbreak_agents.one_am.beliefs import shipped_beliefs
-from jailbreak_agents.one_am.ladder import BEST_CHAMPION, shipped
+from jailbreak_agents.one_am.ladder import BEST_CHAMPION, champion
 from jailbreak_agents.one_am.master import Master
 from jailbreak_agents.one_am.trials import Endings, play_trials
 from jailbreak_agents.registry import BUILT_IN, resolve
 from jailbreak_env.engine.moves import legal_move
-from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.rewards import margins
 from jailbreak_env.engine.view import BaseView
@@ -133,12 +132,12 @@ def weigh(
     evaluations = check_integer("evaluations", evaluations, 1, MOST_EVALUATIONS)
     moves = list(dict.fromkeys(view.legal_actions() if moves is None else moves))
     actions, placed = zip(*(legal_move(SPEC, view.states, move) for move in moves), strict=True)
-    champion = shipped(BEST_CHAMPION).policy()
+    network = champion(BEST_CHAMPION)
 
     def play(first: int, stop: int) -> Endings:
         seeds = derive_seeds(seed, np.arange(first, stop))
         worlds = shipped_beliefs().worlds(view.states, view.log, seeds)
-        return play_trials(champion, worlds, actions, placed=placed)
+        return play_trials(network, worlds, actions, placed=placed)
 
     stages = [play(0, FEWEST_DEALS)]
     if deals is None:
@@ -160,7 +159,7 @@ def weigh(
 
 def candidates(view: View) -> list[int]:
     """The champion's likeliest moves, as many as a master tries at most."""
-    moves, logits, _ = shipped(BEST_CHAMPION).policy().score(*observe_movers(SPEC, view.states))
+    moves, logits, _ = champion(BEST_CHAMPION).score_movers(view.states)
     return [int(action) for action in moves.actions[np.argsort(-logits)[: Master.candidates]]]
 
 

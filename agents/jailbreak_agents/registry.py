@@ -21,7 +21,7 @@ from jailbreak_agents.networks.checkpoint import (
     load_checkpoint,
     naming,
 )
-from jailbreak_agents.one_am.ladder import LADDER, SHIPPED, champion_in, shipped
+from jailbreak_agents.one_am.ladder import LADDER, SHIPPED, network_in, shipped
 from jailbreak_agents.programs import PROGRAM, Program
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
 from jailbreak_env.engine.policy import (
@@ -308,12 +308,11 @@ def _built_in(text: str, seed: int) -> Entrant:
     if versioned not in LADDER:
         return Entrant(name, Baseline(name, seed), name, built_in=True)
     policy: Any = LADDER[versioned](seed)
-    if champion := champion_in(versioned):
-        policy.training = shipped(champion).training
-    if champion != versioned:
-        return Entrant(name, policy, name, built_in=True)
-    folder = SHIPPED / versioned
-    return Entrant(name, policy, name, built_in=True, checkpoint=folder, file=folder / WEIGHTS)
+    if network := network_in(versioned):
+        policy.training = shipped(network).training
+    folder = SHIPPED / network if network and versioned.startswith("champion") else None
+    file = SHIPPED / versioned / WEIGHTS if network == versioned else None  # it alone decides play
+    return Entrant(name, policy, name, built_in=True, checkpoint=folder, file=file)
 
 
 def _sampled(entrant: Entrant) -> Entrant:

@@ -21,9 +21,9 @@ def export(
 ) -> None:
     """Write a network as an ONNX file, which `load` plays by its path alone.
 
-    `source` is a run, a checkpoint, a champion, the policy of one of those, or a MaskablePPO model
-    or its zip. `network` and `allow_pickle` are as for `load`. It may also be a bare
-    `torch.nn.Module` that reads `network_inputs(views, history)` of `game`.
+    `source` is a run, a checkpoint, a champion of version 0 or 1, the policy of one of those, or
+    a MaskablePPO model or its zip. `network` and `allow_pickle` are as for `load`. It may also be a
+    bare `torch.nn.Module` that reads `network_inputs(views, history)` of `game`.
     """
     require_extra("train", "torch")
     require_extra("onnx", "onnx", "onnxruntime")

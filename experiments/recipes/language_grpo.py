@@ -19,7 +19,7 @@ values_at = functools.cache(functools.partial(action_values, evaluations=10_000)
 
 
 def positions(count: int, seed: int) -> list[View]:
-    champion, rng, views = load("champion-v1@sampled", seed), random.Random(seed), []
+    champion, rng, views = load("champion-v2@sampled", seed), random.Random(seed), []
     while len(views) < count:
         game = Game(2, rounds=1, seed=rng.getrandbits(63))
         while not game.is_over:

@@ -97,7 +97,7 @@ def test_at_a_larger_table_the_margin_is_against_the_mean_of_the_others():
 
 def test_a_gamble_is_worth_the_mean_over_the_deals_that_are_possible():
     # Three unseen cards, of which the other seat holds one. The beliefs treat 2 to 7 alike.
-    unseen, champion = [2, 4, 6], jailbreak_agents.load("champion-v1")
+    unseen, champion = [2, 4, 6], jailbreak_agents.load("champion-v2")
     table = endgame([1, 4, 4, 4, 7], unseen[:1], unseen[1:], tunnel=[5, 5, 5])
     margins = {action: [] for action in View.from_position(table).legal_actions()}
     for theirs, *deck in itertools.permutations(unseen):

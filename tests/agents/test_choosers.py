@@ -44,7 +44,7 @@ def played(opponents, games=3, midway=lambda env: env):
     return seen
 
 
-@pytest.mark.parametrize("name", ["heuristic", "champion-v0", "champion-v1@sampled"])
+@pytest.mark.parametrize("name", ["heuristic", "champion-v0", "champion-v1@sampled", "champion-v2"])
 def test_the_games_are_the_same_and_python_is_hardly_asked(name, monkeypatch):
     policy, asked = load(name), []
     expected = played(InPython(policy))

@@ -169,7 +169,7 @@ def test_a_run_is_resolved_to_its_latest_checkpoint_and_its_facts(checkpoint, tm
     assert not resolve(early / "weights.safetensors").is_latest_of_run
 
 
-@pytest.mark.parametrize("name", ["champion", "champion-v1", "master-v0", "master-v1"])
+@pytest.mark.parametrize("name", ["champion", "champion-v1", "master-v0", "master-v1", "master-v2"])
 def test_shipped_networks_know_the_rules_that_they_never_learned(name):
     entrant = resolve(name)
     assert entrant.unlearned(Game(3, rounds=5, opener="most_points").options) is None

@@ -135,6 +135,8 @@ def test_what_cannot_be_exported_leaves_no_file(tmp_path):
     for source in ("heuristic", "master-v1", STORED):
         with pytest.raises(ValueError, match=r"cannot export .* only a run"):
             export(source, tmp_path / "a.onnx")
+    with pytest.raises(ValueError, match="looks ahead"):
+        export("champion-v2", tmp_path / "a.onnx")
     with pytest.raises(ValueError, match="allow-pickle"):
         export(DATA / "0.2.0" / "model.zip", tmp_path / "a.onnx")
     with pytest.raises(ValueError, match=r"must end in \.onnx"):

@@ -22,7 +22,7 @@ from jailbreak_agents.networks.inputs import (
 )
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import hooks
-from jailbreak_env.kernels.compile import inline, instruction, kernel
+from jailbreak_env.kernels.compile import Struct, inline, instruction, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 
 STACKS = ("trunk", "policy", "moves", "value")
@@ -219,19 +219,30 @@ def choose(
         if count < 2:
             actions[i] = nth_legal(state, 0) if count else 0
             continue
-        moves = Moves(np.zeros(count, np.int64), np.empty(count, np.int64), np.zeros(2, np.int64))
-        moves.starts[1] = count
-        for move in range(count):
-            moves.actions[move] = nth_legal(state, move)
-        vector = np.zeros((1, observation.itemsize // 4), np.float32)
+        moves, vector = movers_moves(state), np.zeros((1, observation.itemsize // 4), np.float32)
         hooks.observe(state, state.to_move, np.frombuffer(vector, observation.dtype)[0])
         history = histories[i : i + 1]
         logits, _ = score(weights, layers, vector, history, moves, features, mirror)
-        if sampled:
-            chance = np.full(1, (seeds[i] >> np.uint64(11)) * 2.0**-53)
-            actions[i] = moves.actions[pick_moves(logits, moves.starts, chance)[0]]
-        else:
-            actions[i] = moves.actions[best_moves(logits, moves.starts)[0]]
+        actions[i] = choose_move(moves, logits, sampled, seeds[i])
+
+
+@inline
+def movers_moves(state: Struct) -> Moves:
+    count = count_legal(state)
+    moves = Moves(np.zeros(count, np.int64), np.empty(count, np.int64), np.zeros(2, np.int64))
+    moves.starts[1] = count
+    for move in range(count):
+        moves.actions[move] = nth_legal(state, move)
+    return moves
+
+
+@inline
+def choose_move(moves: Moves, logits: np.ndarray, sampled: bool, seed: Any) -> Any:
+    """The action of one decision."""
+    if sampled:
+        chance = np.full(1, (seed >> np.uint64(11)) * 2.0**-53)
+        return moves.actions[pick_moves(logits, moves.starts, chance)[0]]
+    return moves.actions[best_moves(logits, moves.starts)[0]]
 
 
 # The inner loop of a sparse vector times a matrix, on blocks of 64 floats. Numba alone would scan

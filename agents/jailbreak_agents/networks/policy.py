@@ -20,6 +20,7 @@ from jailbreak_agents.networks.inputs import (
     list_moves,
     pick_moves,
 )
+from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.play import CALLER, deal
 from jailbreak_env.engine.policy import BatchPolicy, as_player, as_views
 from jailbreak_env.engine.rewards import Payoff
@@ -187,6 +188,10 @@ class NetworkPolicy(TrainedPolicy):
             return moves, logits, logits[best_moves(logits, moves.starts)] * np.float32(TEMPERATURE)
         values = forward.run_stack(*packed, forward.VALUE, hidden, self._vector[:0], False)
         return moves, logits, values[:, 0]
+
+    def score_movers(self, states: np.ndarray) -> tuple[Moves, np.ndarray, np.ndarray]:
+        """`score`, for the seat to move in each of these games. It sees only its own cards."""
+        return self.score(*observe_movers(self._spec, states))
 
     def move_values(self, inputs: Tensors) -> np.ndarray:
         """The reward that each move is worth to a network of afterstates, from `input_arrays`."""

@@ -98,6 +98,8 @@ class _Graph(nn.Module):
             raise ValueError(
                 "only a run, a champion, a torch network or a MaskablePPO model can be"
             )
+        if isinstance(policy, NetworkPolicy) and type(policy) is not NetworkPolicy:
+            raise ValueError("it looks ahead, which no graph can. Its network is champion-v1's")
         self.design, self.tolerance = policy._design, user_module.TOLERANCE
         self.network: Any
         if isinstance(policy, NetworkPolicy):

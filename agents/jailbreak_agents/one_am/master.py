@@ -88,7 +88,7 @@ class Master(OneAmPolicy):
 
     def _search(self, view: Views, values: np.ndarray) -> int:
         """The best move. Each candidate's `round_rewards` go into `values`."""
-        moves, logits, expected = self.network.score(view.observation, view.action_mask)
+        moves, logits, expected = self.network.score_movers(view.states)
         logits -= logits.max()
         likeliest = np.argsort(-logits, kind="stable")[: self.candidates]
         likeliest = likeliest[logits[likeliest] >= self.least_logit]

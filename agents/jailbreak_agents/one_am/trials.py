@@ -8,7 +8,6 @@ import numpy as np
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_env.engine.game_array import Games
-from jailbreak_env.engine.observations import observe_movers, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import Views
@@ -50,7 +49,7 @@ def play_trials(
     stopped, played, cost = np.full(len(states), np.nan), 0, 0
     while count := _advance(states, trials, chosen, leaders, going, totals):
         states, trials, played, cost = states[:count], trials[:count], played + 1, cost + count
-        moves, logits, values = network.score(*observe_movers(SPEC, states))
+        moves, logits, values = network.score_movers(states)
         chosen, leaders[:] = moves.actions[best_moves(logits, moves.starts)], 0
         if depth is None:
             _finish_last_turns(states, chosen)
@@ -83,8 +82,7 @@ def play_among(
         seats.play()
         in_round = (games.states["round"] == worlds[0]["round"]) & ~games.states["is_over"]
         rows = rows[in_round[rows]]
-        seen = observe_seats(SPEC, games.states, rows, np.full_like(rows, seat))
-        moves, logits, values = network.score(*seen)
+        moves, logits, values = network.score_movers(games.states[rows])
         going = (games.log.lengths - begun)[rows] < (depth or np.inf)
         stopped[rows[~going]] = values[~going]
         rows, chosen = rows[going], moves.actions[best_moves(logits, moves.starts)][going]

@@ -22,7 +22,7 @@ import numpy as np
 
 import jailbreak_agents
 import jailbreak_env
-from jailbreak_agents.one_am.ladder import BEST_CHAMPION
+from jailbreak_agents.one_am.ladder import LADDER
 from jailbreak_env.one_am.state import STATE
 from jailbreak_env.support.errors import (
     MissingExtraError,
@@ -50,7 +50,7 @@ CONTENDERS: dict[str, Callable[[], Workload]] = {
     "env() loop, choosing with action_space.sample": lambda: workloads.aec(sample_space=True),
     **{
         f"gymnasium.make, against {name}": functools.partial(workloads.single, f"builtin:{name}")
-        for name in ("greedy", "heuristic", "champion-v0", BEST_CHAMPION)
+        for name in ("greedy", "heuristic", *(name for name in LADDER if "champion" in name))
     },
     "gymnasium.make, against a function": lambda: workloads.single(lambda _, mask: mask.argmax()),
     "Batch.step": workloads.batch,

@@ -102,7 +102,7 @@ def arena_command(
     With two policies, one of the first sits among copies of the second. With more, so does every
     pair, and they are rated.
 
-    Example: jailbreak arena champion-v1 greedy --players 2 --deals 1000 --html report.html
+    Example: jailbreak arena champion-v2 greedy --players 2 --deals 1000 --html report.html
     """
     from jailbreak_experiments.tournament.arena import RecordsNotSavedError, arena
     from jailbreak_experiments.tournament.result import ArenaResult

@@ -35,7 +35,7 @@ def record_command(
 
     The last policy fills the seats that are left, and all move on one seat with each game.
 
-    Example: jailbreak record champion-v1 --players 4 --games 1000 --out games.jsonl
+    Example: jailbreak record champion-v2 --players 4 --games 1000 --out games.jsonl
     """
     from jailbreak_experiments.collection import record_games
 
@@ -79,7 +79,7 @@ def play_command(
     By default you meet the strongest champion, and the strongest master gives hints. In Hunt its
     baseline does both. After a game of 1 A.M. Jailbreak, you are offered a review.
 
-    Example: jailbreak play master-v1 heuristic --record games.jsonl
+    Example: jailbreak play master-v2 heuristic --record games.jsonl
     """
     from jailbreak_experiments.human.console import Terminal
     from jailbreak_experiments.human.sitting import Sitting
