@@ -36,7 +36,7 @@ class Planner(NetworkPolicy):
         super().__init__(network._spec, network._design, network._weights, seed)
         self.reward, self._scout = network.reward, scout
         both = (self._vector, self._layers), (scout._vector, scout._layers)
-        self._both = *both, self._design.feature_set, (LEEWAY, SHOTS_LEEWAY)
+        self._both = *both, self._design.feature_set
         self._likeliest, self._sampling = (Chooser(_choose, x, self._both) for x in (False, True))
 
     @property
@@ -66,17 +66,16 @@ def _shortlist(table: np.ndarray, both: Any, only_to_choose: bool) -> tuple[Any,
 
     The others stay as far behind the scout's best as the scout put them. `table` is one state.
     """
-    network, scout, features, (leeway, shots_leeway) = both
+    network, scout, features = both
     moves, vector = movers_moves(table[0]), np.zeros((1, _SEEN_SIZE), np.float32)
     observe(table[0], table[0].to_move, np.frombuffer(vector, _SEEN)[0])
     seen = encode(vector, np.empty((0, 0, 0), np.float32), moves, features, _YES)
     logits = _weigh(scout, features, seen.hand_features, seen.move_features, moves.starts)
     top, listed, count = logits.argmax(), np.empty(len(logits), np.int64), 0
     for move in range(len(logits)):
+        leeway = SHOTS_LEEWAY if _is_shot(moves.actions[move]) else LEEWAY
         listed[count] = move
-        count += logits[top] - logits[move] < (
-            shots_leeway if _is_shot(moves.actions[move]) else leeway
-        )
+        count += logits[top] - logits[move] < leeway
     if count > only_to_choose:
         described = np.empty((count, features.move_size), np.float32)
         for i in range(count):
