@@ -20,6 +20,7 @@ from jailbreak_agents.networks.inputs import (
     best_moves,
     pick_moves,
 )
+from jailbreak_agents.networks.lanes import load, most, store
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import hooks
 from jailbreak_env.kernels.compile import Struct, inline, instruction, kernel
@@ -34,16 +35,10 @@ _WORD, _LANE, _FLOATS = ir.IntType(BLOCK), ir.IntType(32), ir.VectorType(ir.Floa
 def pack(
     spec: GameSpec, design: Design, weights: Mapping[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The checked weights as one vector, and a row for each layer.
+    """`lay_out`, after a check that the weights fit the game and the design."""
 
-    A row holds the layer's stack, its offset, its inputs, its outputs padded to whole blocks, and
-    whether ReLU follows. At the offset lies its bias, then its weights for one input after another.
-    """
-    parts: list[np.ndarray] = []
-    layers: list[list[int]] = []
-
-    def add(stack: int, width: int) -> list[int]:
-        """Returns the widths of the layers `name.0`, `name.1`, ..., after that of their input."""
+    def widths_of(stack: int, width: int) -> list[int]:
+        """Those of the layers `name.0`, `name.1`, ..., after that of their input."""
         widths, name = [width], STACKS[stack]
         while (key := f"{name}.{len(widths) - 1}") + ".weight" in weights:
             weight, bias = weights[f"{key}.weight"], weights.get(f"{key}.bias")
@@ -54,22 +49,39 @@ def pack(
             for tensor in (weight, bias):
                 if tensor.dtype.kind != "f" or not (np.abs(tensor) <= np.finfo("f4").max).all():
                     raise ValueError(f"layer {key} holds values that are not finite 32-bit floats")
-            activated = stack == TRUNK or f"{name}.{len(widths)}.weight" in weights
-            matrix = np.pad(np.vstack([bias, weight.T]), [(0, 0), (0, -len(bias) % BLOCK)])
-            layers.append([stack, sum(map(len, parts)), widths[-1], matrix.shape[1], activated])
-            parts.append(matrix.astype(np.float32).ravel())
             widths.append(len(bias))
         return widths
 
-    hidden = add(TRUNK, design.trunk_inputs(spec))[-1]
-    policy, value = add(POLICY, hidden), add(VALUE, hidden)
+    hidden = widths_of(TRUNK, design.trunk_inputs(spec))[-1]
+    policy, value = widths_of(POLICY, hidden), widths_of(VALUE, hidden)
     fits = policy[-1] == (design.feature_set.move_size or spec.num_actions)
-    if design.features in ("plain", "afterstates"):
-        moves = add(MOVES, design.feature_set.move_size)
+    if scores_each := design.features in ("plain", "afterstates"):
+        moves = widths_of(MOVES, design.feature_set.move_size)
         fits = len(moves) > 2 and moves[-1] == 1 and policy[-1] == moves[1]
     valued = len(value) == 1 if design.values_moves else len(value) > 1 and value[-1] == 1
     if not (fits and valued and len(policy) > 1):
         raise ValueError(f"the network's outputs do not fit {spec.env_id}")
+    return lay_out(weights, {STACKS[i]: i for i in (TRUNK, POLICY, VALUE, *[MOVES] * scores_each)})
+
+
+def lay_out(
+    weights: Mapping[str, np.ndarray], stacks: Mapping[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of these numbered stacks as one vector, and a row for each layer.
+
+    A row holds the layer's stack, its offset, its inputs, its outputs padded to whole blocks, and
+    whether ReLU follows. At the offset lies its bias, then its weights for one input after another.
+    """
+    parts: list[np.ndarray] = []
+    layers: list[list[int]] = []
+    for name, stack in stacks.items():
+        depth = 0
+        while (key := f"{name}.{depth}") + ".weight" in weights:
+            weight, bias, depth = weights[f"{key}.weight"], weights[f"{key}.bias"], depth + 1
+            activated = stack == TRUNK or f"{name}.{depth}.weight" in weights
+            matrix = np.pad(np.vstack([bias, weight.T]), [(0, 0), (0, -len(bias) % BLOCK)])
+            layers.append([stack, sum(map(len, parts)), len(weight.T), len(matrix.T), activated])
+            parts.append(matrix.astype(np.float32).ravel())
     # A load that straddles two cache lines costs double, so the vector begins where one does.
     memory = np.empty(sum(map(len, parts)) + BLOCK, np.float32)
     vector = memory[-memory.ctypes.data % 64 // 4 :][: len(memory) - BLOCK]
@@ -115,10 +127,8 @@ def run_stack(
                 for j in range(0, width, BLOCK):
                     matrix = offset + (1 + first) * width + j
                     add_products(out, row * width + j, x, source, bits, weights, matrix, width)
-        if activated:
-            flat = out.reshape(-1)
-            for j in range(len(flat)):
-                flat[j] = np.float32(0) if flat[j] < 0 else flat[j]
+        for j in range(0, out.size * activated, BLOCK):
+            store(out, j, most(load(out, j, BLOCK), 0))
         x, context, changes = out, context[:0], False
     return x
 
