@@ -21,7 +21,7 @@ from jailbreak_agents.networks.checkpoint import (
     load_checkpoint,
     naming,
 )
-from jailbreak_agents.one_am.ladder import LADDER, SHIPPED, network_in, shipped
+from jailbreak_agents.one_am.ladder import LADDER, SHIPPED
 from jailbreak_agents.programs import PROGRAM, Program
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
 from jailbreak_env.engine.policy import (
@@ -307,12 +307,13 @@ def _built_in(text: str, seed: int) -> Entrant:
     versioned = name if name in LADDER else f"{name}-v0"
     if versioned not in LADDER:
         return Entrant(name, Baseline(name, seed), name, built_in=True)
-    policy: Any = LADDER[versioned](seed)
-    if network := network_in(versioned):
-        policy.training = shipped(network).training
-    folder = SHIPPED / network if network and versioned.startswith("champion") else None
-    file = SHIPPED / versioned / WEIGHTS if network == versioned else None  # it alone decides play
-    return Entrant(name, policy, name, built_in=True, checkpoint=folder, file=file)
+    entrant, folder = (
+        Entrant(name, LADDER[versioned](seed), name, built_in=True),
+        SHIPPED / versioned,
+    )
+    if folder.is_dir():
+        return dataclasses.replace(entrant, checkpoint=folder, file=folder / WEIGHTS)
+    return entrant
 
 
 def _sampled(entrant: Entrant) -> Entrant:

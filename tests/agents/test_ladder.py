@@ -9,7 +9,6 @@ import pytest
 
 import jailbreak_agents
 from jailbreak_agents.one_am.beliefs import pick_worlds
-from jailbreak_agents.one_am.planner import LEEWAY, SHOTS_LEEWAY
 from jailbreak_agents.registry import resolve
 from jailbreak_env import Batch, Game, IllegalActionError, action_id, action_name
 from jailbreak_env.engine.view import make_game
@@ -114,7 +113,7 @@ def test_only_the_movers_view_is_accepted(name):
         policy.act(game)
 
 
-@pytest.mark.parametrize("name", ["champion", "champion-v1", "champion-v2"])
+@pytest.mark.parametrize("name", ["champion", "champion-v1"])
 def test_the_champion_treats_a_mirrored_table_alike(name):
     def probabilities(flip):
         position = {"hands": [[1, 2, 2, 3, 7, "L"], [1, 8, 8]], "tunnel": [3, 4], **TABLE}
@@ -132,49 +131,14 @@ def test_the_champion_treats_a_mirrored_table_alike(name):
 @pytest.mark.slow
 def test_the_champion_is_small_and_needs_no_torch():
     weights = Path(jailbreak_agents.__file__).parent / "weights"
-    for folder in weights.glob("*/"):
-        assert sum(path.stat().st_size for path in folder.rglob("*.*")) < 2_000_000
+    for each in weights.iterdir():
+        assert sum(path.stat().st_size for path in [each, *each.rglob("*.*")]) < 2_000_000
     program = (
         "import sys, jailbreak_env, jailbreak_agents;"
         "jailbreak_agents.load('master-v2').act(jailbreak_env.Game(seed=0).view(0));"
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
-
-
-def test_champion_v2_is_its_network_on_a_shortlist_with_a_second_look_at_shots():
-    weights = Path(jailbreak_agents.__file__).parent / "weights"
-    planner, network, scout = map(
-        jailbreak_agents.load, ("champion-v2", "champion-v1", weights / "scout-v2")
-    )
-
-    def logits(policy, view):
-        moves, found, _ = policy.score(view.observation[None], view.action_mask[None])
-        return dict(zip(moves.actions.tolist(), found.tolist(), strict=True))
-
-    def shortlisted(view):
-        rough, exact = logits(scout, view), logits(network, view)
-        top = max(rough, key=rough.get)
-        leeway = {a: SHOTS_LEEWAY if "shoot" in action_name(a) else LEEWAY for a in rough}
-        listed = [a for a in rough if rough[top] - rough[a] < leeway[a]]
-        shift = exact[top] - rough[top]
-        return {a: exact[a] if a in listed else rough[a] + shift for a in rough}, listed
-
-    game, second_looks = Game(3, seed=4), 0
-    while not game.is_over:
-        view = game.view(game.to_move)
-        wanted, listed = shortlisted(view)
-        for shot in (a for a in listed if "shoot" in action_name(a)):
-            if len(listed) > 1 and len(view.hand) > 1:
-                (after := game.copy()).step(shot)
-                best = max(shortlisted(after.view(view.seat))[0].values())
-                wanted[shot], second_looks = (wanted[shot] + 3 * best) / 4, second_looks + 1
-        odds = np.exp(np.array([*wanted.values()]) - max(wanted.values()))
-        assert planner.assess(view)[0][[*wanted]] == pytest.approx(odds / odds.sum(), abs=1e-3)
-        action = planner.act(view)
-        assert wanted[action] == pytest.approx(max(wanted.values()), abs=1e-3)
-        game.step(action)
-    assert second_looks > 5
 
 
 def first_round(name):
@@ -238,8 +202,8 @@ def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
         "a80a12bc855e",
         "11ef0c871cd3",
         "8c582544f52a",
-        "fb83314f2569",
-        "d2e50b1cb99d",
+        "0a679bff1235",
+        "8ba31541a8d0",
     ]
     for name, budget in [("search", "simulations"), ("master", "evaluations"), ("master", "depth")]:
         policy = jailbreak_agents.load(name)

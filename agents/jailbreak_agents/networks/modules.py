@@ -111,14 +111,14 @@ class PolicyNetwork(Network):
         super().__init__()
         self.design, width, move_size = design, layers[-1], design.feature_set.move_size
         self.trunk = _trunk(spec, design, layers)
-        self.value = _stack([width, 1], last_gain=0.01)
+        self.value = linears([width, 1], last_gain=0.01)
         if design.features == "plain":
-            self.policy = _stack([width, move_layers[0]], last_gain=1)
-            self.moves = _stack([move_size, *move_layers, 1], last_gain=0.01)
+            self.policy = linears([width, move_layers[0]], last_gain=1)
+            self.moves = linears([move_size, *move_layers, 1], last_gain=0.01)
         else:
-            self.policy = _stack([width, move_size or spec.num_actions], last_gain=0.01)
+            self.policy = linears([width, move_size or spec.num_actions], last_gain=0.01)
         hands = spec.hidden.dtype["hands"].itemsize // 4
-        self.critic = _stack([width + hands, CRITIC_WIDTH, 1], 1) if critic_sees_hands else None
+        self.critic = linears([width + hands, CRITIC_WIDTH, 1], 1) if critic_sees_hands else None
 
     def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         hidden = _run(self.trunk, _joined(inputs, "observation", "hand_features")).relu_()
@@ -147,8 +147,8 @@ class AfterstateNetwork(Network):
     ) -> None:
         super().__init__()
         self.trunk = _trunk(spec, design, layers)
-        self.policy = _stack([layers[-1], move_layers[0]], last_gain=0.5)
-        self.moves = _stack([design.feature_set.move_size, *move_layers, 1], last_gain=0.01)
+        self.policy = linears([layers[-1], move_layers[0]], last_gain=0.5)
+        self.moves = linears([design.feature_set.move_size, *move_layers, 1], last_gain=0.01)
         next(self.moves.parameters()).data /= 2
 
     def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
@@ -237,7 +237,7 @@ def _initialise(layer: nn.Linear, gain: float) -> None:
     nn.init.zeros_(layer.bias)
 
 
-def _stack(sizes: Sequence[int], last_gain: float = 2**0.5) -> nn.ModuleList:
+def linears(sizes: Sequence[int], last_gain: float = 2**0.5) -> nn.ModuleList:
     layers = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
     for layer in layers:
         _initialise(layer, last_gain if layer is layers[-1] else 2**0.5)
@@ -245,7 +245,7 @@ def _stack(sizes: Sequence[int], last_gain: float = 2**0.5) -> nn.ModuleList:
 
 
 def _trunk(spec: GameSpec, design: Design, widths: Sequence[int]) -> nn.ModuleList:
-    layers = _stack([design.trunk_inputs(spec), *widths])
+    layers = linears([design.trunk_inputs(spec), *widths])
     # Single rounds never show these inputs. From zero they then stay silent in whole games.
     for columns in columns_between_rounds(spec, design.feature_set):
         next(layers.parameters()).data[:, columns] = 0

@@ -61,6 +61,7 @@ class TrainedPolicy(BatchPolicy):
         super().__init__(seed)
         design.check_game(spec)
         self.deterministic = deterministic
+        self.training: Mapping[str, Any] = {}  # as a checkpoint describes it
         self._spec, self._design, self._weights = spec, design, dict(weights)
 
     @property

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from jailbreak_agents.features.encoding import has_features
+from jailbreak_agents.foresight.policy import Planner
 from jailbreak_agents.networks import modules, onnx_file, user_module
 from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Tensors, input_arrays
 from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
@@ -45,7 +46,7 @@ def _checked_file(policy: Any, batched: bool) -> bytes:
     spec, positions = policy._spec, list(_positions(policy))
     example = positions[-1] if batched else positions[-1][:1]
     seen = example.observation, example.action_mask, policy._histories(example)
-    training = getattr(policy, "training", {})
+    training = policy.training
     facts = onnx_file.Facts(
         game=spec.name,
         environment=spec.env_id,
@@ -98,8 +99,8 @@ class _Graph(nn.Module):
             raise ValueError(
                 "only a run, a champion, a torch network or a MaskablePPO model can be"
             )
-        if isinstance(policy, NetworkPolicy) and type(policy) is not NetworkPolicy:
-            raise ValueError("it looks ahead, which no graph can. Its network is champion-v1's")
+        if isinstance(policy, Planner):
+            raise ValueError("it looks ahead, which no graph can. champion-v1 does not")
         self.design, self.tolerance = policy._design, user_module.TOLERANCE
         self.network: Any
         if isinstance(policy, NetworkPolicy):

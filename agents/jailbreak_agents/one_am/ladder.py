@@ -4,18 +4,19 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint
-from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.foresight.policy import Planner
+from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, read_tensors
+from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.one_am.beliefs import ShapeBeliefs, shipped_beliefs
 from jailbreak_agents.one_am.heuristic import Heuristic
 from jailbreak_agents.one_am.master import Master
-from jailbreak_agents.one_am.planner import Planner
 from jailbreak_agents.one_am.search import Search
+from jailbreak_agents.one_am.trials import Guide
 from jailbreak_env.engine.policy import Policy
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 BEST_CHAMPION, BEST_MASTER = "champion-v2", "master-v2"
-NETWORKS = {"v0": "champion-v0", "v1": "champion-v1", "v2": "champion-v1"}  # by version
+BEST_CHECKPOINT = "champion-v1"  # the strongest that `selfplay` can train on
 
 
 @functools.cache
@@ -24,20 +25,15 @@ def shipped(name: str) -> Checkpoint:
     return load_checkpoint(SHIPPED / name)
 
 
-def network_in(name: str) -> str | None:
-    """The shipped network that a policy of the ladder plays by, if any."""
-    kind, _, version = name.partition("-")
-    return NETWORKS[version] if kind in ("champion", "master") else None
+@functools.cache
+def _planners_weights() -> Tensors:
+    return read_tensors(SHIPPED / "champion-v2.safetensors")
 
 
-def champion(name: str, seed: int | None = None) -> NetworkPolicy:
-    network = shipped(network_in(name)).policy(seed)
-    return with_scout(network, seed) if name == "champion-v2" else network
-
-
-def with_scout(network: NetworkPolicy, seed: int | None = None) -> Planner:
-    """`champion-v2`'s way of playing, for its network or one that was trained on from it."""
-    return Planner(network, shipped("scout-v2").policy(), seed)
+def champion(name: str, seed: int | None = None) -> Guide:
+    if name == "champion-v2":
+        return Planner(_planners_weights(), seed)
+    return shipped(name).policy(seed)
 
 
 def _master(version: str, seed: int) -> Policy:

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.features.prospects import round_rewards, win_rewards
-from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_agents.one_am.beliefs import Sampler
 from jailbreak_agents.one_am.policy import OneAmPolicy
-from jailbreak_agents.one_am.trials import play_among, play_trials
+from jailbreak_agents.one_am.trials import Guide, play_among, play_trials
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds
@@ -26,7 +25,7 @@ class Master(OneAmPolicy):
     """Searches with a network, and plays for the reward that it learned."""
 
     release: str
-    network: NetworkPolicy
+    network: Guide
     sampler: Sampler
     seed: dataclasses.InitVar[int | None] = None
     others: Player | None = None  # who plays the other seats in a trial, if not the network
@@ -40,7 +39,7 @@ class Master(OneAmPolicy):
 
     def __post_init__(self, seed: int | None) -> None:
         super().__init__(seed)
-        self.reward = self.network.reward
+        self.reward, self.training = self.network.reward, self.network.training
         self.reads_history = self.sampler.reads_history or self.others is not None
 
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jailbreak_agents.foresight.policy import Planner
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_env.engine.game_array import Games
@@ -19,6 +20,8 @@ from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW
 from jailbreak_env.support.copies import repeated
 
+Guide = NetworkPolicy | Planner  # what can score the movers of whole states
+
 
 class Endings(NamedTuple):
     """Where the trials stopped. Arrays begin with `[actions, worlds]`."""
@@ -29,7 +32,7 @@ class Endings(NamedTuple):
 
 
 def play_trials(
-    network: NetworkPolicy,
+    network: Guide,
     worlds: np.ndarray,
     actions: Sequence[int] | np.ndarray,
     depth: int | None = None,
@@ -61,7 +64,7 @@ def play_trials(
 
 
 def play_among(
-    network: NetworkPolicy,
+    network: Guide,
     others: Player,
     view: Views,
     worlds: np.ndarray,

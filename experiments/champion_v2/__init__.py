@@ -1,0 +1,1 @@
+"""How `champion-v2` was trained."""
