@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jailbreak_agents.foresight.policy import Planner
 from jailbreak_agents.registry import resolve
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
@@ -40,6 +41,8 @@ def export(
         raise ValueError("game and history are for a bare torch module: the rest know their own")
     entrant = resolve(source, allow_pickle=allow_pickle, network=network)
     try:
+        if isinstance(entrant.policy, Planner):
+            raise ValueError("it looks ahead, which no graph can. champion-v1 does not")
         content = as_onnx(entrant.policy)
     except ValueError as error:
         raise ValueError(f"cannot export {entrant.name}: {error}") from error.__cause__

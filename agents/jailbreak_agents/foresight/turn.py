@@ -269,7 +269,7 @@ def _try_draws(
     state: Struct,
     seat: int,
     unseen: int,
-    count: int,
+    count: Any,
     outlook: Struct,
     mind: Mind,
     pairs: np.ndarray,

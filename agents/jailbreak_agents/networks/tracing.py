@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from jailbreak_agents.features.encoding import has_features
-from jailbreak_agents.foresight.policy import Planner
 from jailbreak_agents.networks import modules, onnx_file, user_module
 from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Tensors, input_arrays
 from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
@@ -99,8 +98,6 @@ class _Graph(nn.Module):
             raise ValueError(
                 "only a run, a champion, a torch network or a MaskablePPO model can be"
             )
-        if isinstance(policy, Planner):
-            raise ValueError("it looks ahead, which no graph can. champion-v1 does not")
         self.design, self.tolerance = policy._design, user_module.TOLERANCE
         self.network: Any
         if isinstance(policy, NetworkPolicy):
