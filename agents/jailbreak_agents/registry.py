@@ -307,13 +307,10 @@ def _built_in(text: str, seed: int) -> Entrant:
     versioned = name if name in LADDER else f"{name}-v0"
     if versioned not in LADDER:
         return Entrant(name, Baseline(name, seed), name, built_in=True)
-    entrant, folder = (
-        Entrant(name, LADDER[versioned](seed), name, built_in=True),
-        SHIPPED / versioned,
-    )
-    if folder.is_dir():
-        return dataclasses.replace(entrant, checkpoint=folder, file=folder / WEIGHTS)
-    return entrant
+    policy, folder = LADDER[versioned](seed), SHIPPED / versioned
+    if not folder.is_dir():
+        return Entrant(name, policy, name, built_in=True)
+    return Entrant(name, policy, name, built_in=True, checkpoint=folder, file=folder / WEIGHTS)
 
 
 def _sampled(entrant: Entrant) -> Entrant:

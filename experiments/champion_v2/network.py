@@ -35,8 +35,9 @@ LOSSES = {  # and their weights. "taught" is weighed by the command
 class Network(nn.Module):
     """Its layers have the names that `foresight.turn` reads."""
 
-    def __init__(self, trunk: int = 128, layers: tuple[int, int] = (256, 128)) -> None:
+    def __init__(self) -> None:
         super().__init__()
+        trunk, layers = 128, (256, 128)
         self.trunk = linears([TABLE_SIZE, trunk], 1)
         self.context = linears([trunk, layers[0]], 0.5)
         self.outlook = linears([ENDING.size, *layers, OUTLOOK.size], 0.05)
