@@ -11,7 +11,7 @@ import functools
 from pathlib import Path
 
 from jailbreak_agents import selfplay, train
-from jailbreak_agents.one_am.ladder import LADDER
+from jailbreak_agents.ladder.names import LADDER
 from jailbreak_env.support.outputs import MARK, Kind, write_output
 from jailbreak_experiments import evaluate
 from jailbreak_experiments.reports.table import Table, percent

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import stats
 
 import jailbreak_agents
-from jailbreak_agents.one_am.beliefs import UniformBeliefs, shipped_beliefs
+from jailbreak_agents.ladder.beliefs import UniformBeliefs, shipped_beliefs
 from jailbreak_env import Game
 
 

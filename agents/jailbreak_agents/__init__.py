@@ -5,11 +5,11 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from jailbreak_agents.advice import action_values as action_values
-    from jailbreak_agents.language import LanguageModel as LanguageModel
-    from jailbreak_agents.mixture import Mixture as Mixture
+    from jailbreak_agents.entrants.language import LanguageModel as LanguageModel
+    from jailbreak_agents.entrants.mixture import Mixture as Mixture
+    from jailbreak_agents.entrants.registry import load as load
+    from jailbreak_agents.ladder.beliefs import sample_worlds as sample_worlds
     from jailbreak_agents.networks.checkpoint import save_network as save_network
-    from jailbreak_agents.one_am.beliefs import sample_worlds as sample_worlds
-    from jailbreak_agents.registry import load as load
     from jailbreak_agents.shipping import export as export
     from jailbreak_agents.training.api import Run as Run
     from jailbreak_agents.training.api import selfplay as selfplay
@@ -17,13 +17,13 @@ if _typing.TYPE_CHECKING:
 
 # Imported on first use, so that seating an opponent does not wait for the trainers.
 _HOMES = {
-    "LanguageModel": "language",
-    "Mixture": "mixture",
+    "LanguageModel": "entrants.language",
+    "Mixture": "entrants.mixture",
     "Run": "training.api",
     "action_values": "advice",
     "export": "shipping",
-    "load": "registry",
-    "sample_worlds": "one_am.beliefs",
+    "load": "entrants.registry",
+    "sample_worlds": "ladder.beliefs",
     "save_network": "networks.checkpoint",
     "selfplay": "training.api",
     "train": "training.api",

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jailbreak_agents.entrants.registry import BUILT_IN, resolve
 from jailbreak_agents.features.prospects import win_chances
-from jailbreak_agents.one_am.beliefs import shipped_beliefs
-from jailbreak_agents.one_am.ladder import BEST_CHAMPION, champion
-from jailbreak_agents.one_am.master import Master
-from jailbreak_agents.one_am.trials import Endings, play_trials
-from jailbreak_agents.registry import BUILT_IN, resolve
+from jailbreak_agents.ladder.beliefs import shipped_beliefs
+from jailbreak_agents.ladder.master import Master
+from jailbreak_agents.ladder.names import BEST_CHAMPION, champion
+from jailbreak_agents.ladder.trials import Endings, play_trials
 from jailbreak_env.engine.moves import legal_move
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.rewards import margins

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jailbreak_agents.foresight.policy import Planner
-from jailbreak_agents.registry import resolve
+from jailbreak_agents.entrants.registry import resolve
+from jailbreak_agents.ladder.foresight.planner import Planner
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import require_extra

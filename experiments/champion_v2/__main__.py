@@ -12,12 +12,12 @@ import torch
 
 from champion_v2.games import TURNS, Style, collect
 from champion_v2.network import LOSSES, Network
-from jailbreak_agents.foresight.turn import POINT, make_mind
+from jailbreak_agents.ladder.foresight.turn import POINT, make_mind
+from jailbreak_agents.ladder.names import shipped
 from jailbreak_agents.networks.checkpoint import read_tensors, serialised
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import Optimizer
-from jailbreak_agents.one_am.ladder import shipped
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.one_am.state import (
     TABLE_SIZES,

@@ -7,10 +7,10 @@ import numpy as np
 
 from jailbreak_agents.features.hands import largest_group
 from jailbreak_agents.features.prospects import round_rewards
-from jailbreak_agents.foresight import features
-from jailbreak_agents.foresight.features import ENDING, TABLE_SIZE
-from jailbreak_agents.foresight.outlook import BYTE, patterns_of
-from jailbreak_agents.foresight.solitaire import (
+from jailbreak_agents.ladder.foresight import features
+from jailbreak_agents.ladder.foresight.features import ENDING, TABLE_SIZE
+from jailbreak_agents.ladder.foresight.outlook import BYTE, patterns_of
+from jailbreak_agents.ladder.foresight.solitaire import (
     SIZES,
     as_hand,
     held,
@@ -20,7 +20,7 @@ from jailbreak_agents.foresight.solitaire import (
     trimmed,
     values_held,
 )
-from jailbreak_agents.foresight.turn import Mind, weigh_moves
+from jailbreak_agents.ladder.foresight.turn import Mind, weigh_moves
 from jailbreak_agents.networks.forward import choose_move, movers_moves, score
 from jailbreak_agents.networks.inputs import REWARD_SCALE, TEMPERATURE, Moves
 from jailbreak_agents.networks.lanes import store

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from champion_v2.games import RIVAL
-from jailbreak_agents.foresight.features import ENDING, SIZES_WIDTH, TABLE_SIZE
-from jailbreak_agents.foresight.outlook import BYTE, GLANCE, OUTLOOK, PATTERNS, UNITS
-from jailbreak_agents.foresight.solitaire import (
+from jailbreak_agents.ladder.foresight.features import ENDING, SIZES_WIDTH, TABLE_SIZE
+from jailbreak_agents.ladder.foresight.outlook import BYTE, GLANCE, OUTLOOK, PATTERNS, UNITS
+from jailbreak_agents.ladder.foresight.solitaire import (
     OUTCOMES,
     SIZES,
     WANTED,

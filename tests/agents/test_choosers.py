@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jailbreak_agents import Mixture, load
-from jailbreak_agents.one_am.heuristic import Heuristic
+from jailbreak_agents.ladder.heuristic import Heuristic
 from jailbreak_env import IllegalActionError
 from jailbreak_env.kernels.choosers import Chooser
 from jailbreak_env.kernels.compile import kernel

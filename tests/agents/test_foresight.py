@@ -11,12 +11,12 @@ import pytest
 import torch
 
 from jailbreak_agents import load
-from jailbreak_agents.foresight import solitaire
-from jailbreak_agents.foresight.policy import Planner
-from jailbreak_agents.foresight.turn import make_mind
+from jailbreak_agents.ladder.foresight import solitaire
+from jailbreak_agents.ladder.foresight.planner import Planner
+from jailbreak_agents.ladder.foresight.turn import make_mind
+from jailbreak_agents.ladder.names import SHIPPED
 from jailbreak_agents.networks.checkpoint import read_tensors
 from jailbreak_agents.networks.modules import set_weights
-from jailbreak_agents.one_am.ladder import SHIPPED
 from jailbreak_env import Batch, Game, action_name
 from jailbreak_experiments import arena
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import jailbreak_agents
-from jailbreak_agents.registry import resolve
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import Game
 
 DATA = Path(__file__).parents[1] / "data"

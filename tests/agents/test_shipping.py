@@ -17,8 +17,8 @@ from sb3_contrib import MaskablePPO
 from torch import nn
 
 from jailbreak_agents import export, load, selfplay
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.nn import MoveHead, network_inputs
-from jailbreak_agents.registry import resolve
 from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
 from jailbreak_env import Batch
 from jailbreak_experiments import arena

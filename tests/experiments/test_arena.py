@@ -12,7 +12,7 @@ from scipy import stats
 
 import jailbreak_agents
 from arena_tools import csv_rows, figures, first_legal, jailbreak, last_legal
-from jailbreak_agents.registry import resolve
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import Game, View, records
 from jailbreak_env.engine.spec import GAMES, find_spec
 from jailbreak_experiments import ArenaResult, arena

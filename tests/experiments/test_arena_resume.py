@@ -17,8 +17,8 @@ import pytest
 import jailbreak_agents
 import released_runs
 from arena_tools import first_legal, last_legal
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.networks.checkpoint import load_checkpoint
-from jailbreak_agents.registry import resolve
 from jailbreak_experiments import arena
 from jailbreak_experiments.tournament import arena as running
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jailbreak_env
-from jailbreak_agents.one_am.ladder import BEST_CHAMPION
+from jailbreak_agents.ladder.names import BEST_CHAMPION
 from jailbreak_experiments.benchmark import run, workloads
 from jailbreak_experiments.cli import main
 

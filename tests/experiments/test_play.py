@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from jailbreak_agents import Mixture
-from jailbreak_agents.one_am.ladder import BEST_CHAMPION, BEST_MASTER
+from jailbreak_agents.ladder.names import BEST_CHAMPION, BEST_MASTER
 from jailbreak_env import Game, action_name, records
 from jailbreak_experiments import Replay, play
 from jailbreak_experiments.cli import main

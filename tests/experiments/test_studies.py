@@ -11,7 +11,7 @@ from scipy import stats
 
 import jailbreak_agents
 from arena_tools import csv_rows, jailbreak
-from jailbreak_agents.registry import resolve
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import Game, records
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_experiments import arena

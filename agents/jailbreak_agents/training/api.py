@@ -12,10 +12,17 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from jailbreak_agents.algorithms.settings import Settings, Sizes, about, overridden
+from jailbreak_agents.entrants.registry import (
+    BUILT_IN,
+    LANGUAGE_MODEL,
+    OBJECT,
+    PROGRAM,
+    Entrant,
+    runs_code,
+)
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.checkpoint import listed
 from jailbreak_agents.networks.inputs import Design
-from jailbreak_agents.registry import BUILT_IN, LANGUAGE_MODEL, OBJECT, PROGRAM, Entrant, runs_code
 from jailbreak_env.engine.policy import policy_name
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import (

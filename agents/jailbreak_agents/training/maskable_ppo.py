@@ -11,7 +11,7 @@ from torch import nn
 from torch.distributions import Distribution
 
 from jailbreak_agents.algorithms.learner import DivergedError
-from jailbreak_agents.mixture import Mixture
+from jailbreak_agents.entrants.mixture import Mixture
 from jailbreak_agents.networks.checkpoint import checkpoints_of, load_checkpoint
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of

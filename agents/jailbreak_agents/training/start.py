@@ -15,6 +15,14 @@ from jailbreak_agents.algorithms import ALGORITHMS, TD
 from jailbreak_agents.algorithms.learner import OUR_SHAPE, SHAPE, Learner
 from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.algorithms.settings import fields_of, overridden
+from jailbreak_agents.entrants.registry import (
+    OBJECT,
+    PROGRAM,
+    Entrant,
+    Training,
+    resolve,
+    runs_code,
+)
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.checkpoint import (
     Checkpoint,
@@ -26,7 +34,6 @@ from jailbreak_agents.networks.checkpoint import (
 )
 from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.networks.user_module import build, code_name, has_move_head, short_name
-from jailbreak_agents.registry import OBJECT, PROGRAM, Entrant, Training, resolve, runs_code
 from jailbreak_agents.training.api import Request
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, random_state_seeded
 from jailbreak_env.engine.play import deal

@@ -22,7 +22,7 @@ import numpy as np
 
 import jailbreak_agents
 import jailbreak_env
-from jailbreak_agents.one_am.ladder import LADDER
+from jailbreak_agents.ladder.names import LADDER
 from jailbreak_env.one_am.state import STATE
 from jailbreak_env.support.errors import (
     MissingExtraError,

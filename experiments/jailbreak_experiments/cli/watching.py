@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jailbreak_agents.registry import resolve
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import View
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import check_integer, printable

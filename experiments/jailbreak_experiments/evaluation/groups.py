@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.networks.checkpoint import checkpoints_of
-from jailbreak_agents.registry import (
+from jailbreak_agents.entrants.registry import (
     LANGUAGE_MODEL,
     PROGRAM,
     SAMPLED,
@@ -18,6 +17,7 @@ from jailbreak_agents.registry import (
     Training,
     check_name,
 )
+from jailbreak_agents.networks.checkpoint import checkpoints_of
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import user_path

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.mixture import Mixture
-from jailbreak_agents.one_am.ladder import SHIPPED
-from jailbreak_agents.registry import BUILT_IN, SAMPLED, Entrant, Training, resolve
+from jailbreak_agents.entrants.mixture import Mixture
+from jailbreak_agents.entrants.registry import BUILT_IN, SAMPLED, Entrant, Training, resolve
+from jailbreak_agents.ladder.names import SHIPPED
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import check_choice, check_integer, check_names, check_seed
 from jailbreak_env.support.files import user_path

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 from PIL import Image
 
-from jailbreak_agents.registry import resolve
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env.engine.game import before_deal
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.pictures import markup

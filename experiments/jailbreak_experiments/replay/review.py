@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jailbreak_agents.advice import candidates, unlearned, weigh
-from jailbreak_agents.one_am.ladder import BEST_CHAMPION
+from jailbreak_agents.ladder.names import BEST_CHAMPION
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.pictures.scene import plural, spaced

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from jailbreak_agents.mixture import Mixture
+from jailbreak_agents.entrants.mixture import Mixture
 from jailbreak_agents.networks.policy import TrainedPolicy
 from jailbreak_agents.programs import Program
 from jailbreak_agents.users_code import random_state_seeded
@@ -49,7 +49,7 @@ def is_copied(policy: Any) -> bool:
     home = type(policy).__module__
     if isinstance(policy, TrainedPolicy) and home.startswith("jailbreak_agents."):
         return users_network(policy) is not None
-    return not (type(policy) is Baseline or home.startswith("jailbreak_agents.one_am."))
+    return not (type(policy) is Baseline or home.startswith("jailbreak_agents.ladder."))
 
 
 class Programs(dict[str, Program]):

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import msgspec
 import numpy as np
 
-from jailbreak_agents.registry import Entrant
+from jailbreak_agents.entrants.registry import Entrant
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import PathLike, atomic_file, locked, read_json, user_path
 from jailbreak_env.support.progress import Progress

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.registry import Entrant, resolve
+from jailbreak_agents.entrants.registry import Entrant, resolve
 from jailbreak_env import __version__
 from jailbreak_env.engine.policy import Baseline
 from jailbreak_env.engine.spec import GameSpec
@@ -123,7 +123,7 @@ class Schedule:
     def __post_init__(self) -> None:
         for entrant in self.measured if self.conditions.time_limit else ():
             homes = (type(each.policy).__module__ for each in entrant.members or [entrant])
-            if any(home.startswith("jailbreak_agents.language") for home in homes):
+            if any(home.startswith("jailbreak_agents.entrants.language") for home in homes):
                 raise ValueError(
                     f"a time limit would blame {entrant.name} for the delays of its server. "
                     "Limit its replies instead, as in llm:MODEL,max_tokens=N"

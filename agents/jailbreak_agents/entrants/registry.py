@@ -12,7 +12,8 @@ from typing import Any, Self
 
 import msgspec
 
-from jailbreak_agents.language import from_server
+from jailbreak_agents.entrants.language import from_server
+from jailbreak_agents.ladder.names import LADDER, SHIPPED
 from jailbreak_agents.networks.checkpoint import (
     DESCRIPTION,
     WEIGHTS,
@@ -21,7 +22,6 @@ from jailbreak_agents.networks.checkpoint import (
     load_checkpoint,
     naming,
 )
-from jailbreak_agents.one_am.ladder import LADDER, SHIPPED
 from jailbreak_agents.programs import PROGRAM, Program
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
 from jailbreak_env.engine.policy import (

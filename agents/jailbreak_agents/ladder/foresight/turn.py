@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.foresight.features import (
+from jailbreak_agents.ladder.foresight.features import (
     ENDING,
     SIZES_WIDTH,
     describe_cards,
@@ -20,8 +20,14 @@ from jailbreak_agents.foresight.features import (
     describe_table,
     unseen_cards,
 )
-from jailbreak_agents.foresight.outlook import GLANCE, OUTLOOK, fold_in_chances, rough_worth, worth
-from jailbreak_agents.foresight.solitaire import (
+from jailbreak_agents.ladder.foresight.outlook import (
+    GLANCE,
+    OUTLOOK,
+    fold_in_chances,
+    rough_worth,
+    worth,
+)
+from jailbreak_agents.ladder.foresight.solitaire import (
     as_hand,
     held,
     look_up_soon,

@@ -10,7 +10,7 @@ import numpy as np
 from jailbreak_agents.features import afterstates
 from jailbreak_agents.features.hands import fewest_groups, largest_group
 from jailbreak_agents.features.lookahead import add_ones
-from jailbreak_agents.foresight.solitaire import (
+from jailbreak_agents.ladder.foresight.solitaire import (
     CERTAIN,
     LARGEST_HAND,
     PER_CARD,

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from jailbreak_agents.features.prospects import round_rewards, win_rewards
-from jailbreak_agents.one_am.beliefs import Sampler
-from jailbreak_agents.one_am.policy import OneAmPolicy
-from jailbreak_agents.one_am.trials import Guide, play_among, play_trials
+from jailbreak_agents.ladder.base import OneAmPolicy
+from jailbreak_agents.ladder.beliefs import Sampler
+from jailbreak_agents.ladder.trials import Guide, play_among, play_trials
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.chance import derive_seeds

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.foresight.policy import Planner
+from jailbreak_agents.ladder.foresight.planner import Planner
 from jailbreak_agents.networks.inputs import best_moves
 from jailbreak_agents.networks.policy import NetworkPolicy
 from jailbreak_env.engine.game_array import Games

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jailbreak_agents.features.hands import fewest_groups, largest_group, remove
-from jailbreak_agents.one_am.policy import OneAmPolicy
+from jailbreak_agents.ladder.base import OneAmPolicy
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.choosers import Chooser
 from jailbreak_env.kernels.compile import Direct, Struct, inline, kernel

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.foresight.turn import Mind, make_mind, weigh_moves
+from jailbreak_agents.ladder.foresight.turn import Mind, make_mind, weigh_moves
 from jailbreak_agents.networks.forward import choose_move
 from jailbreak_agents.networks.inputs import (
     REWARD_SCALE,

@@ -9,8 +9,8 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from jailbreak_agents.entrants.registry import Entrant, resolve
 from jailbreak_agents.programs import Program
-from jailbreak_agents.registry import Entrant, resolve
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.chance import MEMBER, derive_seed

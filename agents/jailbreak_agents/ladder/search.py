@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.one_am.heuristic import WEIGHTS, choose
-from jailbreak_agents.one_am.policy import OneAmPolicy
+from jailbreak_agents.ladder.base import OneAmPolicy
+from jailbreak_agents.ladder.heuristic import WEIGHTS, choose
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel

@@ -8,9 +8,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from jailbreak_agents.features.hands import fewest_groups, largest_group
+from jailbreak_agents.ladder.evidence import HAND, describe_hand, gather
 from jailbreak_agents.networks.checkpoint import read_tensors
 from jailbreak_agents.networks.policy import weights_digest
-from jailbreak_agents.one_am.evidence import HAND, describe_hand, gather
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.game_array import MOST_GAMES
 from jailbreak_env.engine.log import EventLog

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.foresight.solitaire import (
+from jailbreak_agents.ladder.foresight.solitaire import (
     OUTCOMES,
     ROW,
     SIZES,

@@ -1,0 +1,1 @@
+"""Whatever can take a seat: its name, its identity, and the kinds that are not networks."""
