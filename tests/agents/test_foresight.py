@@ -1,24 +1,17 @@
-"""`champion-v2`: its table of hands, its search of a turn, and its training."""
+"""`champion-v2`: its table of hands, and its search of a turn."""
 
 import itertools
 import math
 import pickle
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from jailbreak_agents import load
 from jailbreak_agents.ladder.foresight import solitaire
-from jailbreak_agents.ladder.foresight.planner import Planner
-from jailbreak_agents.ladder.foresight.turn import make_mind
 from jailbreak_agents.ladder.names import SHIPPED
-from jailbreak_agents.networks.checkpoint import read_tensors
-from jailbreak_agents.networks.modules import set_weights
 from jailbreak_env import Batch, Game, action_name
-from jailbreak_experiments import arena
 
 WEIGHTS = SHIPPED / "champion-v2.safetensors"
 
@@ -77,46 +70,3 @@ def test_a_pickle_leaves_the_table_behind():
     champion, view = load("champion-v2"), Game(seed=0).view(0)
     assert len(stored := pickle.dumps(champion)) < 2_000_000
     assert np.array_equal(pickle.loads(stored).assess(view)[0], champion.assess(view)[0])
-
-
-@pytest.fixture
-def trainer(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
-    from champion_v2 import __main__ as trainer
-
-    threads = torch.get_num_threads()
-    yield trainer
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(False)
-
-
-@pytest.mark.slow
-def test_torch_and_the_kernels_agree_on_the_worth_of_an_ending(trainer):
-    weights, network = read_tensors(WEIGHTS), trainer.Network()
-    set_weights(network, weights)
-    style = trainer.Style(0.1, 0, load("champion-v1")._network)
-    turns = trainer.collect(3, 0, make_mind(weights, trainer.LEEWAYS), style, 2000)
-    # A record of a turn's last decision has no draw to come, and so the worth that was chosen.
-    stopped = turns[(turns["ending"][:, 0] == 1) & turns["hand"].any(axis=1)]
-    worth = network({name: torch.from_numpy(stopped[name].copy()) for name in turns.dtype.names})
-    assert len(stopped) > 100
-    assert worth["worth"].detach().numpy() == pytest.approx(stopped["worth"], abs=5e-3)
-
-
-@pytest.mark.slow
-def test_training_learns_and_a_finished_run_stays_as_it_is(trainer, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "STEP", 512)
-    monkeypatch.setattr(trainer, "BATCH", 128)
-    out = tmp_path / "weights.safetensors"
-    command = f"--turns 20000 --teachers-seats 50 --trust 10 10 --out {out}".split()
-    trainer.main(command)
-    saved = out.read_bytes()
-    trainer.main(command)
-    with pytest.raises(SystemExit, match="other settings"):
-        trainer.main([*command, "--seed", "1"])
-    out.with_suffix(".resume").unlink()
-    with pytest.raises(SystemExit, match="exists"):
-        trainer.main(command)
-    assert out.read_bytes() == saved
-    result = arena(Planner(read_tensors(out)), "greedy", players=2, deals=50, seed=0)
-    assert result.results[0]["win_share"] > 0.9

@@ -1,1 +1,0 @@
-"""How `champion-v2` was trained."""
