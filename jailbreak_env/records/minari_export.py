@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -20,12 +20,16 @@ from jailbreak_env.records.storage import RecordSource
 from jailbreak_env.support.errors import brief, check_choice, printable, require_extra
 from jailbreak_env.support.files import locked, move
 
+if TYPE_CHECKING:
+    from minari import MinariDataset
+    from minari.data_collector import EpisodeBuffer
+
 KEYS = {"observations": "observation", "masks": "action_mask", "history": "history"}
 FORMATS = {"hdf5": "h5py", "arrow": "pyarrow", "parquet": "pyarrow"}
 ROOT = "MINARI_DATASETS_PATH"
 ENTRY_POINT = "jailbreak_env.records.minari_export:environment"  # stored datasets name it
 
-_root_is_ours = threading.Lock()
+_root_lock = threading.Lock()  # held while the variable `ROOT` is read or changed
 
 
 def to_minari(
@@ -36,13 +40,22 @@ def to_minari(
     history: int | None = None,
     player: str | None = None,
     **metadata: Any,
-) -> Any:
-    """Write a new local Minari dataset, such as "jailbreak/expert-v0", and return it.
+) -> "MinariDataset":
+    """Write recorded games as a new local Minari dataset. It appears whole or not at all.
 
-    Each seat of each game, or each that `player` had, is an episode with the steps of
-    `transitions`. An observation is a dict of `observation`, `action_mask` and, if asked for,
-    `history`; `infos` has `game`, `seat` and `player`. The dataset appears whole or not at all.
-    `metadata`, such as `author` or `data_format`, goes to `minari.create_dataset_from_buffers`.
+    Args:
+        source: A file of records, a record, or several records.
+        dataset_id: A name that no dataset has yet, such as "jailbreak/expert-v0".
+        reward: "margin" or "win".
+        history: How many of the latest events each observation holds. By default none.
+        player: Keep only the seats that this player had. By default all seats.
+        **metadata: Passed to `minari.create_dataset_from_buffers`, such as `author` or
+            `data_format`.
+
+    Returns:
+        The dataset. Each seat of each game is an episode, with the steps that `transitions` gives.
+        An observation is a dict of `observation`, `action_mask` and any `history`. `infos` has
+        `game`, `seat` and `player`.
     """
     data_format = check_choice("data_format", metadata.get("data_format") or "hdf5", FORMATS)
     require_extra("minari", "minari", FORMATS[data_format])
@@ -50,7 +63,8 @@ def to_minari(
 
     games = moments_of(source, reward, history, player, [FINISHED, TRUNCATED])
     folder = _folder_of(dataset_id)
-    if (first := next(games, None)) is None:
+    first = next(games, None)
+    if first is None:
         raise ValueError("there is no game that was played to its end")
     env_id = first.spec.env_id
     settings = {"env_id": env_id, "reward": reward, "history": history, **first.record.options}
@@ -66,7 +80,8 @@ def to_minari(
         shutil.rmtree(draft, ignore_errors=True)  # what an export that was killed has left
         try:
             dataset = _empty_dataset(draft, dataset_id, metadata)
-            dataset.storage.update_episodes(_episodes(itertools.chain([first], games), first))
+            episodes = _episodes(itertools.chain([first], games), first, data_format)
+            dataset.storage.update_episodes(episodes)
             if not dataset.storage.total_episodes:
                 raise ValueError(f"{player} made no move in these games")
             move(draft / dataset_id, folder)
@@ -96,7 +111,7 @@ def _folder_of(dataset_id: str) -> Path:
     named = isinstance(dataset_id, str) and DATASET_ID_RE.fullmatch(dataset_id)
     if not (named and named["version"]):
         raise ValueError(f"a Minari id is like 'jailbreak/expert-v0', not {brief(dataset_id)}")
-    with _root_is_ours:
+    with _root_lock:
         return _check_new(get_dataset_path(dataset_id))
 
 
@@ -106,35 +121,41 @@ def _check_new(folder: Path) -> Path:
     return folder
 
 
-def _empty_dataset(root: Path, dataset_id: str, metadata: dict[str, Any]) -> Any:
+def _empty_dataset(root: Path, dataset_id: str, metadata: dict[str, Any]) -> "MinariDataset":
     """A dataset under another root, which Minari takes only from an environment variable."""
     import minari
     from minari.namespace import create_namespace, list_local_namespaces
 
-    with _root_is_ours, warnings.catch_warnings():
+    with _root_lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"`?\w+`? is (set to )?None")  # optional metadata
         namespace = dataset_id.rpartition("/")[0]
         if namespace and namespace not in list_local_namespaces():
             create_namespace(namespace)
-        before, os.environ[ROOT] = os.environ.get(ROOT), str(root)
+        before = os.environ.get(ROOT)
+        os.environ[ROOT] = str(root)
         try:
             return minari.create_dataset_from_buffers(dataset_id, [], **metadata)
         finally:
             del os.environ[ROOT]
-            os.environ.update({} if before is None else {ROOT: before})
+            if before is not None:
+                os.environ[ROOT] = before
 
 
-def _episodes(games: Iterable[Moments], first: Moments) -> Iterator[Any]:
+def _episodes(
+    games: Iterable[Moments], first: Moments, data_format: str
+) -> Iterator["EpisodeBuffer"]:
     from minari.data_collector import EpisodeBuffer
 
     alike = True
     for game in games:
         alike &= game.record.options == first.record.options
         for own, rewards in game.episodes():
-            if not game.wanted[seat := int(game.seats[own[0]])]:
+            seat = int(game.seats[own[0]])
+            if not game.wanted[seat]:
                 continue
             is_last = own[1:] == own[-1]
-            facts = {"game": game.index, "seat": seat, "player": printable(game.names[seat])}
+            player = _stored_text(printable(game.names[seat]), data_format)
+            facts = {"game": game.index, "seat": seat, "player": player}
             steps: dict[str, Any] = {
                 "observations": {KEYS[name]: array[own] for name, array in game.seen.items()},
                 "actions": game.actions[own[:-1]],
@@ -151,3 +172,13 @@ def _episodes(games: Iterable[Moments], first: Moments) -> Iterator[Any]:
             "first game's",
             stacklevel=4,
         )
+
+
+def _stored_text(text: str, data_format: str) -> str | np.ndarray:
+    """h5py reads HDF5's own strings back as bytes, but NumPy's as the text that they were."""
+    if data_format != "hdf5":
+        return text
+    import h5py
+
+    array = np.array(text)
+    return array.astype(h5py.opaque_dtype(array.dtype))

@@ -118,7 +118,7 @@ def test_one_players_episodes_read_back_with_its_name(path, data_format):
     assert [jailbreak_env.action_name(each) for each in first.actions] == MOVES[3:6]
     assert (first.infos["game"].tolist(), first.infos["seat"].tolist()) == ([0] * 4, [1] * 4)
     assert (len(second), second.infos["game"][0], second.infos["seat"][0]) == (4, 2, 0)
-    assert second.infos["player"].tolist() == [b"Ada" if data_format == "hdf5" else "Ada"] * 5
+    assert second.infos["player"].tolist() == ["Ada"] * 5
 
 
 @pytest.mark.parametrize("dataset", [records.arrays, records.transitions])
