@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
             server.requests.append(request | {"key": self.headers["Authorization"]})
             number = len(server.requests)
         status, body = server.answer(number, request) or completion(last_legal(request["messages"]))
-        content = json.dumps(body).encode()
+        content = json.dumps(body | server.extra if server.extra else body).encode()
         with contextlib.suppress(ConnectionError):  # the client has given up
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
@@ -50,6 +50,7 @@ class ChatServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.lock, self.closing = [], threading.Lock(), threading.Event()
         self.answer = lambda number, request: None
+        self.extra = {}  # entries for every body
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def stall(self, *_):

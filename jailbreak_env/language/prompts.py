@@ -48,7 +48,14 @@ _DECISIONS = {
 
 
 def write_prompt(view: View) -> str:
-    """The rules, all that the seat to move knows of this round, and its legal moves."""
+    """Put a decision into words for a language model.
+
+    Args:
+        view: The view of the seat to move, in a game of 1 A.M. Jailbreak.
+
+    Returns:
+        The rules, all that the seat knows of this round, and its legal moves, in ASCII.
+    """
     check_view(view)
     this_round = itertools.takewhile(lambda event: not event.ends_round, reversed(view.history))
     moves = "\n".join(map(str, reversed(list(this_round)))) or "none"

@@ -1,166 +1,167 @@
-"""Finding the move that a reply chooses. This finds the words; the game's parser reads them.
+"""Reading the move in a language model's reply.
 
-A choice is marked (boxed, tagged, in JSON or after a label) or stated (in a sentence of its own,
-such as "I will pass"). The last counts, but a stated one must say that it corrects a marked one.
-Whatever could mean two things is no choice: to ask again is better than to guess.
+Only a marked answer is read, and all of it must be the name of a move. Prose is never interpreted:
+to ask again costs little, while a wrong guess would be played with no sign of it.
 """
 
+import json
 import re
-from typing import Any
 
-from jailbreak_env.language.prompts import check_view
+from jailbreak_env.language.prompts import check_view, legal_moves
 from jailbreak_env.one_am.actions import NAMES
 from jailbreak_env.one_am.game import View
-from jailbreak_env.one_am.notation import name_move, parse_move, read_typed, why_illegal
+from jailbreak_env.one_am.notation import action_id, name_move, parse_move, why_illegal
 from jailbreak_env.support.errors import IllegalActionError, brief
 
-RETRIES, MOST_RETRIES = 2, 100  # how often a reply with no legal move is asked for again
-LONGEST_REPLY = 65_536  # characters that are read, from its end
-LONGEST_SENTENCE = 600
+RETRIES = 2  # how often a reply with no legal move is asked for again, by default
+MOST_RETRIES = 100
 
 
 class CutOff(str):
-    """A reply that a limit on its length stopped."""
+    """A reply that was stopped before the model had finished it."""
 
 
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 # The patterns are for text in lower case.
-_THOUGHT = r"(?:think|thinking|thought|reasoning)"
-_END_OF_THOUGHT = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final<\|message\|>")
+_THOUGHT = "(?:think|thinking|thought|reasoning)"
 _START_OF_THOUGHT = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis")
-_MARKED = re.compile(
-    r"\\?boxed ?\{(?P<box>(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}"
-    r"|<((?:final_)?answer|move|action)>(?P<tag>[^<]*+)</\2>"
-    r"|[\"'](?:move|action|answer|choice)[\"']\s*:\s*"
-    r"(?P<json>[\"'][^\"'{}]*+[\"'](?:,\s*[\"'](?:cards?|value)[\"']:(?: ?\[[^\[\]]*+\]|[^,}]*+))?"
-    r"|\[[^\[\]{}]*+\]|\d++)"
-    r"|(?P<open>\\boxed ?\{|<(?:answer|move|action)>)"
-)
-_DECORATION = re.compile(
-    r"<\|\w+\|>|\\[a-z]+\{|\\quad|,\s*+[\"'](cards?|value)[\"']:|\\.|[*_`\"$#>{}~]"
-)
-_QUOTE = re.compile(r"(?<![a-z])'|'(?![a-z])")
-_EMPHASIS = re.compile(r"(\*\*|[`\"])([^*`\"\n]{1,80})\1")
+_END_OF_THOUGHT = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final<\|message\|>")
 
-_CARD = r"(?:leader|l(?![a-km-z])|\d)"
-_CARDS = rf"[(\[]?{_CARD}(?:(?:[ ,+-]|and |an? )*+{_CARD})*+[)\]]?"
-_FROM_DECK = r"(?:draw|take) (?:(?:a|one|1|the top) )?(?:card )?(?:from )?(?:the )?deck"
-_VERB = r"(?:play|shoot|draw|take)"
-_MOVE = (
-    rf"(?:(?P<deck>{_FROM_DECK})|pass|stop"
-    rf"|{_VERB}:? ?(?:ahead )?(?:with )?(?:the (?:run |set )?|an? |my )?"
-    rf"{_CARDS}(?: from (?:the )?cell)?)"
-)
-# What may follow: a reason or a later move. "cards" or "of a kind" would change the meaning.
-_REST = (
-    rf"(?![ ,;/]*or\b|[,;/] ?(?:{_VERB}|pass|stop)|[^\w(]*+\d|.*\bbut\b)(?:\W*$| ?[.,;:!(-]"
-    r"| (?:and|as|because|here|instead|now|since|so|then|this turn|to|which)\b)"
-)
-_NOUN = r"(?:move|answer|action|choice|decision)"
-_LABEL = rf"(?:(?:my|the|final|best|chosen) )*+{_NOUN}(?:(?: is)? ?[:=] ?| is )"
-_INTENT = (
-    r"\b(?:(?:i|we)(?: will|'ll| shall| would|'d| should| am going to|'m going to)?"
-    r"(?: just| now)?(?: (?:choose|chose|pick|select|decide|want|go with)(?: to)?)?|let's"
-    rf"|(?:my|final|best|chosen|the) (?:{_NOUN}|option|play)(?: here)? (?:is|would be)(?: to)?):? "
-)
-_CHOICE = re.compile(rf"(?P<lead>{_LABEL}|.*?{_INTENT}|)[(\[]?(?P<move>{_MOVE})[)\]]?{_REST}")
-_BARE = re.compile(rf"(?P<lead>{_LABEL}|)(?P<move>{_CARDS}|deck)\.?")
-_DOUBT = re.compile(
-    r"\?|n't|\b(?:if|unless|whether|could|might|may|maybe|perhaps|not|cannot|never|than"
-    r"|otherwise|alternatively|next|later|afterwards?|after that|option \w:)(?!\w)|^\W*then\b"
-)
-_EARLIER_CLAUSE = re.compile(r"^.*(?:;|\bbut\b)|^(?:since|because|rather than) [^,]*,")
-_CORRECTION = re.compile(r"\b(?:actually|instead|wait|second thoughts?|my mind)\b")
+_LATEX_FONT = re.compile(r"\\(?:text|math)[a-z]*\{([^{}]*)\}")
+_LATEX_SPACE = re.compile(r"\\[^a-z\n]|\\quad|~")
+_EMPHASIS = re.compile(r"[$`#_\"'\u2018\u2019\u201c\u201d]|\*(?=\S)|(?<=\S)\*")  # not a bullet
+
+_MARKS = ("move", "answer", "action")  # as a tag, a label or a key in JSON
+_MARK = f"(?:{'|'.join(_MARKS)})"
+_BOX_START = "boxed{"
+_BOX = re.compile(r"boxed\{([^{}]*)(\}?)")
+_TAG = re.compile(rf"<({_MARK})>([^<]*)(</\1>)?")
+_LABEL = re.compile(rf"^ *+(?:(?:my|the|final) ++)*+{_MARK}(?: is)? *+:(.*)", re.MULTILINE)
+_JSON_START = re.compile(r'\{\s*+"')
 
 
-def read_reply(view: View, reply: Any) -> str:
-    """The name of the legal move that a reply chooses. `IllegalActionError` says why none is."""
+def read_reply(view: View, reply: str) -> str:
+    r"""Find the move that a reply chooses.
+
+    The reply must mark its answer in one of these ways, and name no other move after it:
+
+        \boxed{play 3 4 5}
+        <answer>play 3 4 5</answer>
+        {"move": "play 3 4 5"}
+        Move: play 3 4 5
+        play 3 4 5                      (alone on the last line)
+
+    Args:
+        view: The view of the seat to move, for which the prompt was written.
+        reply: The model's text. Anything up to the end of a think block is skipped.
+
+    Returns:
+        The name of a legal move, which `Game.step` takes.
+
+    Raises:
+        IllegalActionError: The reply does not mark exactly one legal move. The message says why,
+            in words that can be sent back to the model.
+    """
     check_view(view)
     if not isinstance(reply, str):
         raise TypeError(f"a reply is text, not {brief(reply)}")
     state = view.states[0]
     try:
-        action, placed = parse_move(state, read_typed(state, _chosen(reply)))
+        answers, remarks = _marked_answers(_after_thinking(reply))
+        moves = {parse_move(state, answer) for answer in answers}
     except ValueError as error:
         raise IllegalActionError(str(error)) from None
+    if len(moves) > 1:
+        raise IllegalActionError("the reply marks more than one move")
+    action, leaders = moves.pop()
     if action not in view.legal_actions():
         raise IllegalActionError(f"'{NAMES[action]}' is illegal: {why_illegal(state, action)}")
-    return name_move(action, placed)
+    if others := _moves_named(view, remarks) - {NAMES[action]}:
+        raise IllegalActionError(f"the reply names '{min(others)}' after its answer")
+    return name_move(action, leaders)
 
 
-def _chosen(reply: str) -> str:
-    text = _END_OF_THOUGHT.split(reply.lower().translate(_TYPOGRAPHY))[-1]
+def _after_thinking(reply: str) -> str:
+    text = _END_OF_THOUGHT.split(reply.lower())[-1]
     if isinstance(reply, CutOff) or _START_OF_THOUGHT.search(text):
         raise ValueError("the reply was cut off before its end")
-    text, chosen = text[-LONGEST_REPLY:], None
-    if marks := list(_MARKED.finditer(text)):
-        chosen, text = marks[-1], text[marks[-1].end() :]
-    move, is_marked = None, chosen is not None
-    for found, sentence in _statements(text):
-        is_label = bool(re.fullmatch(f"{_LABEL}(?<! is )", found["lead"]))
-        if is_label or not is_marked or _CORRECTION.search(sentence):
-            move, is_marked = _words(found), is_marked or is_label
-    if move:
-        return move
-    if chosen is None:
-        return _only_move(text)
-    if chosen["open"]:
-        raise ValueError(f"the reply's last {chosen['open']} was never closed")
-    inside = _plain(chosen["box"] or chosen["tag"] or chosen["json"] or "")
-    if choice := _choice_in(inside) or _BARE.fullmatch(inside):
-        return _words(choice)
-    raise ValueError(f"{brief(inside)} is not one move")
+    if not text.strip():
+        raise ValueError("the reply was empty")
+    return text
 
 
-def _statements(text: str) -> list[tuple[re.Match[str], str]]:
-    """Each sentence that chooses, and its match."""
-    text = re.sub(r"(?m)^[ *#]*+\d+[.)] ", "- ", text)  # a list's items are options, not choices
-    text = re.sub(rf"(\b{_NOUN}(?: is)?)[:* ]*+\n[\s-]*", r"\1: ", text)  # a label above its move
-    sentences = re.split(r"\n|(?<=[a-z\d*)\]`\"][.!?])\s", text)
-    sentences = [plain for plain in map(_plain, sentences) if plain]
-    found = [_choice_in(each) or _labelled(each) for each in sentences]
-    # A move on its own may be a heading. It counts if no other is named, or as the last word.
-    only_one = len({_words(match) for match in found if match}) == 1
-    after_another = len(found) > 1 and found[-2] and not found[-2]["lead"]
-    last_word = None if after_another or not found else found[-1]
-    return [
-        (match, sentence)
-        for match, sentence in zip(found, sentences, strict=True)
-        if match
-        and (match["lead"] or only_one or (match is last_word and match.end() == len(sentence)))
-    ]
+def _marked_answers(text: str) -> tuple[list[str], str]:
+    """Each marked answer, and the text after the last. Every mark is first rewritten as a box."""
+    text = _without_formatting(_box_json(text))
+    text = _box_last_lines(_box_labels(_TAG.sub(_box_tag, text)))
+    answers = []
+    end = 0
+    for box in _BOX.finditer(text):
+        if not box[2]:
+            raise ValueError("the reply's answer was never closed")
+        if box[1].strip():  # an empty box only quotes the prompt
+            answers.append(box[1].strip().rstrip(".!"))
+            end = box.end()
+    if not answers:
+        raise ValueError("the reply marks no move")
+    return list(dict.fromkeys(answers)), text[end:]
 
 
-def _only_move(text: str) -> str:
-    """With no choice made: a reply of one item or of cards alone, or the one move emphasised."""
-    whole = re.sub(r"^(?:-|1[.)]) ", "", _plain(text))
-    if found := _BARE.fullmatch(whole) or re.fullmatch(f"(?P<move>{_MOVE})\\.?", whole):
-        return _words(found)
-    spans = [re.fullmatch(f"(?P<move>{_MOVE})\\.?", _plain(s)) for _, s in _EMPHASIS.findall(text)]
-    moves = {_words(span) for span in spans if span}
-    if len(moves) != 1 or _DOUBT.search(text):
-        raise ValueError("the reply chooses no one move" if text.strip() else "the reply was empty")
-    return moves.pop()
+def _without_formatting(text: str) -> str:
+    """Without the Markdown, LaTeX and quotation marks that models put around a move."""
+    return _EMPHASIS.sub(" ", _LATEX_SPACE.sub(" ", _LATEX_FONT.sub(r" \1 ", text)))
 
 
-def _choice_in(sentence: str) -> re.Match[str] | None:
-    found = _CHOICE.match(sentence[:LONGEST_SENTENCE])
-    if not found or "?" in sentence or _DOUBT.search(_EARLIER_CLAUSE.sub("", found["lead"])):
-        return None
-    return found
+def _boxed(answer: str) -> str:
+    return answer if _BOX_START in answer else f"{_BOX_START}{answer}}}"
 
 
-def _labelled(sentence: str) -> re.Match[str] | None:
-    found = _BARE.fullmatch(sentence)
-    return found if found and found["lead"] else None
+def _box_json(text: str) -> str:
+    """Replace a JSON object by its answer. Its other entries are no part of the choice."""
+    opening = _JSON_START.search(text)
+    if opening is None:
+        return text
+    try:
+        entries, end = json.JSONDecoder().raw_decode(text, opening.start())
+    except (ValueError, RecursionError):
+        return text
+    boxes = [_boxed(str(entries[key])) for key in _MARKS if key in entries]
+    return text[: opening.start()] + "".join(boxes) + text[end:] if boxes else text
 
 
-def _words(found: re.Match[str]) -> str:
-    return (
-        "draw deck" if found.groupdict().get("deck") else re.sub(":|my|run|set", "", found["move"])
-    )
+def _box_tag(tag: re.Match[str]) -> str:
+    return _boxed(tag[2]) if tag[3] else _BOX_START + tag[2]
 
 
-def _plain(text: str) -> str:
-    """Without Markdown, LaTeX or quotes."""
-    return " ".join(_QUOTE.sub(" ", _DECORATION.sub(" ", text)).split()).replace(" :", ":")
+def _box_labels(text: str) -> str:
+    last_box = text.rfind(_BOX_START)
+
+    def box(label: re.Match[str]) -> str:
+        is_heading = label.start() < last_box and not _is_move(label[1])  # "Answer: The run..."
+        return label[0] if is_heading else _boxed(label[1])
+
+    return _LABEL.sub(box, text)
+
+
+def _box_last_lines(text: str) -> str:
+    """Box all the moves that end the text, so that a list of them is not read as its last item."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    for index in reversed(range(len(lines))):
+        if not _is_move(lines[index]):
+            break
+        lines[index] = _boxed(lines[index])
+    return "\n".join(lines)
+
+
+def _is_move(line: str) -> bool:
+    line = line.strip().rstrip(".!")
+    try:
+        action_id(line)
+    except ValueError:
+        return False
+    return line[0].isalpha()  # "- pass" is an item in a list
+
+
+def _moves_named(view: View, text: str) -> set[str]:
+    longest_first = sorted(legal_moves(view), key=len, reverse=True)  # "play 3 4" before "play 3"
+    words = " ".join(re.findall(r"\w+", text))
+    return set(re.findall(rf"\b(?:{'|'.join(longest_first)})\b", words))

@@ -4,6 +4,7 @@ import json
 import pickle
 import threading
 
+import openai
 import pytest
 
 from chat_server import ChatServer, completion, last_legal
@@ -137,6 +138,7 @@ def test_requests_carry_the_settings_and_only_so_many_run_at_once(server):
         (completion(""), 1),
         (completion(None, reasoning_content="\\boxed{play 2}"), 1),
         (completion("\\boxed{play 2} Or perhaps", "length"), 1),
+        (completion("\\boxed{play 2} Or perhaps", "content_filter"), 1),
     ],
 )
 def test_only_what_the_model_wrote_can_be_invalid(server, first, invalid):
@@ -154,6 +156,9 @@ def test_only_what_the_model_wrote_can_be_invalid(server, first, invalid):
         ((429, {}), "429"),
         ((200, {"choices": []}), "not a chat completion"),
         ((200, "a page"), "not a chat completion"),
+        ((200, {"error": {"message": "The provider is down"}}), "The provider is down"),
+        (completion("", "abort"), "finish_reason 'abort'"),
+        (completion("\\boxed{pass}", "error"), "finish_reason 'error'"),
         ("stall", "timed out"),
         ("refuse", "Connection error"),
     ],
@@ -168,6 +173,51 @@ def test_a_server_that_fails_stops_the_run_and_shows_no_key(server, answer, why)
     assert KEY[:12] not in str(failure.getrepr(style="native"))
 
 
+def test_a_refusal_is_no_move_and_its_words_are_kept(server, tmp_path):
+    server.answer = lambda *_: completion(None, refusal="No card games")
+    with pytest.raises(IllegalActionError, match="marks no move"):
+        load("llm:tiny,retries=0,transcripts=talk.jsonl").act(views()[0])
+    assert lines_of(tmp_path / "talk.jsonl")[0]["replies"][0]["text"] == "No card games"
+
+
+def test_a_limit_that_the_server_ignores_stops_the_run(server):
+    server.extra = {"usage": {"completion_tokens": 65}}
+    load("llm:tiny,max_completion_tokens=65").act(views()[0])
+    with pytest.raises(ConnectionError, match="Give max_tokens instead"):
+        load("llm:tiny,max_completion_tokens=64").act(views()[0])
+
+
+def test_connecting_has_a_shorter_timeout_than_replying(server, monkeypatch):
+    clients, build = [], openai.OpenAI
+    monkeypatch.setattr(openai, "OpenAI", lambda **given: clients.append(given) or build(**given))
+    load("llm:tiny").act(views()[0])
+    assert (clients[0]["timeout"].connect, clients[0]["timeout"].read) == (5, 600)
+
+
+def test_a_result_names_the_model_that_answered_and_another_stops_the_run(server):
+    server.extra = {"model": "first.gguf"}
+    result = arena("llm:tiny", "greedy", deals=1, resume="kept", **SHORT)
+    counts = result.results[0]["counts"]
+    assert counts["answered by first.gguf"] == counts["replies"]
+    model = load("llm:tiny")
+    model.act(views()[0])
+
+    server.extra = {"model": "second.gguf"}
+    with pytest.raises(ValueError, match="llm:tiny"):
+        arena("llm:tiny", "greedy", deals=1, resume="kept", **SHORT)
+    with pytest.raises(ConnectionError, match=r"first with 'first\.gguf' and then with 'second"):
+        model.act(views()[0])
+
+
+def test_an_ask_has_only_the_digest_that_it_declares():
+    def ask(conversations):
+        return list(map(last_legal, conversations))
+
+    assert LanguageModel(ask).digest is None
+    ask.digest = "v1"
+    assert LanguageModel(ask).digest == "v1"
+
+
 @pytest.mark.slow
 def test_a_stopped_run_resumes_and_its_files_call_nobody(server, tmp_path, capsys):
     def run(model, *more):
@@ -178,7 +228,7 @@ def test_a_stopped_run_resumes_and_its_files_call_nobody(server, tmp_path, capsy
         return ended.value.code or 0
 
     def echo(number, request):
-        return completion(f"Your key is {KEY}") if number == 1 else None
+        return completion(f"Your key is {KEY}") if number == 2 else None
 
     def fail_at_three(number, request):
         return (500, {}) if "3 players" in request["messages"][0]["content"] else None
@@ -187,7 +237,8 @@ def test_a_stopped_run_resumes_and_its_files_call_nobody(server, tmp_path, capsy
     assert run("llm:tiny,max_retries=0,transcripts=talk.jsonl") != 0
     before, server.answer = len(server.requests), echo
     assert run("llm:tiny", "--json", "a.json") == 0
-    assert all("3 players" in each["messages"][0]["content"] for each in server.requests[before:])
+    resumed = server.requests[before + 1 :]  # the first request only asks which model answers
+    assert all("3 players" in each["messages"][0]["content"] for each in resumed)
     rows = json.loads((tmp_path / "a.json").read_text())["results"]
     ours = [row for row in rows if row["policy"] == "llm:tiny"]
     assert [(row["forfeits"], row["counts"]["invalid_replies"]) for row in ours] == [(0, 1), (0, 0)]

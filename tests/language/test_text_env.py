@@ -1,5 +1,6 @@
 """The prompt, and the environment that observes it."""
 
+import contextlib
 import json
 import random
 import re
@@ -122,6 +123,15 @@ def test_it_is_the_usual_game_less_its_forced_moves(players, reward, seed, tmp_p
     assert ended and forced and not info["illegal_action"]
     assert (paid, info["score"]) == (pytest.approx(expected), facts["score"])
     assert next(records.read(tmp_path / "games.jsonl")).scores == plain.unwrapped.game.scores
+
+
+def test_an_async_vector_gives_the_prompts_that_a_sync_one_does():
+    def prompts(mode):
+        with contextlib.closing(gymnasium.make_vec(TEXT_ID, 2, mode, num_players=2)) as envs:
+            first, infos = envs.reset(seed=[0, 1])
+            return first, envs.step([moves[0] for moves in infos["legal_moves"]])[0]
+
+    assert prompts("async") == prompts("sync")
 
 
 def test_a_seed_gives_its_deal_again():

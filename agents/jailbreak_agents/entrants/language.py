@@ -2,22 +2,29 @@
 
 import copy
 import dataclasses
+import functools
 import hashlib
 import json
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import msgspec
 
+from jailbreak_agents.entrants.chat_client import (
+    SAMPLING,
+    ChatClient,
+    Conversation,
+    NoAnswerError,
+    without_key,
+)
 from jailbreak_env.engine.moves import WrongAnswerError
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec
 from jailbreak_env.language.prompts import PROMPT_VERSION, write_correction, write_prompt
 from jailbreak_env.language.replies import MOST_RETRIES, RETRIES, CutOff, read_reply
-from jailbreak_env.one_am.game import View
+from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.support.errors import (
     IllegalActionError,
     brief,
@@ -29,32 +36,50 @@ from jailbreak_env.support.errors import (
 from jailbreak_env.support.files import PathLike, locked, real_path, typed_number
 from jailbreak_env.support.outputs import Kind, check_outputs
 
-Conversation = list[dict[str, str]]
-
 TRANSCRIPTS = Kind("a file of transcripts", rb'\{"format": "jailbreak-transcript"')
 LONGEST_ECHO = 2000  # characters of a bad reply that go back: a whole one may fill the context
-SHORTEST_KEY = 8  # a shorter one is a placeholder, such as "EMPTY"
-
-
-class NoAnswerError(ConnectionError, ValueError):
-    """The model could not be asked. That is no fault of its play, so it stops a run."""
+ANSWERED_BY = "answered by "  # in `counts`, before the name of a model that was not the one asked
+SETTINGS = (*SAMPLING, "concurrency", "timeout", "max_retries", "retries", "transcripts")
 
 
 @dataclasses.dataclass
 class _Decision:
+    """The talk about one move."""
+
     view: View
     conversation: Conversation
     replies: list[dict[str, str | None]] = dataclasses.field(default_factory=list)
     move: str | None = None
 
+    def answer(self) -> int | str | WrongAnswerError:
+        """An action id, unless the move places a leader, which only its name can say."""
+        if self.move is None:
+            problem = self.replies[-1]["problem"]
+            return WrongAnswerError(
+                f"gave no legal move, asked {len(self.replies)} time(s): {problem}"
+            )
+        names = self.view.spec.action_names
+        return names.index(self.move) if self.move in names else self.move
+
 
 class LanguageModel(BatchPolicy):
-    """Plays by `ask(conversations)`, which returns a reply for each, or None if one was cut off.
+    """A policy that asks a language model for each move. A forced move is not asked.
 
-    A conversation is a list of `{"role", "content"}`. A reply with no legal move is told why and
-    asked again `retries` times, and is then a fault. `counts` has the numbers of `replies` and
-    `invalid_replies`. Each decision is added to the file `transcripts`, as a line of JSON.
+    Args:
+        ask: A function from a list of conversations to a list with the reply to each, or None for
+            a reply that was cut off. A conversation is a list of `{"role", "content"}`. If `ask`
+            raises, the run stops and no game is forfeited.
+        retries: How often a reply with no legal move is told why and asked for again. After that
+            the decision is a fault.
+        transcripts: A file to which each decision is added as a line of JSON, with the prompt,
+            every reply and the move.
+        name: What results and transcripts call the model.
+
+    Attributes:
+        counts: The numbers of `replies` and `invalid_replies` so far.
     """
+
+    waits_for_server = True  # so the arena refuses a time limit, which would blame it for delays
 
     def __init__(
         self,
@@ -68,174 +93,169 @@ class LanguageModel(BatchPolicy):
             raise ValueError(f"ask must be a function of a list of conversations, not {brief(ask)}")
         super().__init__()
         check_outputs((transcripts, TRANSCRIPTS))
-        self.ask, self.name, self.counts = ask, name, Counter[str]()
+        self.ask = ask
         self.retries = check_integer("retries", retries, 0, MOST_RETRIES)
+        self.name = name
+        self.counts = Counter[str]()
         self._transcripts = None if transcripts is None else real_path(transcripts)
 
-    def __deepcopy__(self, _memo: Any) -> Self:
+    def __deepcopy__(self, _memo: object) -> Self:
         """The arena plays copies. They share `ask`, which may hold gigabytes of weights."""
         twin = copy.copy(self)
         twin.counts = self.counts.copy()
         return twin
 
+    @functools.cached_property
+    def digest(self) -> str | None:
+        """The model's identity, which a resume needs. Set it here, or as `ask.digest`."""
+        return getattr(self.ask, "digest", None)
+
     def check_game(self, spec: GameSpec) -> None:
+        """Raise ValueError if there is no prompt for the game that `spec` describes."""
         if spec.name != MAIN_GAME:
             raise ValueError(f"a language model has no prompt for {spec.title}")
 
     def act(self, view: Any) -> Any:
+        """Ask for one move.
+
+        Args:
+            view: The view of the seat to move.
+
+        Returns:
+            An action id, or the move's name if it places a leader.
+
+        Raises:
+            IllegalActionError: No reply had a legal move.
+        """
         (move,) = self.act_batch(view)
         if isinstance(move, WrongAnswerError):
             raise move
         return move
 
     def act_batch(self, views: Any) -> Any:
-        """For each view a move, or else the error that is the fault in that one game."""
+        """Ask for the moves of many games in one call of `ask`, and one more for each retry.
+
+        Args:
+            views: A batch's views, or a list of views.
+
+        Returns:
+            A list with what `act` would return for each view. Where `act` would raise, the list
+            holds the error, so that a fault costs only its own game.
+        """
         views = list(self._checked(views))
-        asked = {
-            place: _Decision(view, [{"role": "user", "content": write_prompt(view)}])
-            for place, view in enumerate(views)
+        decisions = {
+            index: _Decision(view, _opening(view))
+            for index, view in enumerate(views)
             if len(view.legal_actions()) > 1
         }
         try:
-            for _ in range(1 + self.retries):
-                if waiting := [decision for decision in asked.values() if decision.move is None]:
-                    for decision, reply in zip(waiting, self._replies(waiting), strict=True):
-                        self._hear(decision, reply)
+            self._decide(list(decisions.values()))
         finally:
-            self._transcribe([decision for decision in asked.values() if decision.replies])
+            self._transcribe([each for each in decisions.values() if each.replies])
         return [
-            _answer(asked[place]) if place in asked else view.legal_actions()[0]
-            for place, view in enumerate(views)
+            decisions[index].answer() if index in decisions else view.legal_actions()[0]
+            for index, view in enumerate(views)
         ]
 
-    def _replies(self, waiting: list[_Decision]) -> list[str]:
+    def _decide(self, undecided: list[_Decision]) -> None:
+        for _ in range(1 + self.retries):
+            if not undecided:
+                return
+            replies = self._replies([copy.deepcopy(each.conversation) for each in undecided])
+            for decision, reply in zip(undecided, replies, strict=True):
+                self._read(decision, reply)
+            undecided = [each for each in undecided if each.move is None]
+
+    def _replies(self, conversations: list[Conversation]) -> list[str]:
+        count = len(conversations)
         try:
-            replies = self.ask([copy.deepcopy(decision.conversation) for decision in waiting])
+            replies = self.ask(conversations)
         except NoAnswerError:
             raise
         except Exception as error:
             problem = f"{self.name} was not asked: ask {describe_exception(error)}"
-            raise NoAnswerError(_without_key(problem)) from None
-        is_list = isinstance(replies, list | tuple) and len(replies) == len(waiting)
+            raise NoAnswerError(without_key(problem)) from None
+        is_list = isinstance(replies, list | tuple) and len(replies) == count
         if not is_list or not all(isinstance(reply, str | None) for reply in replies):
             raise NoAnswerError(
-                f"ask must return a list with one text for each of {len(waiting)} "
+                f"ask must return a list with one text for each of {count} "
                 f"conversation(s), not {brief(replies)}"
             )
-        return [CutOff() if reply is None else reply for reply in replies]
+        return [CutOff() if reply is None else without_key(reply) for reply in replies]
 
-    def _hear(self, decision: _Decision, reply: str) -> None:
-        problem, text = None, _without_key(reply)
+    def _read(self, decision: _Decision, reply: str) -> None:
+        problem = None
         try:
-            decision.move = read_reply(decision.view, reply if text == reply else type(reply)(text))
+            decision.move = read_reply(decision.view, reply)
         except IllegalActionError as error:
             problem = str(error)
             decision.conversation += [
-                {"role": "assistant", "content": text[-LONGEST_ECHO:].strip() or "(no reply)"},
+                {"role": "assistant", "content": reply[-LONGEST_ECHO:].strip() or "(no reply)"},
                 {"role": "user", "content": write_correction(decision.view, problem)},
             ]
-        decision.replies.append({"text": text, "problem": problem})
+        decision.replies.append({"text": reply, "problem": problem})
         self.counts.update(replies=1, invalid_replies=int(problem is not None))
 
     def _transcribe(self, decisions: list[_Decision]) -> None:
         if self._transcripts is None or not decisions:
             return
-        head = {"format": "jailbreak-transcript", "version": 1, "model": self.name}
-        head["prompt_version"] = PROMPT_VERSION
-        lines = [
-            head | {"prompt": d.conversation[0]["content"], "replies": d.replies, "move": d.move}
-            for d in decisions
-        ]
+        lines = "".join(f"{json.dumps(self._transcript(each))}\n" for each in decisions)
         try:
             self._transcripts.parent.mkdir(parents=True, exist_ok=True)
             with locked(self._transcripts), self._transcripts.open("a+b") as file:
                 file.seek(max(file.tell() - 1, 0))
-                start = "" if file.read(1) in (b"", b"\n") else "\n"  # after a line cut short
-                file.write((start + "".join(f"{json.dumps(line)}\n" for line in lines)).encode())
+                if file.read(1) not in (b"", b"\n"):  # a killed run has left half a line
+                    lines = "\n" + lines
+                file.write(lines.encode())
         except OSError as error:
             raise NoAnswerError(f"cannot add to {self._transcripts}: {error.strerror}") from None
 
-
-def _answer(decision: _Decision) -> int | str | WrongAnswerError:
-    """An id, unless the move places a leader, which only its name can say."""
-    names, move = decision.view.spec.action_names, decision.move
-    if move is None:
-        tries, problem = len(decision.replies), decision.replies[-1]["problem"]
-        return WrongAnswerError(f"gave no legal move, asked {tries} time(s): {problem}")
-    return names.index(move) if move in names else move
-
-
-def _without_key(text: str) -> str:
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
-    return text.replace(key, "[key]") if len(key) >= SHORTEST_KEY else text
+    def _transcript(self, decision: _Decision) -> dict[str, object]:
+        return {
+            "format": "jailbreak-transcript",
+            "version": 1,
+            "model": self.name,
+            "prompt_version": PROMPT_VERSION,
+            "prompt": decision.conversation[0]["content"],
+            "replies": decision.replies,
+            "move": decision.move,
+        }
 
 
-Positive = Annotated[int, msgspec.Meta(ge=1)]
+class ServedModel(LanguageModel):
+    """The policy "llm:MODEL". It keeps track of which model the server really answers with."""
+
+    ask: ChatClient
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the settings, the prompt's version and the model that answers.
+
+        If the server has not answered yet, this costs one request.
+        """
+        if self.ask.answered_by is None:
+            game = Game(2, seed=0)
+            self.ask([_opening(game.view(game.to_move))])
+        identity = f"{self.name} {PROMPT_VERSION}"
+        if self.ask.answered_by != self.ask.model:
+            identity += f" {self.ask.answered_by}"
+        return hashlib.sha256(identity.encode()).hexdigest()
+
+    def _read(self, decision: _Decision, reply: str) -> None:
+        super()._read(decision, reply)
+        if self.ask.answered_by != self.ask.model:
+            self.counts[f"{ANSWERED_BY}{self.ask.answered_by}"] += 1
+
+    def _transcript(self, decision: _Decision) -> dict[str, object]:
+        return super()._transcript(decision) | {"answered_by": self.ask.answered_by}
 
 
-class Server(msgspec.Struct):
-    """The `ask` of "llm:MODEL". It holds no key and no client, so it can travel to workers."""
-
-    url: str
-    model: str
-    # Sent with each request. The server has its own default for any that is left out.
-    temperature: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
-    top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
-    max_tokens: Positive | None = None
-    max_completion_tokens: Positive | None = None
-    reasoning_effort: str | None = None
-    # For the client.
-    concurrency: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 16
-    timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 600
-    max_retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 5
-
-    @property
-    def sampling(self) -> dict[str, Any]:
-        names = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-
-    def __call__(self, conversations: list[Conversation]) -> list[str]:
-        import openai
-
-        key = os.environ.get("OPENAI_API_KEY", "").strip() or "none"  # a local server needs none
-        client = openai.OpenAI(
-            base_url=self.url, api_key=key, timeout=self.timeout, max_retries=self.max_retries
-        )
-
-        def complete(place: int) -> tuple[int, str]:
-            request = {"model": self.model, "messages": conversations[place], **self.sampling}
-            return place, _text_of(client.chat.completions.create(**request))
-
-        # This pool's threads are daemons, so neither a failure nor Ctrl-C waits for a stalled one.
-        with client, ThreadPool(min(self.concurrency, len(conversations))) as pool:
-            try:
-                replies = dict(pool.imap_unordered(complete, range(len(conversations))))
-            except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-                problem = f"error {error.status_code}; check OPENAI_API_KEY"  # it may quote the key
-            except (openai.OpenAIError, ValueError) as error:
-                problem = _without_key(str(error))[:500]
-            else:
-                return [replies[place] for place in range(len(conversations))]
-        raise NoAnswerError(f"the server at $OPENAI_BASE_URL failed for {self.model}: {problem}")
-
-
-def _text_of(completion: Any) -> str:
-    """The reply, after any reasoning that the server has split off."""
-    choices: Any = getattr(completion, "choices", None)
-    message = getattr(choices[0], "message", None) if choices else None
-    if message is None or not isinstance(message.content, str | None):
-        raise ValueError("its answer is not a chat completion")
-    thought = getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None)
-    text = (f"<think>{thought}</think>" if thought else "") + (message.content or "")
-    return CutOff(text) if choices[0].finish_reason == "length" else text
-
-
-def from_server(text: str) -> LanguageModel:
+def from_server(text: str) -> ServedModel:
     """The policy for what follows "llm:", such as "MODEL,temperature=0,transcripts=talk.jsonl"."""
     require_extra("llm", "openai")
     model, *pairs = (part.strip() for part in text.split(","))
-    settings = dict(pair.partition("=")[::2] for pair in pairs)
-    check_names("llm: setting", settings, [*Server.__struct_fields__[2:], "retries", "transcripts"])
+    settings = {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+    check_names("llm: setting", settings, SETTINGS)
     url = os.environ.get("OPENAI_BASE_URL", "").strip()
     if not model or not url.startswith(("http://", "https://")):
         raise ValueError(
@@ -245,13 +265,15 @@ def from_server(text: str) -> LanguageModel:
     retries = typed_number(settings.pop("retries", RETRIES))
     transcripts = settings.pop("transcripts", None)
     try:
-        server = msgspec.convert({**settings, "url": url, "model": model}, Server, strict=False)
+        client = msgspec.convert({**settings, "url": url, "model": model}, ChatClient, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"a setting of llm:{model} is wrong: {error}") from None
-    # The name has the settings that bear on play, so a run can resume with the others changed.
-    play = server.sampling | ({} if retries == RETRIES else {"retries": retries})
-    name = ",".join([f"llm:{model}", *(f"{key}={value}" for key, value in play.items())])
-    policy = LanguageModel(server, retries=retries, transcripts=transcripts, name=name)
-    # A server need not repeat itself, so a resumed run goes by this.
-    vars(policy)["digest"] = hashlib.sha256(f"{name} {PROMPT_VERSION}".encode()).hexdigest()
-    return policy
+    # The name has only the settings that bear on play, so a run can resume with the others changed.
+    name = f"llm:{model}" + "".join(f",{key}={value}" for key, value in client.sampling.items())
+    if retries != RETRIES:
+        name += f",retries={retries}"
+    return ServedModel(client, retries=retries, transcripts=transcripts, name=name)
+
+
+def _opening(view: View) -> Conversation:
+    return [{"role": "user", "content": write_prompt(view)}]
