@@ -42,7 +42,7 @@ def gambler(dice):
 
 def runs():
     short, dice = {"deals": 6, "rounds": 1}, np.random.default_rng()
-    yield "duel", ["champion", "heuristic"], {"players": [2, 5], "deals": 4, "seed": 3}
+    yield "duel", ["champion"], {"against": "heuristic", "players": [2, 5], "deals": 4, "seed": 3}
     yield "pairings", [Moody(), Seeded(), gambler(dice)], {"players": [2, 3], **short}
     yield "field", [Moody(), "champion"], {"against": Moody(), "players": 4, **short}
     yield "mixed", [Seeded(), "random", Moody(), "greedy", gambler(dice)], {"mixed": True, **short}

@@ -128,6 +128,21 @@ def score_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = 
     return Estimate(mean, [max(mean - reach, lowest), min(mean + reach, 1)])
 
 
+def ratio_terms(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Values whose mean is the sum of `totals` over that of `counts`, and which vary as it does.
+
+    This is the delta method, along the last axis. Deals with nothing to count are left out.
+    """
+    if (counts == 1).all():
+        return totals
+    counted = np.atleast_2d(counts).any(axis=0)
+    totals = totals[..., counted]
+    counts = counts[..., counted]
+    mean_count = counts.mean(axis=-1, keepdims=True)
+    ratio = totals.mean(axis=-1, keepdims=True) / mean_count
+    return ratio + (totals - ratio * counts) / mean_count
+
+
 def slope_of(causes: np.ndarray, effects: np.ndarray) -> Estimate:
     """The least-squares slope. Rows are independent; the values within a row need not be."""
     causes = (causes - causes.mean()).reshape(len(causes), -1)

@@ -26,7 +26,8 @@ def resume_folder(
         pairs = [(one, other) for one in range(count - 2) for other in (count - 2, count - 1)]
         seated = [(one, *[other] * (size - 1)) for one, other in pairs for size in sizes]
     else:
-        seated = [lineup for size in sizes for lineup in lineups(stored["design"], count, size)]
+        design = "field" if stored["design"] == "duel" else stored["design"]  # it went one way
+        seated = [lineup for size in sizes for lineup in lineups(design, count, size)]
     matches = [{"lineup": lineup, "joined": 1} for lineup in seated]
     return LATER_SETTINGS | stored | {"entrants": entrants, "matches": matches}
 
@@ -44,9 +45,19 @@ def scoresheet(arrays: dict[str, np.ndarray], lineup: tuple[int, ...]) -> dict[s
 
 
 def arena_result(stored: dict[str, Any]) -> dict[str, Any]:
-    """Keys that came later are added at the end, so that the JSON still opens with its format."""
-    later: dict[str, Any] = LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": []}
-    return stored | {key: value for key, value in later.items() if key not in stored}
+    """In version 1, a duel went one way, and points counted forfeited games as far as they got."""
+    if stored["version"] != 1:
+        return stored
+    document = stored | {"version": 2}
+    # Added at the end, so that the JSON still opens with its format.
+    for key, value in (LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": []}).items():
+        document.setdefault(key, value)
+    if stored["design"] == "duel" and any(table["num_players"] > 2 for table in stored["tables"]):
+        document["design"] = "field"
+    if any(row.get("forfeits") for row in stored["results"]):
+        warning = "This result is of an earlier release, whose points count forfeited games too."
+        document["warnings"] = [*document["warnings"], warning]
+    return document
 
 
 def evaluation(stored: dict[str, Any]) -> dict[str, Any]:

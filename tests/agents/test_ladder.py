@@ -31,7 +31,7 @@ TABLE = {"cell": [2, 2, 6, 7, 7], "deck": [8, 3, 1, 6, 4]}
 
 
 def share(first, second, players, deals, **options):
-    result = arena(first, second, players=players, deals=deals, seed=5, progress=False, **options)
+    result = arena(first, against=second, players=players, deals=deals, seed=5, **options)
     return result.results[0]["win_share"]
 
 

@@ -37,7 +37,8 @@ class Hoarder:
 
 
 def test_figures_match_games_played_one_by_one(tmp_path):
-    result = arena(Hoarder(), "heuristic", players=3, deals=12, seed=5, rounds=2, hand_size=4)
+    run = {"players": 3, "deals": 12, "seed": 5, "rounds": 2, "hand_size": 4}
+    result = arena(Hoarder(), against="heuristic", **run)
     result.save_csv(tmp_path / "games.csv")
     rows = csv_rows(tmp_path / "games.csv")
     seeds = list(dict.fromkeys(int(row["deal_seed"]) for row in rows))
@@ -65,9 +66,52 @@ def test_figures_match_games_played_one_by_one(tmp_path):
     assert [seat["mean_points"] for seat in ours["by_seat"]] == pytest.approx(points.mean(axis=0))
     over_deals = stats.ttest_1samp(margins.mean(axis=1), 0).confidence_interval()
     assert ours["margin_ci"] == pytest.approx(list(over_deals))
-    (comparison,) = result.comparisons
-    assert comparison["margin_gain"] == pytest.approx(margins.mean())
-    assert comparison["win_share_gain"] == pytest.approx(ours["win_share"] - theirs["win_share"])
+
+
+@pytest.mark.parametrize(
+    ("game", "names"), [("one_am", ["heuristic", "greedy"]), ("hunt", ["odds", "random"])]
+)
+def test_a_duel_goes_both_ways_and_against_goes_one(game, names):
+    run = {"game": game, "players": 4, "deals": 30}
+    duel, reverse = arena(*names, **run), arena(*names[::-1], **run)
+    one_way = [arena(one, against=other, **run) for one, other in (names, names[::-1])]
+    first, second = (result.results[0] for result in one_way)
+    assert duel.results == [first, second | {"entrant": 1}]
+
+    (comparison,), (opposite,) = duel.comparisons, reverse.comparisons
+    assert comparison["win_share_gain"] == pytest.approx(first["win_share"] - second["win_share"])
+    assert comparison["margin_gain"] == pytest.approx((first["margin"] - second["margin"]) / 2)
+    low, high = comparison["win_share_gain_ci"]
+    assert opposite["win_share_gain_ci"] == pytest.approx([-high, -low])
+    assert (comparison["verdict"], opposite["verdict"]) == ("better", "worse")
+    assert str(duel).splitlines()[0] == str(reverse).splitlines()[0]
+
+    assert one_way[0].leaders == one_way[0].comparisons == []
+    assert f"{names[0]} wins {first['win_share']:.1%} [" in str(one_way[0]).splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "settings"),
+    [
+        (["champion", "heuristic"], {"stop_early": True}),
+        (["champion", "heuristic"], {"players": [2, 3], "deals": 9}),
+        (["champion", "heuristic", "greedy"], {"deals": 9}),
+    ],
+)
+def test_with_two_seats_a_win_share_has_the_interval_of_its_verdict(names, settings):
+    result = arena(*names, rounds=1, **settings)
+    low, high = result.comparisons[0]["win_share_gain_ci"]
+    rows = result.results if len(names) == 2 else result.cross_play[::2]
+    assert rows[0]["win_share_ci"] == pytest.approx([(1 + low) / 2, (1 + high) / 2])
+    assert rows[1]["win_share_ci"] == pytest.approx([(1 - high) / 2, (1 - low) / 2])
+
+
+def test_one_direction_stops_once_its_interval_leaves_out_a_fair_share():
+    result = arena("heuristic", against="greedy", players=4, rounds=1, stop_early=True)
+    ours, theirs = result.results
+    assert ours["games"] < 400
+    assert theirs["win_share_ci"][1] < 0.25 < ours["win_share_ci"][0] < ours["win_share"]
+    assert result.leaders == result.comparisons == []
 
 
 def test_escape_rate_counts_empty_hands(tmp_path):
@@ -144,8 +188,10 @@ def test_the_matrix_of_other_designs(tmp_path):
     duel = arena("heuristic", "random", players=[2, 3], deals=10, rounds=1)
     lead = duel.results[0]["margin"]
     assert duel.matrix("margin", players=2).tolist() == [[0, lead], [-lead, 0]]
-    cells = [[1 / 3, duel.results[2]["win_share"]], [np.nan, 1 / 3]]
-    np.testing.assert_array_equal(duel.matrix("win_share", players=3), cells)
+    cells = [[1 / 3, duel.results[2]["win_share"]], [duel.results[3]["win_share"], 1 / 3]]
+    assert duel.matrix("win_share", players=3).tolist() == cells
+    one_way = arena("heuristic", against="random", players=3, deals=10, rounds=1)
+    np.testing.assert_array_equal(one_way.matrix(), [cells[0], [np.nan, 1 / 3]])
     with pytest.raises(ValueError, match=r"one of this run's \[2, 3\]"):
         duel.matrix("win_share")
 
@@ -253,7 +299,7 @@ def test_no_copy_of_a_policy_meets_a_deal_twice(kind):
         "__call__": lambda self, observation, mask: note(self, None) or mask.argmax(),
     }
     spy = type("Spy", (Spy,), {"act" if kind == "locked" else kind: methods.get(kind, Spy.look)})()
-    arena(spy, spy, players=3, deals=1, rounds=1)
+    arena(spy, against=spy, players=3, deals=1, rounds=1)
     assert spy.hands == []
     assert len(memories) == 9  # three seats in each of three games
     assert kind == "__call__" or {len(copy.hands) for copy in memories.values()} == {1}
@@ -267,7 +313,7 @@ def test_copies_are_asked_in_batches_across_deals():
             sizes.append(len(views))
             return views.action_mask.argmax(axis=1)
 
-    arena(Batched(), "greedy", players=4, deals=320, rounds=1, hand_size=2)
+    arena(Batched(), against="greedy", players=4, deals=320, rounds=1, hand_size=2)
     assert max(sizes) == 40  # as many as ten deals in four rotations
 
 
@@ -296,9 +342,9 @@ def test_a_slow_policy_gets_each_deal_once_in_large_batches_with_no_forced_move(
     assert counts["decisions_asked"] == len(choices) <= ration
     assert (counts["moves_by_random"] > 0) == (len(choices) == ration) == (ration == 25)
     if ration > 25:  # the games of an ordinary run in which it had those seats
-        whole = arena(Slow(), "heuristic", players=3, deals=15, rounds=1)._outcomes
-        points = whole.by_seat("mean_points", 0, [0])[6 + np.arange(9), np.arange(9) % 3]
-        assert played.by_deal("mean_points", 0, [0]).tolist() == points.tolist()
+        whole = arena(Slow(), against="heuristic", players=3, deals=15, rounds=1)._outcomes
+        points = whole.by_seat("points", 0, [0])[6 + np.arange(9), np.arange(9) % 3]
+        assert played.by_deal("points", 0, [0]).tolist() == points.tolist()
 
 
 def test_a_run_stops_once_it_is_decided(tmp_path):
@@ -320,6 +366,7 @@ def test_a_run_stops_once_it_is_decided(tmp_path):
 
     even = arena("greedy", "greedy", deals=200, stop_early=True)
     assert (even.comparisons[0]["verdict"], even.results[0]["games"]) == ("undecided", 400)
+    assert "reached its limit of 200 deals" in str(even)
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -332,7 +379,7 @@ def test_every_game_and_its_records(game, tmp_path):
     result.save_csv(tmp_path / "games.csv")
     result.save_html(tmp_path / "report.html")
     rows = csv_rows(tmp_path / "games.csv")
-    assert len(rows) == 3 * players
+    assert len(rows) == 2 * 3 * players
     for record, row in zip(records.read(tmp_path / "games.jsonl"), rows, strict=True):
         assert record.seed == int(row["deal_seed"])
         assert record.players == [row[f"policy_{seat}"] for seat in range(players)]

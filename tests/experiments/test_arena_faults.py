@@ -15,6 +15,7 @@ import time
 import numpy as np
 import psutil
 import pytest
+from scipy import stats
 
 from arena_tools import csv_rows, first_legal, jailbreak
 from jailbreak_agents import LanguageModel
@@ -129,9 +130,8 @@ class QuitterInBatches(Quitter):
 @pytest.mark.parametrize("policy", [Quitter(), QuitterInBatches()])
 def test_a_forfeit_is_scored_as_an_environment_pays_it(policy, tmp_path):
     run = {"players": 3, "deals": 4, "on_fault": "forfeit", "names": ["quitter", "heuristic"]}
-    result = arena(
-        policy, "heuristic", record=tmp_path / "games.jsonl", resume=tmp_path / "c", **run
-    )
+    run |= {"against": "heuristic", "resume": tmp_path / "c"}
+    result = arena(policy, record=tmp_path / "games.jsonl", **run)
     result.save_csv(tmp_path / "games.csv")
     rows, paid = csv_rows(tmp_path / "games.csv"), []
     for row, record in zip(rows, records.read(tmp_path / "games.jsonl"), strict=True):
@@ -149,22 +149,31 @@ def test_a_forfeit_is_scored_as_an_environment_pays_it(policy, tmp_path):
     quitter, heuristic = result.results
     assert (quitter["forfeits"], heuristic["forfeits"], heuristic["first_fault"]) == (8, 0, None)
     assert quitter["margin"] == pytest.approx(np.mean(paid))
+    points = [int(row["points_2"]) for row in rows if row["rotation"] == "2"]  # those played out
+    over_deals = stats.ttest_1samp(points, 0).confidence_interval()
+    assert quitter["mean_points"] == pytest.approx(np.mean(points))
+    assert quitter["mean_points_ci"] == pytest.approx(list(over_deals))
+    by_seat = [seat["mean_points"] for seat in quitter["by_seat"]]
+    assert by_seat == [None, None, np.mean(points)]
     assert quitter["win_share"] + 2 * heuristic["win_share"] == pytest.approx(1)
 
     result.save_json(tmp_path / "result.json")
     shown = " ".join(str(ArenaResult.load(tmp_path / "result.json")).split())
     assert re.search(r"quitter forfeited 8 games.* in deal \d, ", shown)
-    assert arena(policy, "heuristic", resume=tmp_path / "c", **run).results == result.results
+    assert arena(policy, **run).results == result.results
 
 
-def test_a_forfeit_in_hunt_and_before_the_first_move():
+def test_a_forfeit_in_hunt_and_before_the_first_move(tmp_path):
     class Unready:
         def new_game(self, seat, seed):
             raise OSError("no model")
 
-    result = arena(Unready(), "odds", game="hunt", players=3, deals=2, on_fault="forfeit")
+    result = arena(Unready(), against="odds", game="hunt", players=3, deals=2, on_fault="forfeit")
     assert [(row["win_share"], row["forfeits"]) for row in result.results] == [(0, 6), (0.5, 0)]
     assert result.results[0]["margin"] == -2 * result.results[1]["margin"] < 0
+    result.save_json(tmp_path / "result.json")
+    rows = ArenaResult.load(tmp_path / "result.json").results
+    assert [(row["mean_points"], row["mean_points_ci"]) for row in rows] == [(None, None)] * 2
 
 
 def stubborn(observation, mask):
@@ -254,7 +263,8 @@ def test_no_process_of_a_program_meets_a_deal_twice(tmp_path):
     command = shlex.join([sys.executable, "-S", str(tmp_path / "spy.py"), str(tmp_path)])
     path = tmp_path / "games.jsonl"
     with pytest.warns(UserWarning, match="duplicates"):
-        arena(Relay(Program(command)), f"exec:{command}", players=3, deals=4, rounds=1, record=path)
+        run = {"against": f"exec:{command}", "players": 3, "deals": 4, "rounds": 1}
+        arena(Relay(Program(command)), record=path, **run)
     games = list(records.read(path))
     deal_of = {json.dumps(hand): game.seed for game in games for hand in game.deals[0]["hands"]}
     logs = [log.read_text().splitlines() for log in tmp_path.glob("log-*")]

@@ -86,7 +86,7 @@ def test_a_damaged_result_is_refused_or_shown_whole(tmp_path):
     ("text", "message"),
     [
         ("[]", "not an arena's result"),
-        ('{"format": "jailbreak-arena", "version": 2}', "format version 2"),
+        ('{"format": "jailbreak-arena", "version": 3}', "format version 3"),
         ('{"format": "jailbreak-arena", "vers', "not valid JSON"),
     ],
 )
@@ -164,8 +164,38 @@ def test_a_gap_is_given_from_the_side_of_the_stronger(tmp_path):
     assert f"heuristic over greedy {gap} yes" in " ".join(re.sub("<.*?>", "", text).split())
 
 
-def test_equals_have_no_leader():
-    assert "none leads: heuristic #1 and heuristic #2" in str(arena(*["heuristic"] * 2, deals=2))
+def test_an_uncertain_lead_is_too_close_to_call():
+    equals = arena("heuristic", "heuristic", deals=2)
+    assert "too close to call between heuristic #1 and heuristic #2" in str(equals)
+    unequal = arena("greedy", "heuristic", deals=1)
+    assert "too close to call between heuristic and greedy" in str(unequal)
+
+
+def test_the_answer_and_the_table_rank_by_the_same_figure(tmp_path):
+    """Here heuristic is ahead in every pair, and yet has the lowest win share."""
+    stored = json.loads(SAVED.read_text())
+    shares = {"heuristic": 0.1, "greedy": 0.6, "random": 0.3}
+    for row in stored["results"]:
+        row["win_share"] = shares[row["policy"]]
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    result = ArenaResult.load(tmp_path / "result.json")
+    answer, table = str(result).split("\n\n")
+    assert "greedy wins the most, but loses to heuristic head to head" in answer
+    assert [line.split()[0] for line in table.splitlines()[2:5]] == [
+        "greedy",
+        "random",
+        "heuristic",
+    ]
+    assert (result.leaders[0]["policy"], result.leaders[0]["certain"]) == ("greedy", False)
+
+
+def test_a_stored_duel_of_one_direction_names_no_winner(tmp_path):
+    arena("heuristic", "greedy", players=3, deals=20, rounds=1).save_json(tmp_path / "duel.json")
+    stored = json.loads((tmp_path / "duel.json").read_text()) | {"version": 1, "cross_play": []}
+    (tmp_path / "duel.json").write_text(json.dumps(stored))
+    result = ArenaResult.load(tmp_path / "duel.json")
+    assert str(result).startswith("With 3 players, heuristic wins ")
+    assert (result.leaders, result.comparisons) == ([], stored["comparisons"])
 
 
 def test_games_that_were_stored_are_never_lost(tmp_path, capsys):
@@ -181,7 +211,7 @@ def test_games_that_were_stored_are_never_lost(tmp_path, capsys):
 
 
 def test_duplicate_games_are_counted(tmp_path):
-    with pytest.warns(UserWarning, match="8 of the 12 games .* are duplicates"):
+    with pytest.warns(UserWarning, match="16 of the 24 games .* are duplicates"):
         arena(first_legal, first_legal, players=3, deals=4, record=tmp_path / "games.jsonl")
 
 

@@ -69,7 +69,9 @@ def test_the_score_is_the_mean_of_arena_duels(tmp_path):
     for name in ("weak", "strong"):
         for players in (2, 3):
             games = tmp_path / f"{name}-{players}.csv"
-            arena("heuristic", panel(name), players=players, deals=5, seed=7).save_csv(games)
+            arena("heuristic", against=panel(name), players=players, deals=5, seed=7).save_csv(
+                games
+            )
             shares = [float(game[f"win_share_{game['rotation']}"]) for game in csv_rows(games)]
             by_deal.append(np.reshape(shares, (5, players)).mean(axis=1))
     assert [part["win_share"] for part in row["parts"]] == pytest.approx(np.mean(by_deal, axis=1))

@@ -80,7 +80,7 @@ def test_a_person_plays_a_whole_game_and_replays_it(run, tmp_path):
 
 
 def test_the_arena_records_games_that_replay_to_the_same_scores(arena):
-    result = arena("odds always-hunt --players 3 --deals 10 --record games.jsonl")
+    result = arena("odds --against always-hunt --players 3 --deals 10 --record games.jsonl")
     points = [game.scores[game.players.index("odds")] for game in records.read("games.jsonl")]
     assert (len(points), sum(points) / 30) == (30, pytest.approx(result["mean_points"]))
 

@@ -263,7 +263,8 @@ def _peak_bytes(games: int) -> int:
 
 def arena_speed(effort: Effort) -> Row:
     def play(players: int) -> int:
-        arena(*["builtin:greedy"] * 2, players=players, deals=ARENA_DEALS, progress=False)
+        greedy = "builtin:greedy"
+        arena(greedy, against=greedy, players=players, deals=ARENA_DEALS, progress=False)
         return ARENA_DEALS * players
 
     tables = (2, PLAYERS)

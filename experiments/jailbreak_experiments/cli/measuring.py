@@ -99,8 +99,7 @@ def arena_command(
 ) -> None:
     """Measure policies against each other, with 95% intervals.
 
-    With two policies, one of the first sits among copies of the second. With more, so does every
-    pair, and they are rated.
+    Each sits among copies of each other one, and three or more are also rated.
 
     Example: jailbreak arena champion-v2 greedy --players 2 --deals 1000 --html report.html
     """

@@ -72,7 +72,7 @@ class Evaluation(Report):
     def _ranking(self) -> Ranking:
         names, places = told_apart(row["name"] for row in self.results), range(len(self.results))
         gaps = dict(zip(itertools.combinations(places, 2), self.comparisons, strict=True))
-        return Ranking(names, {k: self.results[k]["score"] for k in places}, gaps, "score_gain")
+        return Ranking(names, dict(enumerate(self.results)), gaps, "score")
 
     def _strongest_first(self) -> list[tuple[str, Row]]:
         ranking = self._ranking()
@@ -122,7 +122,7 @@ class Evaluation(Report):
             yield "Quote a score with its interval, the protocol, the seed and the digest."
         runs = [run for row in self.results for run in row.get("runs", [row])]
         names = told_apart(run["name"] for run in runs)
-        yield from self._cautions(list(zip(names, runs, strict=True)))
+        yield from report.cautions(self._document, list(zip(names, runs, strict=True)))
 
     def _win_shares(self, named: list[tuple[str, Row]]) -> Iterator[Table]:
         sizes = self._document["players"]

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from jailbreak_env.support.errors import brief
@@ -108,66 +108,94 @@ class Report:
     def _repr_html_(self) -> str:
         return str(render("reports/templates/answer.html", page=self._page()))
 
-    def _cautions(self, rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
-        """The limit, moves that were not a policy's own, and warnings. Names may repeat."""
-        if limit := self._document["time_limit"]:
-            yield f"A decision could take {limit:g} s."
-        for name in dict(rows):
-            own = [row for each, row in rows if each == name]
-            if faulty := [row for row in own if row.get("forfeits")]:
-                games = counted(sum(row["forfeits"] for row in faulty), "game")
-                fault = one_line(faulty[0].get("first_fault") or "unknown")
-                yield f"{name} forfeited {games}, counted as lost. Its first fault: {fault}"
-            if (share := invalid_share(own)) is not None:
-                yield f"{share:.1%} of the replies of {name} named no legal move."
-            if spent := _counts(own)["moves_by_random"]:
-                yield f"{name} used up its decisions, so random made {spent:,} of its moves."
-        yield from (f"Warning: {one_line(text)}" for text in self.warnings)
+
+def cautions(document: Row, rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
+    """The limit, moves that were not a policy's own, and warnings. Names may repeat in `rows`."""
+    if document["time_limit"]:
+        yield f"A decision could take {document['time_limit']:g} s."
+    for name in dict(rows):
+        own = [row for each, row in rows if each == name]
+        faulty = [row for row in own if row.get("forfeits")]
+        if faulty:
+            games = counted(sum(row["forfeits"] for row in faulty), "game")
+            fault = one_line(faulty[0].get("first_fault") or "unknown")
+            yield f"{name} forfeited {games}, counted as lost. Its first fault: {fault}"
+        invalid = invalid_share(own)
+        if invalid is not None:
+            yield f"{invalid:.1%} of the replies of {name} named no legal move."
+        by_random = _counts(own)["moves_by_random"]
+        if by_random:
+            yield f"{name} used up its decisions, so random made {by_random:,} of its moves."
+    for text in document["warnings"]:
+        yield f"Warning: {one_line(text)}"
 
 
 class Ranking:
-    """Policies in order of strength, and which gaps between them are certain.
+    """Policies in the order of one figure, and which gaps between them are certain.
 
-    `shares` has the figure of each, by its place in `names`. `gaps` has a row for each pair of
-    places, whose `key` is the first minus the second.
+    `rows` has the figure of each under `key`, by its place in `names`. `gaps` has a row for each
+    pair of places, with the first's gain over the second. `show` writes a figure with its interval.
     """
 
     def __init__(
         self,
         names: Sequence[str],
-        shares: Mapping[int, float],
+        rows: Mapping[int, Row],
         gaps: Mapping[tuple[int, int], Row],
         key: str,
+        show: Callable[[Row, str, str], str] = percent,
     ) -> None:
-        self.names, self._gaps = names, {}
+        self.names = names
+        self.order = sorted(rows, key=lambda place: -rows[place][key])
+        self._show = show
+        self._intervals = {place: row[f"{key}_ci"] for place, row in rows.items()}
+        self._gaps = {}
         for (one, other), row in gaps.items():
-            gap, interval = row[key], row[f"{key}_ci"]
-            self._gaps[one, other] = {"gap": gap, "gap_ci": interval}
+            gap = row[f"{key}_gain"]
+            interval = row[f"{key}_gain_ci"]
             negated = interval and [-interval[1], -interval[0]]
+            self._gaps[one, other] = {"gap": gap, "gap_ci": interval}
             self._gaps[other, one] = {"gap": -gap, "gap_ci": negated}
-        ahead_of = Counter(one for (one, _), row in self._gaps.items() if row["gap"] > 0)
-        self.order = sorted(shares, key=lambda place: (-ahead_of[place], -shares[place]))
 
     def rivals(self) -> list[int]:
-        """Those whom the leader is not certain to be better than."""
+        """Those whom the first is not certain to be better than."""
         return [other for other in self.order[1:] if not self._is_ahead(self.order[0], other)]
 
     def answer(self) -> str:
-        first, rivals = self.order[0], self.rivals()
-        if any(self._gaps[first, k]["gap"] == 0 for k in rivals):
-            return f"none leads: {listed([self.names[k] for k in (first, *rivals)])} are too close."
-        if beaten_by := [self.names[k] for k in rivals if self._is_ahead(k, first)]:
-            return f"{self.names[first]} leads, but loses to {listed(beaten_by)}."
-        if close := [self.names[k] for k in rivals]:
-            return f"{self.names[first]} leads, but its lead over {listed(close)} is not certain."
-        return f"{self.names[first]} leads, and that is certain."
+        first = self.order[0]
+        name = self.names[first]
+        rivals = self.rivals()
+        if not rivals:
+            return f"{name} leads, and that is certain."
+        beaten_by = [self.names[rival] for rival in rivals if self._is_ahead(rival, first)]
+        if beaten_by:
+            return f"{name} wins the most, but loses to {listed(beaten_by)} head to head."
+        everyone = listed([name, *(self.names[rival] for rival in rivals)])
+        if all(self._gaps[first, rival]["gap_ci"] is None for rival in rivals):
+            return f"there are too few runs or deals for a verdict on {everyone}."
+        return f"it is too close to call between {everyone}."
+
+    def overlaps(self) -> Iterator[str]:
+        """Why a lead is certain, for each policy whose own interval seems to deny that."""
+        first, *others = self.order
+        if self.rivals():
+            return
+        for other in others:
+            ours = self._intervals[first]
+            theirs = self._intervals[other]
+            if ours and theirs and ours[0] <= theirs[1]:
+                gap = self._show(self._gaps[first, other], "gap", "+")
+                yield (
+                    f"the intervals of {self.names[first]} and {self.names[other]} overlap, but "
+                    f"their gap on the same deals is {gap}."
+                )
 
     def table(self, note: str) -> Table:
         rows = []
         for pair in itertools.combinations(self.order, 2):
             ahead, behind = pair if self._gaps[pair]["gap"] >= 0 else pair[::-1]
             certain = "yes" if self._is_ahead(ahead, behind) else "no"
-            gap = percent(self._gaps[ahead, behind], "gap", "+")
+            gap = self._show(self._gaps[ahead, behind], "gap", "+")
             rows.append([f"{self.names[ahead]} over {self.names[behind]}", gap, certain])
         return Table("Paired comparison", ["lead of", "gap", "certain"], rows, note)
 

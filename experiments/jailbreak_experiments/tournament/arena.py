@@ -18,10 +18,11 @@ from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import RECORDS, output_file, save_each
 from jailbreak_experiments.tournament import schedule as plan
 from jailbreak_experiments.tournament.dealer import Scoresheet
-from jailbreak_experiments.tournament.outcomes import Outcomes, summarise
+from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.result import ArenaResult
 from jailbreak_experiments.tournament.run import run_schedule
 from jailbreak_experiments.tournament.schedule import CONDITIONS, Chunk, Conditions, Match, Schedule
+from jailbreak_experiments.tournament.summary import summarise
 
 
 class RecordsNotSavedError(OSError):
@@ -46,8 +47,8 @@ def arena(
     """Play policies against each other, every deal from every seat, and measure them.
 
     An entrant is anything that `jailbreak_agents.load` takes, an object with `act(view)`, or a
-    function of observation and mask. With two, one of the first sits among copies of the second.
-    With more, so does every pair, and they are rated.
+    function of observation and mask. Each sits among copies of each other one, and three or more
+    are also rated.
 
     Args:
         players: a table size, or several; 2 unless the table is mixed.
@@ -94,9 +95,12 @@ def arena(
     tables = [spec.check_options({**options, "num_players": size}) for size in sizes]
     listed = [conditions.resolve(each, spec, names and names[k]) for k, each in enumerate(given)]
 
-    design = "pairings" if against is None else "field"
-    if mixed or len(given) == 2:
-        design = "mixed" if mixed else "duel"
+    if mixed:
+        design = "mixed"
+    elif len(given) == 2 and (against is None or sizes == [2]):  # two seats have one direction
+        design = "duel"
+    else:
+        design = "pairings" if against is None else "field"
     seated = tuple(listed)
     if design == "pairings" and plan.find_anchor(spec, listed) is None:  # ratings need one
         seated += (resolve(BUILT_IN + spec.yardstick),)

@@ -18,8 +18,9 @@ from jailbreak_env.support.files import PathLike, atomic_file, locked, read_json
 from jailbreak_env.support.progress import Progress
 from jailbreak_experiments import legacy
 from jailbreak_experiments.tournament.dealer import Scoresheet, is_opaque
-from jailbreak_experiments.tournament.outcomes import Outcomes, blank_sheet, is_decided
-from jailbreak_experiments.tournament.schedule import Chunk, Schedule, lineups
+from jailbreak_experiments.tournament.outcomes import Outcomes, blank_sheet
+from jailbreak_experiments.tournament.schedule import DESIGNS, Chunk, Schedule, lineups
+from jailbreak_experiments.tournament.summary import is_decided
 from jailbreak_experiments.tournament.workers import play_chunks
 
 FORMAT, VERSION = "jailbreak-arena-chunks", 2
@@ -103,7 +104,7 @@ class Journal:
             stored = legacy.resume_folder(stored or wanted | {"matches": []}, digests, lineups)
             entrants = msgspec.convert(stored["entrants"], list[_Entrant])
             self._matches = msgspec.convert(stored["matches"], list[_Match])
-            self._check_settings(stored, wanted, len(entrants))
+            self._check_settings(stored, wanted)
         except (KeyError, TypeError, msgspec.ValidationError) as error:
             raise ValueError(f"{folder / DESCRIPTION} is damaged: {error}") from None
         numbers, known = self._number_entrants(entrants), len(self._matches)
@@ -148,10 +149,10 @@ class Journal:
             f"Repeat that run as it was, or name a new folder{advice}"
         )
 
-    def _check_settings(self, stored: dict[str, Any], wanted: dict[str, Any], count: int) -> None:
+    def _check_settings(self, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
         """The release may differ: the environment's version stands for the rules."""
         may_differ = {"version", "release", "entrants", "tables"}
-        if stored["design"] == "duel" and len(wanted["entrants"]) > count:
+        if stored["design"] in DESIGNS and wanted["design"] in DESIGNS:  # the lineups are compared
             may_differ.add("design")
         for key in (key for key in wanted if key not in may_differ):
             if stored.get(key) != wanted[key]:
@@ -188,7 +189,7 @@ class Journal:
                 self._matches.append(_Match(lineup, self.schedule.joined(match)))
             matches.append(dataclasses.replace(match, joined=self._matches[numbers[-1]].joined))
         if known:
-            raise self._refusal("entrants (they sat in another order)")
+            raise self._refusal("seating (it holds tables that this run does not play)")
         self.schedule = dataclasses.replace(self.schedule, matches=tuple(matches))
         return numbers
 

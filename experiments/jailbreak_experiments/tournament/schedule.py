@@ -23,7 +23,10 @@ MOST_DEALS, MOST_ENTRANTS, MOST_WORKERS = 10_000_000, 64, 512
 LONGEST_TIME_LIMIT = 86_400  # seconds
 ENOUGH_GAMES = 48  # at a time, to hide the engine's overhead from a policy that is asked singly
 # Streams of a run's seed. The trainers use low numbers, so seed 0 here is not their seed 0.
-DEAL_STREAM, DICE_STREAM = 101, 102
+DEAL_STREAM = 101
+DICE_STREAM = 102
+ALL_PAIRS = ("duel", "pairings")  # the designs in which each policy sits among each other one
+DESIGNS = (*ALL_PAIRS, "field", "mixed")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -242,7 +245,7 @@ def lineups(design: str, count: int, players: int) -> list[tuple[int, ...]]:
     if design == "mixed":
         return [tuple(range(count))]
     pairs: Any = [(one, count - 1) for one in range(count - 1)]
-    if design == "pairings":
+    if design in ALL_PAIRS:
         # With two seats, A against B is already B against A.
         pick = itertools.combinations if players == 2 else itertools.permutations
         pairs = pick(range(count), 2)
