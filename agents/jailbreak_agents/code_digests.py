@@ -1,13 +1,15 @@
 """One digest of the code that a user wrote, by which a run knows its algorithm and its network.
 
 It covers a class's methods and constants, those of the user's own bases, and the user's functions,
-classes and constants that they name. A constant is a number, a text, or a tuple of these. Lists,
-dicts and other objects are state, and do not count. Nor do comments, docstrings, the code of
-libraries, or the name and the file of the class.
+classes and constants that they name, such as `SLOPE`, `args.slope` or `CONFIG["slope"]`. A constant
+is a number, a text, or a tuple of these. Lists and other objects are state, and do not count. Nor
+do comments, docstrings, the code of libraries, or the name and the file of the class.
 """
 
+import argparse
 import ast
 import contextlib
+import dataclasses
 import dis
 import functools
 import hashlib
@@ -16,9 +18,11 @@ import json
 import linecache
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+
+Parts = Sequence[tuple[type, Mapping[str, object]]]
 
 _LIBRARIES = {"torch", "jailbreak_env", "jailbreak_agents", "jailbreak_experiments"}
 _CONSTANTS = (bool, int, float, complex, str, bytes, type(None))
@@ -28,7 +32,7 @@ _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR"}
 _OWN_NAME = "__class__"  # stands for the class's name, as in `super(Net, self)`
 
 
-def code_digest(code: object, settings: object = None) -> str:
+def code_digest(code: object, parts: Parts = ()) -> str:
     """The digest of a class, or the text that it declares as its `digest`.
 
     Bytecode differs between versions of Python, and `python -c` keeps no source. So a digest has
@@ -36,7 +40,7 @@ def code_digest(code: object, settings: object = None) -> str:
 
     Args:
         code: A class, a function, or an object that stands for its class.
-        settings: Constants, classes and functions, in nested tuples, that count too.
+        parts: The class and the attributes of each object that it is built from.
 
     Returns:
         A short text to store.
@@ -45,10 +49,10 @@ def code_digest(code: object, settings: object = None) -> str:
         return declared
     is_code = isinstance(code, type | FunctionType | functools.partial)
     root = code if is_code else type(code)
-    parts = [_Reader(root, _bytecode).digest(settings)]
+    hashes = [_Reader(root, _bytecode).digest(parts)]
     with contextlib.suppress(_NoSourceError):
-        parts.append(_Reader(root, _syntax).digest(settings))
-    return ":".join(["code", *parts])
+        hashes.append(_Reader(root, _syntax).digest(parts))
+    return ":".join(["code", *hashes])
 
 
 def is_same_code(digest: str, stored: str) -> bool:
@@ -76,8 +80,10 @@ class _Reader:
         self._home = _module_of(root).partition(".")[0]
         self._seen: list[object] = []
 
-    def digest(self, settings: object) -> str:
-        described = [self._describe(self._root), self._describe(settings)]
+    def digest(self, parts: Parts) -> str:
+        described = [self._describe(self._root)]
+        for kind, attributes in parts:
+            described.append([self._describe(kind), self._describe_each(attributes)])
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:16]
 
     def _describe(self, value: object) -> object:
@@ -110,26 +116,57 @@ class _Reader:
         bases = [base.__name__ for each in own for base in each.__bases__ if base not in own]
         return [bases, [members for each in own if (members := self._members(each))]]
 
+    def _describe_each(self, values: Mapping[str, object]) -> dict[str, object]:
+        described = {name: self._describe(values[name]) for name in sorted(values)}
+        return {name: each for name, each in described.items() if each is not None}
+
     def _members(self, kind: type) -> dict[str, object]:
-        members = {}
-        for name, member in sorted(vars(kind).items()):
-            # Python fills in `__doc__`, `__module__` and the like.
-            is_pythons = name.startswith("__") and not isinstance(member, FunctionType)
-            if is_pythons or name.startswith("__annotate"):
-                continue
-            if (described := self._describe(member)) is not None:
-                members[name] = described
-        return members
+        members = {name: each for name, each in vars(kind).items() if _is_written(name, each)}
+        return self._describe_each(members)
 
     def _function(self, function: FunctionType) -> object:
         owner = function.__code__.co_qualname.rpartition(".")[0].rpartition(".")[2]
-        keyword_defaults = tuple((function.__kwdefaults__ or {}).items())
-        named = {}
-        for name, value in sorted(_outer_values(function, self._is_users).items()):
-            if name not in (owner, _OWN_NAME) and (described := self._describe(value)) is not None:
-                named[name] = described
+        defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
+        named = self._outer_values(function, owner)
         body = self._read_body(function.__code__, owner)
-        return [body, self._describe((function.__defaults__, keyword_defaults)), named]
+        return [body, self._describe(defaults), self._describe_each(named)]
+
+    def _outer_values(self, function: FunctionType, owner: str) -> dict[str, object]:
+        """What a function reads from its module and its closure. What it assigns is state."""
+        code = function.__code__
+        steps = [step for each in _with_inner(code) for step in dis.get_instructions(each)]
+
+        def arguments(*operations: str) -> set[str]:
+            found = [step.argval for step in steps if step.opname in operations]
+            return {each for each in found if isinstance(each, str)}
+
+        outer = function.__globals__
+        values = {name: outer[name] for name in arguments("LOAD_GLOBAL") & outer.keys()}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # a cell may still be empty
+                values[name] = cell.cell_contents
+        for name in arguments("STORE_GLOBAL", "STORE_DEREF") | {owner, _OWN_NAME}:
+            values.pop(name, None)
+
+        keys = arguments("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST") - arguments("STORE_ATTR")
+        for name, value in list(values.items()):
+            entries = self._entries(value)
+            values |= {f"{name}.{key}": entries[key] for key in keys & entries.keys()}
+        return values
+
+    def _entries(self, value: object) -> Mapping[str, object]:
+        """Those of something that holds settings or helpers."""
+        if type(value) is dict:
+            return value
+        if isinstance(value, ModuleType):
+            return vars(value) if self._is_users(value.__name__) else {}
+        if isinstance(value, argparse.Namespace | SimpleNamespace):
+            return vars(value)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return {
+                each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)
+            }
+        return {}
 
     def _is_users(self, module: str) -> bool:
         """A package that is installed is a library, unless the class itself lives in it."""
@@ -156,23 +193,11 @@ def _with_inner(code: CodeType) -> Iterator[CodeType]:
             yield from _with_inner(constant)
 
 
-def _outer_values(function: FunctionType, is_users: Callable[[str], bool]) -> dict[str, object]:
-    """What a function reads from its module and its closure. What it also assigns is state."""
-    steps = [step for code in _with_inner(function.__code__) for step in dis.get_instructions(code)]
-    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    values = {name: function.__globals__[name] for name in read & function.__globals__.keys()}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            values[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
-    for name, value in list(values.items()):
-        if isinstance(value, ModuleType) and is_users(value.__name__):  # as `helpers.activation`
-            for attribute in attributes & vars(value).keys():
-                values[f"{name}.{attribute}"] = vars(value)[attribute]
-    return {name: value for name, value in values.items() if name not in assigned}
+def _is_written(name: str, member: object) -> bool:
+    """Python itself fills in `__doc__`, `__module__`, `__annotate_func__` and the like."""
+    if name.startswith("__"):
+        return isinstance(member, FunctionType) and not name.startswith("__annotate")
+    return True
 
 
 def _bytecode(code: CodeType, owner: str) -> list[object]:

@@ -1,7 +1,18 @@
 """What reads only the runs of earlier releases."""
 
-from collections.abc import Mapping
-from typing import Any
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import numpy as np
+
+from jailbreak_env.engine.spec import GameSpec
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_Tables = Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
 
 # Self-play's settings that release 0.1.0 did not store, with the values that its runs had.
 _UNSTORED = {"muon_rate": 0.0, "history": 0, "algorithm": "ppo"}
@@ -28,3 +39,71 @@ def train_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 def with_opponents(evaluations: list[dict[str, Any]], yardstick: str) -> list[dict[str, Any]]:
     """Release 0.1.0 evaluated against the game's yardstick alone, and did not name it."""
     return [{"opponent": yardstick, **row} for row in evaluations]
+
+
+def network_doubt(
+    training: Mapping[str, Any],
+    spec: GameSpec,
+    history: int,
+    answer: Callable[..., list[list[float]]],
+    tolerance: float,
+    has_name: bool,
+) -> str | None:
+    """Why a user's class is not that of a checkpoint which holds no digest of its code.
+
+    Release 0.3.0 stored the network's outputs in eight positions, and earlier ones only its name.
+    `answer` gives the class's scores and values for observations, masks and histories.
+    """
+    if "answers" not in training:
+        renamed = (
+            "has another name. If that class has only been renamed, give it under its old name"
+        )
+        return None if has_name else renamed
+    try:
+        tables = msgspec.convert(training.get("options"), _Tables)
+        stored = msgspec.convert(training["answers"], tuple[list[float], list[float]])
+    except msgspec.ValidationError:
+        raise ValueError("its options or answers are malformed") from None
+    for now, then in zip(answer(*_questions(spec, tables, history)), stored, strict=True):
+        margin = max(map(abs, now)) * tolerance + 1e-7
+        if len(now) != len(then) or not np.allclose(now, then, rtol=0, atol=margin):
+            return (
+                "does not answer as that network did. It is another class, or was edited since. "
+                "Give the class as it was, or train it anew in another folder"
+            )
+    return None
+
+
+def _questions(spec: GameSpec, tables: list[dict[str, Any]], history: int) -> list[np.ndarray]:
+    views = []
+    for seed in range(8):
+        game = spec.game_type(**spec.check_options(tables[seed % len(tables)]), seed=seed)
+        for turn in range(2 + 4 * seed):
+            view = game.view(game.to_move)
+            legal = game.legal_actions()
+            game.step(legal[7 * turn % len(legal)])
+            if game.is_over:
+                break
+        views.append(view)
+    seen = [[view.observation for view in views], [view.action_mask for view in views]]
+    if history:
+        seen.append([view.history_array(history) for view in views])
+    return [np.array(each) for each in seen]
+
+
+def network_code(module: "nn.Module") -> list[object]:
+    """What a policy's digest covered of such a class. Stored results quote that digest."""
+    kinds = dict.fromkeys(type(layer) for layer in module.modules())
+    own = [
+        kind for kind in kinds if not kind.__module__.startswith(("torch.", "jailbreak_agents."))
+    ]
+    return [repr(module), [_source(kind) for kind in own]]
+
+
+def _source(kind: type) -> list[str]:
+    try:
+        return [inspect.getsource(kind)]
+    except (OSError, TypeError):  # typed at a prompt
+        codes = [each.__code__ for each in vars(kind).values() if inspect.isfunction(each)]
+        constants = [c for code in codes for c in code.co_consts if not inspect.iscode(c)]
+        return [repr(constants), *(f"{code.co_code.hex()} {code.co_names}" for code in codes)]

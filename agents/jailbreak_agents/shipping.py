@@ -4,7 +4,6 @@ from typing import Any
 
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.ladder.foresight.planner import Planner
-from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike, user_path
@@ -33,10 +32,12 @@ def export(
         raise ValueError(f"{out} must end in .onnx, since that is how `load` knows the file")
     from torch import nn
 
-    from jailbreak_agents.networks.tracing import as_onnx, module_policy
+    from jailbreak_agents.networks.tracing import as_onnx
+    from jailbreak_agents.networks.user_module import ModulePolicy
 
     if isinstance(source, nn.Module):
-        source = module_policy(source, find_spec(game or MAIN_GAME), check_window(history))
+        source = ModulePolicy(source, history=history)
+        source.check_game(find_spec(game or MAIN_GAME))
     elif (game, history) != (None, None):
         raise ValueError("game and history are for a bare torch module: the rest know their own")
     entrant = resolve(source, allow_pickle=allow_pickle, network=network)

@@ -7,6 +7,7 @@ import importlib.metadata
 import inspect
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -201,7 +202,7 @@ def as_player(
     # The loader refuses a name that is also a run's folder, and knows Stable-Baselines3's models.
     if isinstance(source, str) and source in spec.baselines and not Path(source).is_dir():
         policy: Any = Baseline(source, seed)
-    elif text is not None or is_model:
+    elif text is not None or is_model or is_network(source):
         policy = check_policy(_installed_loader()(source, seed, **loading))
     else:
         policy = check_policy(source)
@@ -243,6 +244,19 @@ def check_policy(given: Any) -> Any:
         f"{brief(given)} is not a policy: give a name, an object with act(view), "
         "or a function of observation and mask"
     )
+
+
+def is_network(given: object) -> bool:
+    """Whether it is a torch module that takes one argument, which is then `network_inputs`."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(given, torch.nn.Module):
+        return False
+    module = getattr(given, "_orig_mod", given)  # what `torch.compile` wraps
+    # Only the class is asked, because `self.act = nn.ReLU()` is no way to play.
+    if _can_play(type(module)):
+        return False
+    arguments = inspect.signature(module.forward).parameters.values()
+    return sum(each.default is each.empty for each in arguments) == 1
 
 
 def _can_play(given: Any) -> bool:

@@ -12,10 +12,11 @@ import functools
 import math
 
 SLOPE = 0.1
+CONFIG = {"floor": 0, "seed": 0}
 calls = 0
 
 def leaky(x):
-    return max(x, SLOPE * x)
+    return max(x, SLOPE * x, CONFIG["floor"])
 
 class Base:
     def scale(self, x, by=2):
@@ -68,6 +69,8 @@ def from_prompt(source):
         ("        global", '        """Explained."""\n        global', True),
         ("    depth", '    """Explained."""\n    depth', True),
         ("made = Net", "made = Net; Net().forward(1)", True),
+        ('"seed": 0', '"seed": 1', True),
+        ('"floor": 0', '"floor": 1', False),
         ("sqrt(2)", "sqrt(3)", False),
         ("x in", "x not in", False),
         ("x * by", "x + by", False),
@@ -86,7 +89,7 @@ def test_only_an_edit_of_the_code_changes_it(old, new, is_same, from_file):
 
 
 def test_a_digest_from_another_version_of_python_still_holds(from_file):
-    assert is_same_code(code_digest(from_file(SOURCE)), "code:0000000000000000:ce1582acaca70bf2")
+    assert is_same_code(code_digest(from_file(SOURCE)), "code:0000000000000000:847bd86877ca5322")
 
 
 def test_a_file_that_is_edited_after_its_import_does_not_speak_for_the_class(from_file, tmp_path):

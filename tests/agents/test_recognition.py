@@ -61,19 +61,21 @@ def description(run):
     return json.loads((latest(run) / "checkpoint.json").read_text())
 
 
-def test_a_network_is_known_by_its_answers(tmp_path):
+def test_a_network_is_known_by_its_code(tmp_path):
     view, run = Game(2, seed=0).view(0), selfplay(tmp_path, network=compiled, **SMALL)
     for network in (Headed, Renamed, compiled, [Leaky, nn.Identity, Renamed]):
         assert load(run, network=network).assess(view)[1] == run.policy.assess(view)[1]
-    with pytest.raises(ValueError, match="Leaky does not answer as the network that was trained"):
+    with pytest.raises(ValueError, match="Leaky is not the code that these weights were"):
         load(run, network=Leaky)
-    with pytest.raises(ValueError, match="does not answer as"):
+    with pytest.raises(ValueError, match="is not the code"):
         selfplay(run, network=Leaky, **LONGER)
     assert selfplay(run, network=[Leaky, Renamed], **LONGER).steps == 256
 
 
 def test_stored_answers_still_tell_the_classes_apart():
     assert type(load(DATA / "checkpoint-v1-answers", network=[Leaky, Renamed]).module) is Renamed
+    with pytest.raises(ValueError, match="Leaky does not answer as that network did"):
+        load(DATA / "checkpoint-v1-answers", network=Leaky)
 
 
 def test_an_older_checkpoint_is_known_by_the_name_of_its_class():

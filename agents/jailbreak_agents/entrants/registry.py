@@ -31,6 +31,7 @@ from jailbreak_env.engine.policy import (
     Policy,
     as_player,
     check_policy,
+    is_network,
     policy_name,
     takes_seed,
 )
@@ -179,7 +180,7 @@ def load(
     A run that trained your own network needs its class, or its "module:attr", as `network`, which
     may be a list of several. The caller's global random generators are left as they were.
     """
-    if not (isinstance(source, str | os.PathLike) or _is_sb3_model(source)):
+    if not (isinstance(source, str | os.PathLike) or _is_sb3_model(source) or is_network(source)):
         raise ValueError(f"a policy is loaded from a name or a path, not {brief(source)}")
     return resolve(source, seed=seed, allow_pickle=allow_pickle, network=network).policy
 
@@ -206,6 +207,10 @@ def resolve(
             entrant = _from_text(given, seed, allow_pickle, network)
     elif _is_sb3_model(given):
         entrant = Entrant(type(given).__name__, _from_sb3(given, seed))
+    elif is_network(given):
+        from jailbreak_agents.networks.user_module import ModulePolicy
+
+        entrant = Entrant(policy_name(given), ModulePolicy(given, seed))
     else:
         entrant = Entrant(policy_name(given), check_policy(given))
     name = check_name(entrant.name if name is None else name)

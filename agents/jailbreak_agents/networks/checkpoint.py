@@ -7,17 +7,19 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from numpy.typing import ArrayLike
 
 from jailbreak_agents.networks.inputs import Design, Tensors
-from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
 from jailbreak_agents.users_code import MODULE_ATTR
+from jailbreak_env.engine.policy import is_network
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
-from jailbreak_env.support.errors import brief, require_extra
+from jailbreak_env.support.errors import brief, check_integer, require_extra
 from jailbreak_env.support.files import (
     PathLike,
     atomic_folder,
@@ -26,9 +28,16 @@ from jailbreak_env.support.files import (
     write_atomically,
 )
 
-FORMAT, VERSION = "jailbreak-checkpoint", 1
-DESCRIPTION, WEIGHTS, OPTIMIZER = "checkpoint.json", "weights.safetensors", "optimizer.safetensors"
-MOST_DESCRIPTION_BYTES, MOST_WEIGHT_BYTES = 16 << 20, 1 << 30
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT = "jailbreak-checkpoint"
+VERSION = 1
+DESCRIPTION = "checkpoint.json"
+WEIGHTS = "weights.safetensors"
+OPTIMIZER = "optimizer.safetensors"
+MOST_DESCRIPTION_BYTES = 16 << 20
+MOST_WEIGHT_BYTES = 1 << 30
 
 
 class DamagedError(ValueError):
@@ -50,23 +59,25 @@ class Checkpoint:
 
     def policy(
         self, seed: int | None = None, deterministic: bool = True, network: Any = None
-    ) -> Any:
+    ) -> TrainedPolicy:
         """`network` is as for `own_network`, and is ignored if the network is one of ours."""
-        parts = self.spec, self.design, self.weights, seed, deterministic
-        policy: Any
+        policy: TrainedPolicy
         if self.design.module:
-            maker = self.own_network(network)
+            _, module = self._find_network(network)
             from jailbreak_agents.networks.user_module import UserPolicy
 
-            policy = UserPolicy(maker, *parts)
+            policy = UserPolicy(module, self.spec, self.design, seed, deterministic)
         else:
-            policy = NetworkPolicy(*parts)
+            policy = NetworkPolicy(self.spec, self.design, self.weights, seed, deterministic)
         policy.reward = "win" if self.settings.get("reward") == "win" else "margin"
         policy.training = self.training
         return policy
 
     def own_network(self, network: Any) -> Any:
         """The user's class that it was trained with: `network`, or one in that list."""
+        return self._find_network(network)[0]
+
+    def _find_network(self, network: Any) -> tuple[Any, "nn.Module"]:
         if not (makers := listed(network)):
             name = self.design.module[:200]
             importable = MODULE_ATTR.fullmatch(name) and "__main__" not in name
@@ -76,9 +87,9 @@ class Checkpoint:
                 "pass the class as network="
             )
         require_extra("train", "torch")
-        from jailbreak_agents.networks.user_module import recognise
+        from jailbreak_agents.networks.user_module import find_network
 
-        return recognise(makers, self)
+        return find_network(makers, self.spec, self.design, self.weights, self.training)
 
     def save(self, folder: Path, optimizer: Tensors | None = None) -> None:
         """Write a new folder, which appears whole or not at all."""
@@ -112,21 +123,61 @@ def listed(given: Any) -> list[Any]:
 
 
 def save_network(
-    folder: PathLike, weights: Mapping[str, Any], *, game: str = MAIN_GAME, **notes: Any
+    folder: PathLike,
+    weights: "nn.Module | Mapping[str, ArrayLike]",
+    *,
+    game: str = MAIN_GAME,
+    seed: int | None = None,
+    steps: int | None = None,
+    **notes: object,
 ) -> None:
-    """Write a plain ReLU network, trained with any library, as a checkpoint that `load` plays.
+    """Write a network that you trained yourself as a checkpoint, which `load` plays.
 
-    The observation passes through the layers `trunk.0`, `trunk.1`, ..., and then through
-    `policy.0`, ... to a logit for each action and through `value.0`, ... to one number. Each has a
-    `.weight` of shape `[outputs, inputs]` and a `.bias`. `notes` go into its description as JSON.
+    Checkpoints saved as `RUN/checkpoints/STEPS` make `RUN` a run: its name means the latest of
+    them, and `evaluate` draws its learning curve.
+
+    Args:
+        folder: Where to write. It must not exist yet.
+        weights: A torch module that reads `network_inputs`. If it reads a history, its attribute
+            `history` is the number of events. Loading it needs its class, as `network=`.
+            Or the arrays of a ReLU network from any library, by name. The observation passes
+            through the layers `trunk.0`, `trunk.1`, ..., and then through `policy.0`, ... to a
+            logit for each action and through `value.0`, ... to one number. Each layer has a
+            `.weight` of shape `[outputs, inputs]` and a `.bias` of shape `[outputs]`.
+        game: The game that it plays, "one_am" or "hunt".
+        seed: The seed of its training. The runs of a group must differ in it.
+        steps: How many decisions it was trained on.
+        **notes: Anything else to keep in its description, as JSON.
     """
     path = user_path(folder)
-    arrays = {name: np.asarray(tensor, np.float32) for name, tensor in weights.items()}
-    checkpoint = Checkpoint(find_spec(game), Design(), arrays, notes)
-    checkpoint.policy()
     if path.exists():
         raise ValueError(f"{path} already exists, and a checkpoint is never overwritten")
+    if seed is not None:
+        notes["seed"] = check_integer("seed", seed, 0)
+    if steps is not None:
+        notes["steps"] = check_integer("steps", steps, 0)
+    spec = find_spec(game)
+    if isinstance(weights, Mapping):
+        arrays = {name: np.asarray(tensor, np.float32) for name, tensor in weights.items()}
+        checkpoint = Checkpoint(spec, Design(), arrays, notes)
+        checkpoint.policy()  # checks the weights
+    elif is_network(weights):
+        checkpoint = _of_module(weights, spec, notes)
+    else:
+        raise ValueError(
+            "weights must be a torch module that reads network_inputs, or arrays by name, "
+            f"not {brief(weights)}"
+        )
     checkpoint.save(path)
+
+
+def _of_module(module: "nn.Module", spec: GameSpec, notes: dict[str, object]) -> Checkpoint:
+    from jailbreak_agents.networks.user_module import NETWORK_DIGEST, ModulePolicy
+
+    policy = ModulePolicy(module)
+    policy.check_game(spec)
+    training = notes | {NETWORK_DIGEST: policy.network.code_digest}
+    return Checkpoint(spec, policy._design, policy._weights, training)
 
 
 def checkpoints_of(run: Path) -> list[Path]:

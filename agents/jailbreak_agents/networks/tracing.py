@@ -11,13 +11,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks import modules, onnx_file, user_module
-from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Tensors, input_arrays
+from jailbreak_agents.networks.inputs import TEMPERATURE, Tensors, input_arrays
 from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.policy import Baseline
-from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views
 from jailbreak_env.support.errors import describe_exception
 
@@ -31,13 +29,6 @@ def as_onnx(policy: Any) -> bytes:
         return _checked_file(policy, batched=True)
     except ValueError:  # a trace takes `len(x)` for a constant, which is right if it stays 1
         return _checked_file(policy, batched=False)
-
-
-def module_policy(module: nn.Module, spec: GameSpec, history: int) -> TrainedPolicy:
-    """For a module that was trained elsewhere, on `network_inputs`."""
-    features = "lookahead" if has_features(spec) else ""
-    design = Design(features, module=user_module.code_name(module), history=history)
-    return user_module.UserPolicy(module, spec, design, modules.weights_of(module))
 
 
 def _checked_file(policy: Any, batched: bool) -> bytes:

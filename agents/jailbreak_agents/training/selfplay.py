@@ -20,7 +20,7 @@ from jailbreak_agents.networks.modules import (
     weights_of,
 )
 from jailbreak_agents.networks.optimizer import Optimizer, set_torch_state, torch_state
-from jailbreak_agents.networks.user_module import UserNetwork, build
+from jailbreak_agents.networks.user_module import NETWORK_DIGEST, UserNetwork, build
 from jailbreak_agents.training.run import Trainer
 from jailbreak_agents.training.start import TRAINING, Start
 from jailbreak_env.kernels.chance import derive_seed
@@ -79,7 +79,7 @@ class SelfPlay(Trainer):
     def checkpoint(self) -> Checkpoint:
         made = super().checkpoint()
         if isinstance(self.network, UserNetwork):
-            made.training["answers"] = self.network.answers(made.spec, made.training["options"])
+            made.training[NETWORK_DIGEST] = self.network.code_digest
         return made
 
     def _set_state(self, state: Tensors) -> None:
