@@ -1,4 +1,4 @@
-"""The environment and its state, in the shape of Pgx, and the way from a `Game` and back."""
+"""The environment and its state, in the shape of Pgx."""
 
 from __future__ import annotations
 
@@ -7,34 +7,35 @@ import functools
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 
 import jax
-from jailbreak_env.engine.rewards import Payoff
-from jailbreak_env.jax import rules
-from jailbreak_env.jax.state import Deals, Options, Pile, TableArrays, look_up, select
-from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.engine.log import check_window
+from jailbreak_env.engine.rewards import REWARDS
+from jailbreak_env.jax import encoding, rules
+from jailbreak_env.jax.conversion import arrays_of, events_of, game_of
+from jailbreak_env.jax.state import Deals, Event, Options, TableArrays, look_up, select
 from jailbreak_env.one_am.game import SPEC, Game
-from jailbreak_env.one_am.notation import tunnel_values
-from jailbreak_env.one_am.rules import deal_round, opener
-from jailbreak_env.one_am.state import OPENERS, TURN, VALUES
 from jailbreak_env.pictures.picture import Picture
-from jailbreak_env.support.copies import copy_array
-from jailbreak_env.support.errors import as_integer, brief, check_integer
+from jailbreak_env.support.errors import as_integer, check_choice, check_integer
 from jailbreak_env.support.files import PathLike
 from jax import Array
 
 MOST_SHOWN = 4  # games of a batch, in a notebook
-_NUMBERS = ("cell_gaps", "deck_size", "round", "to_move", "phase")  # alike in both forms
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class State:
-    """One game, with the fields of a Pgx state. `table` and `deals` hold the hidden cards.
+    """One game, with the fields of a Pgx state. `table`, `deals` and `events` hold hidden cards.
 
-    `observation` is what `current_player` sees. `rewards` has what the last step paid each player.
-    Once the game has `terminated`, every entry of `legal_action_mask` is True.
+    Attributes:
+        current_player: Who is to move.
+        observation: What that player sees, float32 `[200]`.
+        rewards: What the last step paid each player, float32 `[players]`.
+        terminated: Whether the game is over.
+        truncated: Never set by the game. A game in which you set it stands still.
+        legal_action_mask: Bool `[176]`. Once the game is over, every entry is True.
+        history: What that player saw of the latest events, float32 `[history, 40]`.
     """
 
     current_player: Array
@@ -46,6 +47,8 @@ class State:
     _step_count: Array
     table: TableArrays
     deals: Deals
+    history: Array
+    events: Event
 
     @property
     def env_id(self) -> str:
@@ -91,6 +94,7 @@ class Env:
     options: Options
     for_win: bool  # whether the reward is "win"
     first_player: int | None  # None to draw one for each game
+    history: int = dataclasses.field(metadata={"static": True})
 
     id = SPEC.name
     version = SPEC.env_id.rpartition("-")[2]
@@ -105,9 +109,15 @@ class Env:
     @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: Array) -> State:
         """A new game. The key decides who opens, and the deals of all its rounds."""
-        deals = rules.shuffle(self.options, key, self.first_player)
-        scores = jnp.zeros(self.num_players, jnp.int32)
-        return self._state(rules.deal_round(self.options, deals, jnp.int32(1), scores), deals)
+        options = self.options
+        random_bits = jax.random.bits(key, (options.rounds, options.pack.sum()), jnp.uint32)
+        rounds = jax.vmap(lambda bits: rules.shuffle(options, bits, self.num_players))(random_bits)
+        # `bits` has used up the key's small numbers.
+        drawn = jax.random.randint(jax.random.fold_in(key, 2**31 - 1), (), 0, self.num_players)
+        first_player = jnp.int32(drawn if self.first_player is None else self.first_player)
+        deals = Deals(*rounds, first_player, jnp.array(options, jnp.int8))
+        table = self._begin_round(deals, jnp.int32(1), jnp.zeros(self.num_players, jnp.int32))
+        return self._state(table, deals, Event.blank(self.history))
 
     @jax.jit
     def step(self, state: State, action: Any, key: Array | None = None) -> State:
@@ -115,21 +125,30 @@ class Env:
 
         Nothing is left to chance after `init`, so `key` goes unused.
         """
-        action, games = jnp.asarray(action), state.terminated.shape
+        action = jnp.asarray(action)
+        games = state.terminated.shape
         if games or action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
             raise ValueError(
                 "step takes one game and one integer action; for many, use jax.vmap(env.step). "
                 f"It got games of shape {games}, and {action.dtype} of shape {action.shape}"
             )
         action = action.astype(jnp.int32)
-        live = ~(state.terminated | state.truncated | state.table.is_over)
-        known = (action >= 0) & (action < self.num_actions)
-        legal = live & known & look_up(state.legal_action_mask, action)
+        before = state.table
+        deals = state.deals
+        live = ~(state.terminated | state.truncated | before.is_over)
+        legal = live & rules.is_legal(state.legal_action_mask, action)
 
-        moved, points = rules.apply(self.options, state.deals, state.table, action)
-        table = select(legal, moved, state.table._replace(is_over=state.table.is_over | live))
-        rewards = jnp.where(legal, self._pay(moved, points), live * self._forfeit(state.table))
-        return self._state(table, state.deals).replace(
+        earlier_decks = (before.round - 1) * deals.deck.shape[1]
+        top_cards = rules.top_two(deals.deck.ravel(), earlier_decks + before.deck_size)
+        moved, event = rules.move(self.options, before, top_cards, action)
+        paid = rules.pay(self.options, self.for_win, moved, moved.scores - before.scores)
+        dealt = self._begin_round(deals, moved.round + 1, moved.scores)
+        moved = select(event.ends_round & ~moved.is_over, dealt, moved)
+
+        table = select(legal, moved, before._replace(is_over=before.is_over | live))
+        events = select(legal, state.events.followed_by(event), state.events)
+        rewards = jnp.where(legal, paid, live * self._forfeit(before))
+        return self._state(table, deals, events).replace(
             rewards=rewards.astype(jnp.float32),
             terminated=state.terminated | table.is_over,
             truncated=state.truncated,
@@ -148,21 +167,22 @@ class Env:
     @jax.jit
     def _observe(self, table: TableArrays, player: Array) -> Array:
         seated = (player >= 0) & (player < len(table.scores))
-        return seated * rules.observe(self.options, table, jnp.int32(player))
+        return seated * encoding.observe(self.options, table, jnp.int32(player))
 
     def from_game(self, game: Game) -> State:
-        """The same table, with the same later deals. The game needs this environment's options."""
-        return self._state(*arrays_of(self.options, game))
+        """The same table, with the same history and later deals. It needs the same options."""
+        table, deals = arrays_of(self.options, game)
+        return self._state(table, deals, events_of(game, self.history))
 
     def to_game(self, state: State) -> Game:
         """One state's present table, with `first_player` in seat 0. Its later deals differ."""
         return game_of(state.table, state.deals)
 
     @jax.jit
-    def _state(self, table: TableArrays, deals: Deals) -> State:
+    def _state(self, table: TableArrays, deals: Deals, events: Event) -> State:
         return State(
             current_player=table.to_move,
-            observation=rules.observe(self.options, table, table.to_move),
+            observation=encoding.observe(self.options, table, table.to_move),
             rewards=jnp.zeros(len(table.scores), jnp.float32),
             terminated=table.is_over,
             truncated=jnp.bool_(False),
@@ -170,15 +190,13 @@ class Env:
             _step_count=jnp.int32(0),
             table=table,
             deals=deals,
+            history=encoding.observe_history(self.options, events, table.to_move),
+            events=events,
         )
 
-    def _pay(self, table: TableArrays, points: Array) -> Array:
-        """The rewards of `engine/rewards.py`, for the points just scored."""
-        players = len(points)
-        margins = (points * players - points.sum()) * SPEC.point_value
-        winners = table.scores == table.scores.min()
-        wins = table.is_over * (winners * players / winners.sum() - 1)
-        return jnp.where(self.for_win, wins, margins) / (players - 1)
+    def _begin_round(self, deals: Deals, number: Array, scores: Array) -> TableArrays:
+        deal = deals.of_round(number)
+        return rules.begin_round(self.options, deal, number, deals.first_player, scores)
 
     def _forfeit(self, table: TableArrays) -> Array:
         """The mover gets the worst that playing on could bring, and the others share it."""
@@ -189,96 +207,27 @@ class Env:
 
 
 def make(
-    num_players: int = 4, *, reward: str = "margin", first_player: int | None = None, **options: Any
+    num_players: int = 4,
+    *,
+    reward: str = "margin",
+    first_player: int | None = None,
+    history: int = 0,
+    **options: Any,
 ) -> Env:
     """1 A.M. Jailbreak for `jit`, `vmap` and `scan`.
 
-    `reward` is "margin" or "win". `first_player` opens every game, and by default is drawn for
-    each. The other keywords are the rule options of `Game`.
+    Args:
+        num_players: The table size, from 2 to 5.
+        reward: "margin" pays each round's points, and "win" pays only the end of the game.
+        first_player: Who opens every game. By default that is drawn for each.
+        history: How many of the latest events `state.history` holds.
+        **options: The rule options of `jailbreak_env.Game`.
+
+    Returns:
+        An environment whose `init` and `step` take one game.
     """
-    checked = SPEC.check_options({"num_players": num_players, **options})
-    checked["opener"] = OPENERS.index(checked["opener"])
+    checked = Options.of(SPEC.check_options({"num_players": num_players, **options}))
     if first_player is not None:
-        first_player = check_integer("first_player", first_player, 0, checked["num_players"] - 1)
-    return Env(Options(**checked), Payoff(SPEC, reward).for_win, first_player)
-
-
-# From a `Game` to the trees of arrays, and back
-
-
-def arrays_of(options: Options, game: Game) -> tuple[TableArrays, Deals]:
-    if not isinstance(game, Game):
-        raise ValueError(f"from_game takes a Game of {SPEC.title}, not {brief(game)}")
-    for name, value in _as_given(options).items():
-        if game.options[name] != value:
-            raise ValueError(
-                f"the game has {name}={game.options[name]!r}, but this environment has {value!r}; "
-                "make(**game.options) gives one that fits"
-            )
-    state, seats = game.states[0], slice(options.num_players)
-    rounds = np.repeat(game.states, options.rounds)
-    first = _deal_later_rounds(copy_array(game.states), rounds)
-    numbers = {name: state[name] for name in _NUMBERS}
-    numbers |= {"tunnel": rules.TUNNELS.index(tuple(tunnel_values(state))), "opener": first}
-    table = TableArrays(
-        hands=Pile.of(state["hands"][seats]),
-        known=Pile.of(state["known"][seats]),
-        hand_sizes=state["hand_sizes"][seats].astype(np.int32),
-        scores=state["scores"][seats].astype(np.int32),
-        cell=Pile.of(state["cell"]),
-        played=Pile.of(state["played"]),
-        tunnel_leaders=Pile.of(np.append(state["tunnel_leaders"], 0)),
-        is_over=state["is_over"],
-        **{name: np.int32(number) for name, number in numbers.items()},  # type: ignore[arg-type]
-    )
-    decks: Any = rounds["deck"][:, : options.pack.sum()]
-    hands, cells = Pile.of(rounds["hands"][:, seats]), Pile.of(rounds["cell"])
-    return table, Deals(hands, cells, decks.copy(), np.int32(0), np.array(options, np.int8))
-
-
-def _as_given(options: Options) -> dict[str, Any]:
-    may_pass, opener_rule = bool(options.pass_on_empty_tunnel), OPENERS[options.opener]
-    return options._asdict() | {"pass_on_empty_tunnel": may_pass, "opener": opener_rule}
-
-
-@kernel
-def _deal_later_rounds(states: np.ndarray, rounds: np.ndarray) -> int:
-    """Overwrite the rounds to come with their deals. Return who opened the present one."""
-    first = opener(states[0])
-    for index in range(states[0].round, len(rounds)):
-        deal_round(states[0])
-        rounds[index] = states[0]
-    return first
-
-
-def game_of(table: TableArrays, deals: Deals) -> Game:
-    """Seat 0 opens every `Game`, so the table is turned until the first player sits there."""
-    if np.ndim(table.round):
-        raise ValueError(
-            "to_game takes one game. For game i of a batch, "
-            "give it jax.tree.map(lambda rows: rows[i], state)"
-        )
-    table, deals = jax.device_get((table, deals))
-    options = Options(*deals.options.tolist())
-    given, seats = _as_given(options), slice(options.num_players)
-    players = (np.arange(options.num_players) + deals.first_player) % options.num_players
-    state = SPEC.blank_state(given)[0]
-    for name in (*_NUMBERS, "is_over"):
-        state[name] = getattr(table, name)
-    state["to_move"] = (table.to_move - deals.first_player) % options.num_players
-    state["hands"][seats] = np.asarray(table.hands.counts())[players]
-    state["known"][seats] = np.asarray(table.known.counts())[players]
-    state["scores"][seats], state["cell"] = table.scores[players], table.cell.counts()
-    state["deck"][: table.deck_size] = deals.deck[table.round - 1, : table.deck_size]
-    state["tunnel_leaders"] = table.tunnel_leaders.counts()[:VALUES]
-    if group := rules.TUNNELS[table.tunnel]:
-        state["tunnel_size"] = len(group)
-        state["tunnel_low"], state["tunnel_high"] = group[0] - 1, group[-1] - 1
-    game = Game.from_position(SPEC.write_position(state), **given)
-
-    if table.is_over:  # a position does not say how its game ended
-        daybreak = table.deck_size == 0 and table.phase == TURN
-        scored = daybreak or (table.hand_sizes == 0).sum() >= options.escapes_to_end
-        game.states["forfeited"] = not scored
-        game.states["points"][0, seats] = table.hand_sizes[players] * scored
-    return game
+        first_player = check_integer("first_player", first_player, 0, checked.num_players - 1)
+    for_win = check_choice("reward", reward, REWARDS) == "win"
+    return Env(checked, for_win, first_player, check_window(history))

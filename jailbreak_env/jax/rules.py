@@ -1,7 +1,10 @@
-"""`one_am/`'s rules and observation once more, without branches. Tests hold the two together.
+"""`one_am/rules.py` once more, without branches. Tests hold the two together.
 
 Under `vmap` both sides of a branch run, so every move passes through every step below, and a step
-that does not concern it adds nothing. For the same reason, all rounds are shuffled at the start.
+that does not concern it adds nothing. For the same reason, rounds are dealt before they are needed.
+
+A table may have more seats than players, so that one batch can hold several table sizes. The seats
+that are left over have no cards and score nothing.
 """
 
 import inspect
@@ -11,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax
-from jailbreak_env.jax.state import Deals, Options, Pile, TableArrays, look_up, select
+from jailbreak_env.jax.state import Deal, Event, Options, Pile, TableArrays, look_up, select
 from jailbreak_env.one_am import actions
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
@@ -24,7 +27,6 @@ from jailbreak_env.one_am.actions import (
     STOP,
     runs_within_reach,
 )
-from jailbreak_env.one_am.encoding import LEVELS, OBSERVATION, STEPS
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
@@ -37,7 +39,7 @@ from jailbreak_env.one_am.state import (
     NUM_ACTIONS,
     OPTIONAL_DRAW,
     PASS_DRAW,
-    PHASES,
+    POINT_VALUE,
     TURN,
     VALUES,
 )
@@ -46,6 +48,7 @@ from jax import Array
 WORD = 16  # actions whose legality is worked out together, one bit each
 EMPTY = PASS  # so that a pass, like a play, leaves its own action in the tunnel
 TUNNELS = (*GROUPS, ())
+MORE_THAN_ANY_SCORE = 1 << 30
 _TUNNEL_OF = {group: tunnel for tunnel, group in enumerate(TUNNELS)}
 
 # The compiled rules' own functions, as plain Python.
@@ -80,39 +83,39 @@ RUNS_WITHIN_REACH = np.array(
 # Setting up
 
 
-def shuffle(options: Options, key: Array, first_player: int | None) -> Deals:
-    cards = np.repeat(np.arange(CARDS, dtype=np.uint32), options.pack)
+def shuffle(options: Options, random_bits: Array, seats: int) -> Deal:
+    """Deal one round. `random_bits` has a uint32 for each card of the pack, and may have more."""
+    places = np.arange(len(random_bits), dtype=np.int32)
+    cards = (places[:, None] >= options.pack.cumsum()).sum(-1, np.uint32)
     # Each card rides in the low bits of its own random sort key, so one plain sort will do.
-    keys = jax.random.bits(key, (options.rounds, len(cards)), jnp.uint32) << 4 | cards
-    decks = jnp.int32(jax.lax.sort(keys, is_stable=False) & 15)
-    left = len(cards) - options.num_players * options.hand_size
-    cell, hands = decks[:, left - options.cell_size : left], decks[:, left:]
-    # `bits` has used up the key's small numbers.
-    drawn = jax.random.randint(jax.random.fold_in(key, 2**31 - 1), (), 0, options.num_players)
-    return Deals(
-        hands=Pile.one(hands.reshape(options.rounds, options.num_players, -1)).merged(),
-        cell=Pile.one(cell).merged(),
-        deck=jnp.int8(decks),
-        first_player=jnp.int32(drawn if first_player is None else first_player),
-        options=jnp.array(options, jnp.int8),
-    )
+    keys = jnp.where(cards < CARDS, random_bits << 4 | cards, np.uint32(2**32 - 1))
+    deck = jnp.int32(jax.lax.sort(keys, is_stable=False) & 15)
+
+    # The deck comes first in that order, then the cell, and then each hand.
+    first_held = options.deck_size + options.cell_size
+    in_cell = (places >= options.deck_size) & (places < first_held)
+    holders = jnp.where(cards < CARDS, (places - first_held) // options.hand_size, -1)
+    in_hands = holders == np.arange(seats, dtype=np.int32)[:, None]
+    piles = Pile.one(deck)
+    return Deal((piles * in_hands).merged(), (piles * in_cell).merged(), jnp.int8(deck))
 
 
-def deal_round(options: Options, deals: Deals, number: Array, scores: Array) -> TableArrays:
-    hands, cell = look_up((deals.hands, deals.cell), number - 1)
-    dealt = options.num_players * options.hand_size + options.cell_size
-    first = opener(options, (deals.first_player + number - 1) % len(scores), scores)
+def begin_round(
+    options: Options, deal: Deal, number: Array, first_player: Array, scores: Array
+) -> TableArrays:
+    """The table before round `number`, in a game whose first round `first_player` opened."""
+    first = opener(options, (first_player + number - 1) % options.num_players, scores)
     return TableArrays(
-        hands=hands,
-        known=hands * 0,
-        hand_sizes=jnp.full_like(scores, options.hand_size),
+        hands=deal.hands,
+        known=deal.hands * 0,
+        hand_sizes=jnp.int32(options.hand_size * options.seated(len(scores))),
         scores=scores,
-        cell=cell,
-        played=cell * 0,
-        tunnel_leaders=cell * 0,
+        cell=deal.cell,
+        played=deal.cell * 0,
+        tunnel_leaders=deal.cell * 0,
         tunnel=jnp.int32(EMPTY),
         cell_gaps=jnp.int32(0),
-        deck_size=jnp.int32(options.pack.sum() - dealt),
+        deck_size=jnp.int32(options.deck_size),
         round=number,
         opener=first,
         to_move=first,
@@ -123,6 +126,7 @@ def deal_round(options: Options, deals: Deals, number: Array, scores: Array) -> 
 
 def opener(options: Options, in_rotation: Array, scores: Array) -> Array:
     claims = scores * (options.opener == MOST_POINTS) - scores * (options.opener == FEWEST_POINTS)
+    claims = jnp.where(options.seated(len(scores)), claims, -MORE_THAN_ANY_SCORE)
     return first_from(in_rotation, claims == claims.max())
 
 
@@ -180,30 +184,51 @@ def tunnel_shots(options: Options, table: TableArrays) -> Array:
 # Moves
 
 
-def apply(
-    options: Options, deals: Deals, table: TableArrays, action: Array
-) -> tuple[TableArrays, Array]:
-    """Make a legal move. Return the new table, and the points that each seat scored by it."""
-    ends_turn = (table.phase == OPTIONAL_DRAW) | (table.phase == LAST_PASS_DRAW)
-    end = (table.round - 1) * deals.deck.shape[1] + table.deck_size
-    top, second = (Pile.one(look_up(deals.deck.ravel(), end - depth)) for depth in (1, 2))
+def is_legal(mask: Array, action: Array) -> Array:
+    return (action >= 0) & (action < NUM_ACTIONS) & look_up(mask, action)
 
-    table = draw(lay(table, action), action, top)
-    table = refill_cell(table, ends_turn, select(action == DRAW_DECK, second, top), second)
 
-    daybreak = ends_turn & (table.deck_size == 0)
-    round_over = ((table.hand_sizes == 0) | daybreak).sum() >= options.escapes_to_end
-    ends_turn |= look_up(table.hand_sizes, table.to_move) == 0
-    next_player = first_from(table.to_move + 1, table.hand_sizes > 0)
-    points = table.hand_sizes * round_over
+def top_two(deck: Array, size: Array) -> tuple[Pile, Pile]:
+    """The top card of the deck's first `size` cards, and the one below it."""
+    return Pile.one(look_up(deck, size - 1)), Pile.one(look_up(deck, size - 2))
+
+
+def move(
+    options: Options, table: TableArrays, top_cards: tuple[Pile, Pile], action: Array
+) -> tuple[TableArrays, Event]:
+    """Make a legal move. If that ends the round, it is scored, and the caller begins the next."""
+    mover = table.to_move
+    hand = look_up(table.hands, mover)
+    top, second = top_cards
+    is_last_draw = (table.phase == OPTIONAL_DRAW) | (table.phase == LAST_PASS_DRAW)
+
+    drawn = draw(lay(table, action), action, top)
+    table = refill_cell(drawn, is_last_draw, select(action == DRAW_DECK, second, top), second)
+
+    daybreak = is_last_draw & (table.deck_size == 0)
+    escaped = (table.hand_sizes == 0) & options.seated(len(table.scores))
+    round_over = daybreak | (escaped.sum() >= options.escapes_to_end)
+    hand_size = look_up(table.hand_sizes, mover)
+    turn_over = is_last_draw | (hand_size == 0)
+    next_player = first_from(mover + 1, table.hand_sizes > 0)
     table = table._replace(
-        phase=jnp.where(ends_turn, TURN, next_phase(table.phase, action)),
-        to_move=jnp.where(ends_turn & ~round_over, next_player, table.to_move),
-        scores=table.scores + points,
+        phase=jnp.where(turn_over, TURN, next_phase(table.phase, action)),
+        to_move=jnp.where(turn_over & ~round_over, next_player, mover),
+        scores=table.scores + table.hand_sizes * round_over,
         is_over=round_over & (table.round == options.rounds),
     )
-    dealt = deal_round(options, deals, table.round + 1, table.scores)
-    return select(round_over & ~table.is_over, dealt, table), points
+
+    laid = look_up(LAID, action)
+    event = Event(
+        seat=mover,
+        kind=jnp.int32(look_up(actions.KIND, action)),
+        cards=select(action < DRAW_DECK, laid, look_up(table.hands, mover) - hand),
+        leaders=laid.without(hand),
+        refill=table.cell - drawn.cell,
+        hand_size=hand_size,
+        ends_round=round_over,
+    )
+    return table, event
 
 
 def next_phase(phase: Array, action: Array) -> Array:
@@ -254,68 +279,14 @@ def refill_cell(table: TableArrays, due: Array, first: Pile, second: Pile) -> Ta
     )
 
 
-# The observation, field by field
-
-# The fields are joined as int16, which is half the memory to move, and then scaled all at once.
-_DIVISORS = {
-    2: ("cell", "tunnel", "known", "escapes_left", "round"),
-    4: ("hand", "played", "unseen"),
-    8: ("hand_sizes",),
-    16: ("deck_size", "scores"),
-}
-_SCALES = np.ones(OBSERVATION.size, np.float32)
-for _divisor, _names in _DIVISORS.items():
-    for _name in _names:
-        _SCALES[OBSERVATION.slices[_name]] = 1 / _divisor
+# Rewards
 
 
-def observe(options: Options, table: TableArrays, seat: Array) -> Array:
-    players = len(table.scores)
-    seats = _range(players)
-    steps = jnp.where(seats < seat, seats + players, seats) - seat  # from the observer to each
-
-    def from_observer(by_seat: Array, first: int = 0) -> Array:
-        return (by_seat * (steps == seats[first:, None])).sum(-1, np.int32)
-
-    def steps_to(other: Array) -> Array:
-        return _one_hot(jnp.where(other < seat, other + players, other) - seat, players)
-
-    hand, tunnel = look_up(table.hands, seat), look_up(LAID, table.tunnel)
-    known = Pile(from_observer(table.known.low, 1), from_observer(table.known.high, 1))
-    sizes = from_observer(table.hand_sizes)
-    fields = {
-        "hand": hand.counts(),
-        "hand_at_least": hand.counts()[:, None] > _range(LEVELS),
-        "cell": table.cell.counts(),
-        "tunnel": tunnel.counts()[:VALUES],
-        "tunnel_size": _one_hot(jnp.minimum(tunnel.size(), STEPS - 1), STEPS),
-        "tunnel_shots": tunnel_shots(options, table) >> _range(VALUES) & 1,
-        "played": table.played.counts(),
-        "unseen": options.pack - (hand + table.cell + table.played + known.merged()).counts(),
-        "known": known.counts(),
-        "phase": _one_hot(table.phase, len(PHASES)) & ~table.is_over,
-        "to_move": steps_to(table.to_move) & ~table.is_over,
-        "seated": np.ones(players),
-        "escaped": sizes == 0,
-        "hand_sizes": sizes,
-        "small_hands": _one_hot(sizes - 1, LEVELS),
-        "deck_size": table.deck_size,
-        "small_deck": _one_hot(table.deck_size, STEPS),
-        "escapes_left": options.escapes_to_end - (sizes == 0).sum(),
-        "opener": steps_to(table.opener),
-        "round": jnp.stack([table.round - 1, options.rounds - table.round]),
-        "scores": from_observer(table.scores),
-    }
-    parts: list[Any] = []
-    for name, place in OBSERVATION.slices.items():
-        values = jnp.ravel(fields[name]).astype(jnp.int16)
-        parts += values, np.zeros(place.stop - place.start - len(values), np.int16)  # absent seats
-    return jax.lax.concatenate(parts, 0) * _SCALES
-
-
-def _range(count: int) -> np.ndarray:
-    return np.arange(count, dtype=np.int32)
-
-
-def _one_hot(index: Array, count: int) -> Array:
-    return index[..., None] == _range(count)
+def pay(options: Options, for_win: Any, table: TableArrays, points: Array) -> Array:
+    """The rewards of `engine/rewards.py`, for the points that have just been scored."""
+    players = options.num_players
+    seated = options.seated(len(points))
+    margins = (points * players - points.sum()) * POINT_VALUE
+    winners = seated & (table.scores == jnp.where(seated, table.scores, MORE_THAN_ANY_SCORE).min())
+    wins = table.is_over * (winners * players / winners.sum() - 1)
+    return jnp.float32(seated * jnp.where(for_win, wins, margins) / (players - 1))

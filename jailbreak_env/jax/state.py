@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 
 import jax
-from jailbreak_env.one_am.state import CARDS, LEADER
+from jailbreak_env.one_am.state import CARDS, LEADER, OPENERS
 from jax import Array
 
 Tree = TypeVar("Tree")
@@ -87,7 +88,7 @@ class Pile:
 
 
 class Options(NamedTuple):
-    """The rule options. Only `rules.shuffle` needs them to be known when it is compiled."""
+    """The rule options. The rules take each as a Python number or as a traced one."""
 
     num_players: Any
     rounds: Any
@@ -100,21 +101,47 @@ class Options(NamedTuple):
     pass_on_empty_tunnel: Any
     opener: Any  # an index into OPENERS
 
+    @staticmethod
+    def of(checked: Mapping[str, Any]) -> Options:
+        """From all the options, as `check_options` returns them."""
+        return Options(**{**checked, "opener": OPENERS.index(checked["opener"])})
+
     @property
     def pack(self) -> Any:
         """How many of each card the game is played with."""
         cards = np.arange(CARDS)
         return (cards < self.highest_value) * self.copies + (cards == LEADER) * self.leaders
 
+    @property
+    def deck_size(self) -> Any:
+        """How many cards the deal leaves in the deck."""
+        cards = self.highest_value * self.copies + self.leaders
+        return cards - self.num_players * self.hand_size - self.cell_size
+
+    def seated(self, seats: int) -> Any:
+        """Which of that many seats have a player."""
+        return np.arange(seats, dtype=np.int32) < self.num_players
+
+
+class Deal(NamedTuple):
+    """The cards of one round."""
+
+    hands: Pile  # [seats]
+    cell: Pile
+    deck: Array  # int8 [cards in the pack]; the top card is at deck_size - 1
+
 
 class Deals(NamedTuple):
-    """What is settled when a game begins."""
+    """What is settled when a game begins: the `Deal` of every round, and who opens."""
 
     hands: Pile  # [rounds, players]
     cell: Pile  # [rounds]
-    deck: Array  # int8 [rounds, cards in the pack]; the top card is at deck_size - 1
+    deck: Array  # int8 [rounds, cards in the pack]
     first_player: Any  # who opens the first round
     options: Any  # int8, so that a state can show itself without its environment
+
+    def of_round(self, number: Array) -> Deal:
+        return look_up(Deal(self.hands, self.cell, self.deck), number - 1)
 
 
 class TableArrays(NamedTuple):
@@ -135,6 +162,29 @@ class TableArrays(NamedTuple):
     to_move: Array
     phase: Array
     is_over: Array
+
+
+class Event(NamedTuple):
+    """One decision. With arrays for fields it is the latest few, of which the newest is last."""
+
+    seat: Array  # -1 where the game has not had that many decisions
+    kind: Array  # an index into KINDS
+    cards: Pile  # the values declared, or the card drawn
+    leaders: Pile  # the values for which leaders were laid
+    refill: Pile
+    hand_size: Array  # the mover's, afterwards
+    ends_round: Array
+
+    @staticmethod
+    def blank(count: int) -> Event:
+        """The history of a game that has not begun."""
+        zeros: Any = np.zeros(count, np.int32)
+        none = Pile(zeros, zeros)
+        return Event(zeros - 1, zeros, none, none, none, zeros, zeros != 0)
+
+    def followed_by(self, event: Event) -> Event:
+        """As many events, without the oldest and with that one."""
+        return jax.tree.map(lambda old, new: jnp.append(old, new)[1:], self, event)
 
 
 def select(condition: Any, chosen: Tree, otherwise: Tree) -> Tree:

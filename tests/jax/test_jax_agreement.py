@@ -13,12 +13,13 @@ import pytest
 import jailbreak_env
 import jailbreak_env.jax
 import jax
-from jailbreak_env.jax.env import arrays_of
+from jailbreak_env.jax.conversion import arrays_of, events_of
 from playing import TABLE_SIZES, eager_action, random_options
 
 pytestmark = pytest.mark.slow
 
 GAMES = 24
+HISTORY = 6
 EXTREMES = [
     {},
     {"opener": "most_points", "rounds": 4},
@@ -79,13 +80,14 @@ def start(players):
         options["reward"] = ("margin", "win")[seed % 2]
         reference = jailbreak_env.env(on_illegal="forfeit", **options)
         reference.reset(seed=seed)
-        game, env = reference.unwrapped.game, jailbreak_env.jax.make(**options)
+        game, env = reference.unwrapped.game, jailbreak_env.jax.make(history=HISTORY, **options)
         view, first = game.view(game.to_move), seed // 2 % players
         # What `from_game` gives, without a program for each variant.
         state = jailbreak_env.jax.State(
             *(np.int32(first), view.observation, np.zeros(players, np.float32)),
             *(np.False_, np.False_, view.action_mask == 1, np.int32(0)),
             *opened_by(first, *arrays_of(env.options, game)),
+            *(view.history_array(HISTORY), events_of(game, HISTORY)),
         )
         references.append(reference)
         rows.append((env, state))
@@ -138,7 +140,9 @@ def test_it_is_the_same_game_under_any_options(players):
             assert state.rewards[row] == pytest.approx(np.roll(expected, first), abs=1e-5)
             assert state.current_player[row] == (game.to_move + first) % players
             assert state.terminated[row] == game.is_over
-            assert np.array_equal(state.observation[row], game.view(game.to_move).observation)
+            view = game.view(game.to_move)
+            assert np.array_equal(state.observation[row], view.observation)
+            assert np.array_equal(state.history[row], view.history_array(HISTORY))
             onlooker = game.view((onlookers[row] - first) % players)
             assert np.array_equal(seen[row], onlooker.observation)
             if not game.is_over:

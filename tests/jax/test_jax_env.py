@@ -22,7 +22,7 @@ from playing import eager_action, game_at
 pytestmark = pytest.mark.slow
 
 OPTIONS = {"num_players": 2, "rounds": 2, "opener": "most_points"}
-ENV = jailbreak_env.jax.make(**OPTIONS)
+ENV = jailbreak_env.jax.make(history=8, **OPTIONS)
 KEY = jax.random.key(0)
 GAMES = 2000
 
@@ -51,6 +51,7 @@ def play_both(game, state):
     rng = random.Random(0)
     while not game.is_over:
         assert np.array_equal(state.observation, game.view(game.to_move).observation)
+        assert np.array_equal(state.history, game.view(game.to_move).history_array(8))
         assert np.flatnonzero(state.legal_action_mask).tolist() == game.legal_actions()
         action = eager_action(game.legal_actions(), rng)
         game.step(action)
@@ -68,6 +69,7 @@ def test_a_state_has_pgxs_fields_and_types():
         "terminated": ((), "bool"),
         "truncated": ((), "bool"),
         "legal_action_mask": ((176,), "bool"),
+        "history": ((8, 40), "float32"),
         "_step_count": ((), "int32"),
     }
     assert {name: shapes(getattr(state, name))[0] for name in expected} == expected
@@ -215,6 +217,7 @@ def test_mistakes_are_named(new_games):
         (lambda: jailbreak_env.jax.make(6), "num_players must be an integer from 2 to 5"),
         (lambda: jailbreak_env.jax.make(hands=3), "unknown option 'hands'"),
         (lambda: jailbreak_env.jax.make(reward="points"), "reward must be one of"),
+        (lambda: jailbreak_env.jax.make(history=-1), "history must be"),
         (lambda: ENV.from_game(Game(2, rounds=2)), "opener='rotate', but this environment has 'm"),
         (lambda: ENV.from_game(Game(**OPTIONS).view(0)), "takes a Game"),
         (lambda: ENV.from_game(jailbreak_env.hunt.Game()), "takes a Game"),
