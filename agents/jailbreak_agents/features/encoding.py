@@ -78,14 +78,14 @@ MIRRORED_HANDS = _mirrored(HIDDEN, "hands")[HIDDEN.slices["hands"]]
 MIRRORED_EVENT = _mirrored(HISTORY, "cards", "leaders", "refill")
 MIRRORED_ACTIONS = _mirrored_actions()
 _SEEN = OBSERVATION.dtype
-_LEAN = np.array([-113, -79, -47, -17, 17, 47, 79, 113], np.float32)  # hardly any hand sums to 0
+LEAN = np.array([-113, -79, -47, -17, 17, 47, 79, 113], np.float32)  # hardly any hand sums to 0
 
 
 @inline
 def leans_high(seen: Struct) -> bool:
     lean = np.float32(0)
     for card in range(VALUES):
-        lean += seen.hand[card] * _LEAN[card]
+        lean += seen.hand[card] * LEAN[card]
     return bool(lean > 0)
 
 
