@@ -28,7 +28,6 @@ def round_rewards(
     after: np.ndarray,
     rounds_left: np.ndarray,
     for_win: bool,
-    *,
     win_weight: float | None = None,
     xp: ModuleType = np,
 ) -> np.ndarray:

@@ -47,6 +47,7 @@ WEIGHTS = Weights()
 
 class Heuristic(OneAmPolicy):
     reads_history = False
+    stateless = True
 
     def _settings(self) -> tuple[Any, ...]:
         return "heuristic-v0", *WEIGHTS

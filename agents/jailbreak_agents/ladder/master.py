@@ -37,6 +37,8 @@ class Master(OneAmPolicy):
     worlds: int = 24  # in a stage
     doubt: float = 1.5  # standard errors behind at which a candidate is dropped
 
+    stateless = True
+
     def __post_init__(self, seed: int | None) -> None:
         super().__init__(seed)
         self.reward, self.training = self.network.reward, self.network.training

@@ -26,6 +26,7 @@ class Search(OneAmPolicy):
     """Spends at most `simulations` playouts on a decision."""
 
     reads_history = False
+    stateless = True
     simulations = SIMULATIONS
 
     def _settings(self) -> tuple[Any, ...]:

@@ -149,6 +149,8 @@ class TrainedPolicy(BatchPolicy):
 class NetworkPolicy(TrainedPolicy):
     """One of our networks, run by the kernels of `forward`."""
 
+    stateless = True
+
     def __init__(
         self,
         spec: GameSpec,

@@ -29,9 +29,11 @@ _LOGITS = np.float32(REWARD_SCALE / TEMPERATURE)  # for a worth of 1
 
 
 class Planner(TrainedPolicy):
-    """Plays by weights from `experiments/champion_v2`."""
+    """`champion-v2`."""
 
-    reward, reads_history = "win", False
+    reward = "win"
+    reads_history = False
+    stateless = True
 
     def __init__(self, weights: Tensors, seed: int | None = None) -> None:
         super().__init__(SPEC, Design(move_values=True), weights, seed)
