@@ -8,12 +8,15 @@ scored on the same deals, and so is the ladder. Its searches get the short proto
 
 import argparse
 import functools
+import json
 from pathlib import Path
 
 from jailbreak_agents import selfplay, train
 from jailbreak_agents.ladder.names import LADDER
+from jailbreak_env.support.files import atomic_file
 from jailbreak_env.support.outputs import MARK, Kind, write_output
 from jailbreak_experiments import evaluate
+from jailbreak_experiments.evaluation import published
 from jailbreak_experiments.reports.table import Table, percent
 from recipes.deep_monte_carlo import DeepMonteCarlo
 from recipes.regularised_selfplay import Regularised
@@ -77,7 +80,12 @@ def main(arguments=None):
     groups = train_all(given.work, given.seconds, given.seeds)
     methods = score("methods", FULL, groups=groups, curves_by="cpu_seconds")
     methods[1].save_curves(given.out / "methods.svg")
-    table = one_table([methods, score("ladder", FULL, FAST), score("searches", SHORT, SEARCHES)])
+    ladder = score("ladder", FULL, FAST)
+    if given.deals is None:  # the package shows these beside a partial score
+        shares = published.by_table(ladder[1].results)
+        with atomic_file(published.FILE) as file:
+            file.write(f"{json.dumps(shares, indent=1)}\n".encode())
+    table = one_table([methods, ladder, score("searches", SHORT, SEARCHES)])
     heading = f"<!-- Baselines of {MARK}: {given.seeds} runs of {given.seconds:g} CPU seconds -->"
     write_output(given.out / "table.md", MARKDOWN, f"{heading}\n\n{table.markdown()}\n")
     print(table.text())

@@ -2,15 +2,24 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from statistics import fmean
 
 from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import LATEX, MARK, Kind, write_output
 from jailbreak_experiments import legacy
+from jailbreak_experiments.evaluation import published
 from jailbreak_experiments.reports import report, table
 from jailbreak_experiments.reports.plot import Curves, Dot, Plot, Point
 from jailbreak_experiments.reports.report import TERMS, Page, Ranking, Report, identity, section
-from jailbreak_experiments.reports.table import Row, Table, counted, one_line, percent, told_apart
+from jailbreak_experiments.reports.table import (
+    Row,
+    Table,
+    counted,
+    listed,
+    one_line,
+    percent,
+    told_apart,
+)
 
 SCORES_CSV = Kind("a table of scores", rb"name,score,score_low,score_high,")
 CURVE_DEALS = 50
@@ -33,45 +42,78 @@ class Evaluation(Report):
         warnings: what the figures cannot be taken to mean, and why any is not official.
     """
 
-    FORMAT, VERSION = "jailbreak-evaluation", 2
+    FORMAT = "jailbreak-evaluation"
+    VERSION = 2
     _checked = staticmethod(legacy.evaluation)
 
     seed: int = section("seed")
     curves: list[Row] = section("curves")
 
     def save_curves(self, path: PathLike) -> None:
-        """The groups' learning curves, as SVG, PDF or PNG, by the name's ending."""
+        """Save the groups' learning curves.
+
+        Args:
+            path: the file to write. Its ending chooses SVG, or with matplotlib PDF or PNG.
+        """
         if not self.curves:
             raise ValueError("there are no learning curves: they need a group of run folders")
         self._curves().save(path)
 
     def save_csv(self, path: PathLike) -> None:
-        """One row for each policy or group, strongest first."""
-        header = ["name", "score", "score_low", "score_high", "official", "protocol", "seed"]
-        header += ["repeat", "runs", "steps", "digest", "invalid_replies"]
-        header += [f"{p['opponent']}, {p['players']} players" for p in self.results[0]["parts"]]
-        rows = [
-            [table.as_text(name), row["score"], *row["score_ci"], row["official"]]
-            + [self._document[key] for key in ("protocol", "seed", "repeat")]
-            + [len(row.get("runs", [row])), row.get("steps"), row.get("digest")]
-            + [report.invalid_share(row.get("runs", [row]))]
-            + [part["win_share"] for part in row["parts"]]
-            for name, row in self._strongest_first()
-        ]
-        table.write_csv(path, SCORES_CSV, [header, *rows])
+        """Save a row for each policy or group, strongest first, with what was played.
+
+        Args:
+            path: the file to write.
+        """
+        rows = [self._csv_row(name, row) for name, row in self._strongest_first()]
+        table.write_csv(path, SCORES_CSV, [list(rows[0]), *(list(row.values()) for row in rows)])
+
+    def _csv_row(self, name: str, row: Row) -> Row:
+        document = self._document
+        runs = row.get("runs", [row])
+        cells = {
+            "name": table.as_text(name),
+            "score": row["score"],
+            "score_low": row["score_ci"][0],
+            "score_high": row["score_ci"][1],
+            "official": row["official"],
+            "protocol": document["protocol"],
+            "seed": self.seed,
+            "repeat": document["repeat"],
+            "runs": len(runs),
+            "steps": row.get("steps"),
+            "digest": row.get("digest"),
+            "invalid_replies": report.invalid_share(runs),
+        }
+        for part in row["parts"]:
+            cells[f"{part['opponent']}, {part['players']} players"] = part["win_share"]
+        cells["players"] = " ".join(map(str, document["players"]))
+        cells["deals"] = document["deals"]
+        cells["fair_share"] = self._fair_share()
+        for policy, score in self._published().items():
+            cells[f"{policy}, published"] = score
+        return cells
 
     def save_latex(self, path: PathLike) -> None:
-        """The same table as a `tabular`, to `\\input`."""
+        """Save the table of scores as a `tabular` to `\\input`. It needs no package.
+
+        Args:
+            path: the file to write.
+        """
         rows = [
             [name, str(len(row.get("runs", [row]))), percent(row, "score") + _star(row)]
             for name, row in self._strongest_first()
         ]
-        latex = Table("", ["policy", "runs", "score"], rows, self._setting()).latex()
+        rows.append(["(fair share)", "", f"{self._fair_share():.1%}"])
+        heading = "score" if self._document["complete"] else f"score, {self._players()}"
+        note = f"{self._definition()}. {self._setting()}"
+        latex = Table("", ["policy", "runs", heading], rows, note).latex()
         write_output(path, LATEX, f"% Scores from {MARK}\n{latex}\n")
 
     def _ranking(self) -> Ranking:
-        names, places = told_apart(row["name"] for row in self.results), range(len(self.results))
-        gaps = dict(zip(itertools.combinations(places, 2), self.comparisons, strict=True))
+        names = told_apart(row["name"] for row in self.results)
+        pairs = itertools.combinations(range(len(self.results)), 2)
+        gaps = dict(zip(pairs, self.comparisons, strict=True))
         return Ranking(names, dict(enumerate(self.results)), gaps, "score")
 
     def _strongest_first(self) -> list[tuple[str, Row]]:
@@ -79,43 +121,83 @@ class Evaluation(Report):
         return [(ranking.names[place], self.results[place]) for place in ranking.order]
 
     def _page(self) -> Page:
-        named, ranking = self._strongest_first(), self._ranking()
-        dots = [Dot(name, row["score"], row["score_ci"]) for name, row in named]
-        answer, details = f"On this score, {ranking.answer()}", list[Any]()
+        named = self._strongest_first()
+        fair = self._fair_share()
+        dots = [Dot(name, row["score"], row["score_ci"], reference=fair) for name, row in named]
+        axis = "mean win share; the dashed line is a fair share"
+        details: list[report.Part] = [Plot(f"Score with {self._players()}", axis, dots, 100, "%")]
         if self.comparisons:
-            details += [Plot("Score", "mean win share", dots, 100, "%")]
-            details += [ranking.table("The difference of two scores, deal by deal.")]
-        else:
-            answer = f"{named[0][0]} scores {percent(named[0][1], 'score')}."
-        details += [self._curves()] if self.curves else []
+            details.append(self._ranking().table("The difference of two scores, deal by deal."))
+        if self.curves:
+            details.append(self._curves())
+        details += self._win_shares(named)
         return Page(
-            "Jailbreak score",
-            [answer],
-            self._scores(named),
-            list(self._remarks()),
-            [("Details", [*details, *self._win_shares(named)])],
-            SCORE_TERMS | TERMS,
-            self._document["command"],
+            title="Jailbreak score",
+            answer=[self._answer()],
+            summary=self._scores(named),
+            remarks=list(self._remarks()),
+            sections=[("Details", details)],
+            terms=SCORE_TERMS | TERMS,
+            command=self._document["command"],
+        )
+
+    def _answer(self) -> str:
+        part = ""
+        if not self._document["complete"]:
+            part = f" with {self._players()} and {counted(self._document['deals'], 'deal')}"
+        if self.comparisons:
+            return f"On this score{part}, {self._ranking().answer()}"
+        ((name, row),) = self._strongest_first()
+        return (
+            f"{name} scores {percent(row, 'score')}{part}, "
+            f"where a fair share is {self._fair_share():.1%}."
         )
 
     def _scores(self, named: list[tuple[str, Row]]) -> Table:
         rows = []
         for name, row in named:
             rows.append([name, percent(row, "score") + _star(row), *identity(row)])
-            rows += [
-                [f"- {one_line(run['name'])}", percent(run, "score"), *identity(run)]
-                for run in row.get("runs", ())
-            ]
-        return Table("Score", ["policy", "score", "steps", "digest"], rows, self._setting())
+            for run in row.get("runs", ()):
+                rows.append([f"- {one_line(run['name'])}", percent(run, "score"), *identity(run)])
+        rows.append(["(fair share)", f"{self._fair_share():.1%}", "", ""])
+        headings = ["policy", "score", "steps", "digest"]
+        return Table(self._definition(), headings, rows, self._setting())
+
+    def _definition(self) -> str:
+        opponents = one_line(listed(self._opponents()))
+        return f"Mean win share against {opponents}, with {self._players()}"
 
     def _setting(self) -> str:
         document = self._document
-        text = (
-            f"{document['protocol']}, {'a repeat of ' * document['repeat']}seed {self.seed}, "
-            f"jailbreak-env {document['release']}. Brackets are 95% intervals over deals"
-        )
-        text += ", and over a group's runs." if any("runs" in row for row in self.results) else "."
-        return one_line(text) + " * Not official." * any(map(_star, self.results))
+        seed = f"a repeat of seed {self.seed}" if document["repeat"] else f"seed {self.seed}"
+        has_groups = any("runs" in row for row in self.results)
+        sentences = [
+            f"{counted(document['deals'], 'deal')} at each table of {document['protocol']}, "
+            f"{seed}, jailbreak-env {document['release']}.",
+            f"Brackets are 95% intervals over deals{' and runs' if has_groups else ''}.",
+        ]
+        sentences += [text[0].upper() + text[1:] for text in self._ranking().overlaps()]
+        if any(map(_star, self.results)):
+            sentences.append("* Not official.")
+        scores = [f"{policy} {score:.1%}" for policy, score in self._published().items()]
+        if scores:
+            sentences.append(f"The published scores at the same tables: {', '.join(scores)}.")
+        return one_line(" ".join(sentences))
+
+    def _opponents(self) -> list[str]:
+        return list(dict.fromkeys(part["opponent"] for part in self.results[0]["parts"]))
+
+    def _players(self) -> str:
+        return f"{listed([f'{size:d}' for size in self._document['players']])} players"
+
+    def _fair_share(self) -> float:
+        return fmean(1 / size for size in self._document["players"])
+
+    def _published(self) -> dict[str, float]:
+        """What a partial score can be held against. A whole one has the table of baselines."""
+        if self._document["complete"]:
+            return {}
+        return published.scores_at(self.results[0]["parts"])
 
     def _remarks(self) -> Iterator[str]:
         if any(row["official"] for row in self.results):
@@ -127,7 +209,7 @@ class Evaluation(Report):
     def _win_shares(self, named: list[tuple[str, Row]]) -> Iterator[Table]:
         sizes = self._document["players"]
         note = f"{counted(self._document['deals'], 'deal')} at each table."
-        for opponent in dict.fromkeys(part["opponent"] for part in self.results[0]["parts"]):
+        for opponent in self._opponents():
             rows = []
             for name, row in named:
                 parts = [part for part in row["parts"] if part["opponent"] == opponent]
@@ -143,7 +225,7 @@ class Evaluation(Report):
             for row in self.curves
         ]
         deals = counted(min(self._document["deals"], CURVE_DEALS), "deal")
-        return Curves(f"Score on the first {deals}", CURVE_AXES[by], points)
+        return Curves(f"Score on {deals}, {self._players()}", CURVE_AXES[by], points)
 
 
 def _star(row: Row) -> str:

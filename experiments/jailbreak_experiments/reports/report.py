@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+from jailbreak_agents.entrants.language import ANSWERED_BY
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import PathLike, read_json
 from jailbreak_env.support.outputs import HTML, RESULT, write_output
 from jailbreak_experiments.reports import render, table
+from jailbreak_experiments.reports.plot import Curves, Plot
 from jailbreak_experiments.reports.table import Row, Table, counted, listed, one_line, percent
 
 MOST_BYTES = 64 << 20  # of a stored report
@@ -25,6 +27,8 @@ TERMS = {
     "digest": "A hash of all that decides a policy's play. Equal digests mean the same policy.",
 }
 
+Part = Table | Plot | Curves
+
 
 @dataclasses.dataclass(frozen=True)
 class Page:
@@ -33,7 +37,7 @@ class Page:
     summary: Table  # the figures that the answer rests on
     remarks: Sequence[str]  # what a reader of those figures must also know
     # The rest is in HTML only.
-    sections: Sequence[tuple[str, Sequence[Any]]]  # a heading, over things with html()
+    sections: Sequence[tuple[str, Sequence[Part]]]  # each under its heading
     terms: Mapping[str, str]
     command: str | None
 
@@ -123,6 +127,9 @@ def cautions(document: Row, rows: Sequence[tuple[str, Row]]) -> Iterator[str]:
         invalid = invalid_share(own)
         if invalid is not None:
             yield f"{invalid:.1%} of the replies of {name} named no legal move."
+        for key in _counts(own):
+            if key.startswith(ANSWERED_BY):
+                yield f"{name} was {one_line(key)}."
         by_random = _counts(own)["moves_by_random"]
         if by_random:
             yield f"{name} used up its decisions, so random made {by_random:,} of its moves."

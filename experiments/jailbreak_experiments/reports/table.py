@@ -20,15 +20,10 @@ from rich.text import Text
 from jailbreak_env.support.errors import printable
 from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import Kind, output_file
-from jailbreak_experiments.reports import render
+from jailbreak_experiments.reports import latex, render
 
 UNLIMITED = 10_000  # columns, for output that no terminal will wrap
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # the last four are the full-width forms
-LATEX_ESCAPES = str.maketrans(
-    {letter: f"\\{letter}" for letter in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
 
 Row = dict[str, Any]
 
@@ -121,15 +116,17 @@ class Table:
     def latex(self) -> str:
         """A `tabular` that needs no package, with the note beneath it."""
         sides = "".join("l" if k < self.labels else "r" for k in range(len(self.headings)))
-        head, *body = (  # \relax keeps a row's first [ or * from joining the \\ before it
-            r"\relax " * row[0].lstrip().startswith(("[", "*"))
-            + " & ".join(cell.translate(LATEX_ESCAPES) for cell in row)
-            + r" \\"
-            for row in (self.headings, *self.rows)
-        )
+        head, *body = map(_latex_row, [self.headings, *self.rows])
         lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *body, r"\hline"]
-        note = rf"\par{{\footnotesize {self.note.translate(LATEX_ESCAPES)}}}"
+        note = rf"\par{{\footnotesize {latex.escape(self.note)}}}"
         return "\n".join([*lines, r"\end{tabular}", note])
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    line = " & ".join(map(latex.escape, cells)) + r" \\"
+    if line.lstrip().startswith(("[", "*")):  # which would join the \\ of the row before
+        return rf"\relax {line}"
+    return line
 
 
 def write_csv(path: PathLike, kind: Kind, rows: Iterable[Sequence[Any]]) -> None:
