@@ -15,6 +15,7 @@ import pytest
 import typer.main
 from packaging.version import Version
 
+import jailbreak_agents
 import jailbreak_env
 from jailbreak_experiments.cli import build_app
 
@@ -36,7 +37,6 @@ MODULES = [
     "jailbreak_agents",
     "jailbreak_agents.algorithms",
     "jailbreak_agents.nn",
-    "jailbreak_agents.programs",
     "jailbreak_agents.sb3",
     "jailbreak_experiments",
 ]
@@ -51,7 +51,8 @@ def arguments(function):
 def describe(name, thing):
     """Each public name below `name`, with its line."""
     if not inspect.isclass(thing):
-        yield name, name + (arguments(thing) if inspect.isroutine(thing) else "")
+        is_function = inspect.isroutine(thing) and callable(thing)  # a cached property is not
+        yield name, name + (arguments(thing) if is_function else "")
         return
     ours = [base for base in thing.__mro__ if base.__module__.startswith("jailbreak_")]
     members = {member for base in ours for member in vars(base)}
@@ -67,6 +68,7 @@ def python_names():
         for name in sorted(module.__all__):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
     env_id = "jailbreak_env/Jailbreak-v0"
+    yield from describe("program", type(jailbreak_agents.load("exec:true")))
     yield from describe("env()", type(jailbreak_env.env()))
     yield from describe("gymnasium.make()", type(gymnasium.make(env_id)))
     yield from describe("gymnasium.make_vec()", type(gymnasium.make_vec(env_id)))

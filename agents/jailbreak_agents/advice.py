@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import BUILT_IN, resolve
+from jailbreak_agents.entrants.names import BUILT_IN
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.features.prospects import win_chances
 from jailbreak_agents.ladder.beliefs import shipped_beliefs
 from jailbreak_agents.ladder.master import Master

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import Entrant
+from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_env.engine.play import Seats, deal
 from jailbreak_env.engine.policy import as_player
 from jailbreak_env.engine.spec import GameSpec

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import Entrant, resolve
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import __version__
 from jailbreak_env.engine.play import Seats
 from jailbreak_env.engine.policy import BatchPolicy, Player

@@ -151,7 +151,7 @@ def test_an_answer_is_an_id_or_a_name(script, view, answer, move):
 def test_a_fault_is_named_and_the_next_request_starts_anew(
     script, view, monkeypatch, fault, kind, message
 ):
-    monkeypatch.setattr("jailbreak_agents.programs.START_SECONDS", 0)
+    monkeypatch.setattr("jailbreak_agents.entrants.program.START_SECONDS", 0)
     program = script(f"if [ ! -e failed ]; then touch failed; {fault}; exit; fi\n{FIRST}")
     program.time_limit = 1 if kind is TimeoutError else 60
     with pytest.raises(kind, match=message):
@@ -163,7 +163,7 @@ def test_a_fault_is_named_and_the_next_request_starts_anew(
 def test_a_program_that_never_reads_times_out_even_if_the_request_overfills_its_pipe(
     script, monkeypatch
 ):
-    monkeypatch.setattr("jailbreak_agents.programs.START_SECONDS", 0.1)
+    monkeypatch.setattr("jailbreak_agents.entrants.program.START_SECONDS", 0.1)
     game, random = Game(5, seed=0, rounds=20), jailbreak_agents.load("random", seed=0)
     for _ in range(700):  # over 64 KB of history
         game.step(random.act(game.view(game.to_move)))
@@ -187,7 +187,7 @@ def test_start_up_lasts_until_the_first_answer_and_is_granted_again_after_a_faul
 
 
 def test_a_program_that_never_answers_is_given_time_to_start_only_once(script, view, monkeypatch):
-    monkeypatch.setattr("jailbreak_agents.programs.START_SECONDS", 0.2)
+    monkeypatch.setattr("jailbreak_agents.entrants.program.START_SECONDS", 0.2)
     program = script("cat > /dev/null")
     program.time_limit = 0.1
     for seconds in ("0.3", "0.1"):

@@ -19,8 +19,8 @@ from scipy import stats
 
 from arena_tools import csv_rows, first_legal, jailbreak
 from jailbreak_agents import LanguageModel
+from jailbreak_agents.entrants.program import Program
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_agents.programs import Program
 from jailbreak_env import Game, IllegalActionError, records
 from jailbreak_experiments import ArenaResult, PolicyError, arena
 from released_runs import Moody

@@ -1,6 +1,7 @@
 """A population of policies, of which each seat of each game draws one."""
 
 import bisect
+import functools
 import hashlib
 import itertools
 import json
@@ -9,8 +10,9 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jailbreak_agents.entrants.registry import Entrant, resolve
-from jailbreak_agents.programs import Program
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.program import Program
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env.engine.policy import Player
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.chance import MEMBER, derive_seed
@@ -20,9 +22,12 @@ from jailbreak_env.support.errors import brief, check_seed
 class Mixture:
     """A policy that draws one of its members for each seat of each game, from the game's seed.
 
-    `members` maps policies to weights, or lists (policy, weight) pairs, or policies of equal
-    weight. A policy is a name, an object, a function or another mixture. Names are loaded once,
-    with `allow_pickle` and `network` as `load` takes them.
+    Args:
+        members: a dict of policies and their weights, a list of (policy, weight) pairs, or a list
+            of policies of equal weight. A policy is a name, an object, a function or a mixture.
+        name: what results and records call it.
+        allow_pickle: as for `load`, which loads each member that is a name, once.
+        network: as for `load`.
     """
 
     members: tuple[Entrant, ...]  # with those of any inner mixture in its place
@@ -39,8 +44,9 @@ class Mixture:
         shares: list[tuple[Entrant, float]] = []
         for given, share in _shares(members):
             entrant = resolve(given, allow_pickle=allow_pickle, network=network)
-            if type(inner := entrant.policy) is Mixture:
-                shares += zip(inner.members, [share * each for each in inner.weights], strict=True)
+            if type(entrant.policy) is Mixture:
+                inner = zip(entrant.policy.members, entrant.policy.weights, strict=True)
+                shares += [(member, share * weight) for member, weight in inner]
             else:
                 shares.append((entrant, share))
         self.name = name
@@ -48,20 +54,31 @@ class Mixture:
         # The last is exactly 1, which no draw reaches, however the sums were rounded.
         self._bounds = (*itertools.accumulate(self.weights[:-1]), 1.0)
 
-    @property
+    @functools.cached_property  # which lets a user declare another
     def digest(self) -> str | None:
-        """Covers the weights and the members. None if nothing covers the play of some member."""
+        """Covers the weights and the members. None unless every member has a digest."""
         digests = [member.digest for member in self.members]
+        if None in digests:
+            return None
         described = json.dumps(["mixture", digests, self.weights])
-        return None if None in digests else hashlib.sha256(described.encode()).hexdigest()
+        return hashlib.sha256(described.encode()).hexdigest()
 
     def new_game(self, seat: int, seed: int) -> Any:
-        """The policy that plays this seat of one game."""
-        drawn = (derive_seed(check_seed(seed), MEMBER) >> 11) * 2.0**-53
+        """Draw the member for one seat of one game.
+
+        Args:
+            seat: passed on to the member's own `new_game`, if it has one.
+            seed: decides which member is drawn.
+
+        Returns:
+            The policy to ask for that seat's moves.
+        """
+        drawn = (derive_seed(check_seed(seed), MEMBER) >> 11) * 2.0**-53  # uniform in [0, 1)
         policy: Any = self.members[bisect.bisect(self._bounds, drawn)].policy
         return policy.new_game(seat, seed) if hasattr(policy, "new_game") else policy
 
     def act(self, _view: Any) -> int:
+        """Raises TypeError: ask the policy that `new_game` returns."""
         raise TypeError(
             "a view does not tell which game it is from, so a Mixture cannot keep to one member: "
             "call new_game(seat, seed) when a game starts, and ask the policy that it returns"

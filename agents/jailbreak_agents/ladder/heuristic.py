@@ -48,6 +48,7 @@ WEIGHTS = Weights()
 class Heuristic(OneAmPolicy):
     reads_history = False
     stateless = True
+    digest = OneAmPolicy.digest  # one that is only inherited does not count
 
     def _settings(self) -> tuple[Any, ...]:
         return "heuristic-v0", *WEIGHTS

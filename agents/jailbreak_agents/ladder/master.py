@@ -38,6 +38,7 @@ class Master(OneAmPolicy):
     doubt: float = 1.5  # standard errors behind at which a candidate is dropped
 
     stateless = True
+    digest = OneAmPolicy.digest  # one that is only inherited does not count
 
     def __post_init__(self, seed: int | None) -> None:
         super().__init__(seed)

@@ -27,6 +27,7 @@ class Search(OneAmPolicy):
 
     reads_history = False
     stateless = True
+    digest = OneAmPolicy.digest  # one that is only inherited does not count
     simulations = SIMULATIONS
 
     def _settings(self) -> tuple[Any, ...]:

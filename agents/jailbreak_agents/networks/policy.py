@@ -150,6 +150,7 @@ class NetworkPolicy(TrainedPolicy):
     """One of our networks, run by the kernels of `forward`."""
 
     stateless = True
+    digest = TrainedPolicy.digest  # one that is only inherited does not count
 
     def __init__(
         self,

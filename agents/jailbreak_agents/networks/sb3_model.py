@@ -42,7 +42,11 @@ class ModelPolicy(TrainedPolicy):
         unneeded = model.policy.optimizer, getattr(model.policy.action_dist, "distribution", None)
         self.network = copy.deepcopy(model.policy, dict.fromkeys(map(id, unneeded))).cpu().eval()
         self.reads_history = history > 0
-        self.training = {"steps": model.num_timesteps, "seed": model.seed}
+        self.training = {
+            "steps": model.num_timesteps,
+            "updates": model._n_updates,
+            "seed": model.seed,
+        }
 
     @property
     def digest(self) -> str:

@@ -12,14 +12,8 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from jailbreak_agents.algorithms.settings import Settings, Sizes, about, overridden
-from jailbreak_agents.entrants.registry import (
-    BUILT_IN,
-    LANGUAGE_MODEL,
-    OBJECT,
-    PROGRAM,
-    Entrant,
-    runs_code,
-)
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.names import BUILT_IN, LANGUAGE_MODEL, OBJECT, PROGRAM, runs_code
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.checkpoint import listed
 from jailbreak_agents.networks.inputs import Design

@@ -15,14 +15,10 @@ from jailbreak_agents.algorithms import ALGORITHMS, TD
 from jailbreak_agents.algorithms.learner import OUR_SHAPE, SHAPE, Learner
 from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.algorithms.settings import fields_of, overridden
-from jailbreak_agents.entrants.registry import (
-    OBJECT,
-    PROGRAM,
-    Entrant,
-    Training,
-    resolve,
-    runs_code,
-)
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.names import OBJECT, PROGRAM, runs_code
+from jailbreak_agents.entrants.provenance import Training
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.checkpoint import (
     Checkpoint,

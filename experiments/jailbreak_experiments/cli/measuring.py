@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_agents.entrants.registry import BUILT_IN, resolve
+from jailbreak_agents.entrants.names import BUILT_IN
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env.engine.probabilities import check_knowable
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.one_am.game import SPEC

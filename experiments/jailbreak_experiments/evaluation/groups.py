@@ -9,14 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import (
-    LANGUAGE_MODEL,
-    PROGRAM,
-    SAMPLED,
-    Entrant,
-    Training,
-    check_name,
-)
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.names import LANGUAGE_MODEL, PROGRAM, SAMPLED, check_name
+from jailbreak_agents.entrants.provenance import Training
 from jailbreak_agents.networks.checkpoint import checkpoints_of
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import brief
@@ -81,7 +76,8 @@ def _check_groups(groups: Groups) -> None:
             )
     for group, runs in groups.items():
         for one, other in itertools.permutations(runs, 2):
-            if kinship := _kinship(one, other):
+            kinship = _kinship(one, other)
+            if kinship:
                 raise ValueError(
                     f"group {group}: {one.name} and {other.name} {kinship}. A group lists each of "
                     "its runs once, and each is trained apart, with a seed of its own"
@@ -100,17 +96,31 @@ def _are_the_same(one: Entrant, other: Entrant) -> bool:
 
 
 def _kinship(one: Entrant, other: Entrant) -> str | None:
-    ours, theirs, folder = _training(one), _training(other), _run_folder(one)
+    """Why two policies cannot count as independent runs, if they cannot."""
+    ours = _training(one)
+    theirs = _training(other)
+    folder = _run_folder(one)
     if _are_the_same(one, other):
         return "are the same policy"
     if folder and folder == _run_folder(other):
         return "are checkpoints of one run"
     if ours.seed is not None and (ours.seed, ours.warm_start) == (theirs.seed, theirs.warm_start):
         return f"were both trained with seed {ours.seed}"
+    if ours.seed is None and theirs.seed is None and _lengths_differ(ours, theirs):
+        return (
+            "may be snapshots of one run, since they stored no seed and were trained for different "
+            "lengths. If they are not, save each again with a `seed` of its own"
+        )
     start = user_path(theirs.warm_start).resolve() if theirs.warm_start else None
     if folder and start and start.is_relative_to(folder):
         return "are not independent, since the second began as the first"
     return None
+
+
+def _lengths_differ(one: Training, other: Training) -> bool:
+    """Two networks that were trained equally long cannot be snapshots of one run."""
+    lengths = [(one.steps, other.steps), (one.updates, other.updates)]
+    return any(None not in pair and pair[0] != pair[1] for pair in lengths)
 
 
 def _run_folder(run: Entrant) -> Path | None:

@@ -12,8 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.mixture import Mixture
-from jailbreak_agents.entrants.registry import BUILT_IN, SAMPLED, Entrant, Training, resolve
+from jailbreak_agents.entrants.names import BUILT_IN, SAMPLED
+from jailbreak_agents.entrants.provenance import Training
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.ladder.names import SHIPPED
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import check_choice, check_integer, check_names, check_seed

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import BUILT_IN, resolve
+from jailbreak_agents.entrants.names import BUILT_IN
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.ladder.names import BEST_CHAMPION, BEST_MASTER
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.game import before_deal

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import Entrant
-from jailbreak_agents.programs import Program
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.program import Program
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.moves import legal_move, read_move
 from jailbreak_env.engine.policy import Player, Policy

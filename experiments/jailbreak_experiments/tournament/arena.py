@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.entrants.registry import BUILT_IN, resolve
+from jailbreak_agents.entrants.names import BUILT_IN
+from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env.engine.rewards import NOBODY
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.records.record import from_ids, to_line

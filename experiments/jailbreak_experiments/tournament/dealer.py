@@ -15,8 +15,8 @@ import numpy as np
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from jailbreak_agents.entrants.registry import Entrant
-from jailbreak_agents.programs import Program
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.program import Program
 from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.play import WrongAnswerError, deal
 from jailbreak_env.engine.policy import Baseline, Player, as_player

@@ -15,8 +15,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from jailbreak_agents.entrants.mixture import Mixture
+from jailbreak_agents.entrants.program import Program
 from jailbreak_agents.networks.policy import TrainedPolicy
-from jailbreak_agents.programs import Program
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.policy import Baseline, BatchPolicy, FunctionPolicy
 from jailbreak_env.kernels.chance import derive_seed

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import msgspec
 import numpy as np
 
-from jailbreak_agents.entrants.registry import Entrant
+from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import PathLike, atomic_file, locked, read_json, user_path
 from jailbreak_env.support.progress import Progress
@@ -195,7 +195,7 @@ class Journal:
 
     def _is_in_doubt(self, now: Entrant, then: _Entrant) -> bool:
         """Whether only its play can tell that it has not changed. Raises if it plainly has."""
-        if now.built_in or now.digest == UNCHANGED:  # a built-in name plays alike in every release
+        if now.built_in or now.is_vouched:  # a built-in name plays alike in every release
             return False
         if then.digest and now.digest:
             if then.digest != now.digest:

@@ -20,7 +20,7 @@ from typing import Any
 import cloudpickle
 import loky
 
-from jailbreak_agents.entrants.registry import Entrant
+from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_env import __version__
 from jailbreak_env.engine.policy import FunctionPolicy
 from jailbreak_env.support.errors import OUR_PACKAGES, require_extra
