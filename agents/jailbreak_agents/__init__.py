@@ -11,15 +11,15 @@ if _typing.TYPE_CHECKING:
     from jailbreak_agents.ladder.beliefs import sample_worlds as sample_worlds
     from jailbreak_agents.networks.checkpoint import save_network as save_network
     from jailbreak_agents.shipping import export as export
-    from jailbreak_agents.training.api import Run as Run
     from jailbreak_agents.training.api import selfplay as selfplay
     from jailbreak_agents.training.api import train as train
+    from jailbreak_agents.training.run import Run as Run
 
 # Imported on first use, so that seating an opponent does not wait for the trainers.
 _HOMES = {
     "LanguageModel": "entrants.language",
     "Mixture": "entrants.mixture",
-    "Run": "training.api",
+    "Run": "training.run",
     "action_values": "advice",
     "export": "shipping",
     "load": "entrants.registry",

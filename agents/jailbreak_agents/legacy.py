@@ -36,9 +36,26 @@ def train_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {"policy": "MlpPolicy", "final_learning_rate": rate, "eval_against": [], **stored}
 
 
-def with_opponents(evaluations: list[dict[str, Any]], yardstick: str) -> list[dict[str, Any]]:
-    """Release 0.1.0 evaluated against the game's yardstick alone, and did not name it."""
-    return [{"opponent": yardstick, **row} for row in evaluations]
+def ledger(training: Mapping[str, Any], yardstick: str) -> dict[str, Any]:
+    """What a checkpoint of any release says of its run so far, as that is stored today."""
+    upgraded = dict(training)
+    evaluations = training.get("evaluations", [])
+    if isinstance(evaluations, list) and all(isinstance(row, dict) for row in evaluations):
+        # Release 0.1.0 evaluated against the game's yardstick alone, and did not name it.
+        upgraded["evaluations"] = [{"opponent": yardstick, **row} for row in evaluations]
+    digests = training.get("digests", {})
+    behaviours = training.get("behaviours", {})
+    if isinstance(digests, dict) and isinstance(behaviours, dict):
+        # Release 0.3.0 listed the policies that had no digest apart, and kept "@digest=" in names.
+        met = dict.fromkeys(behaviours) | digests
+        upgraded["digests"] = {name.partition("@digest=")[0]: each for name, each in met.items()}
+    return upgraded
+
+
+def class_name(algorithm: str) -> str:
+    """Up to release 0.3.0, a run knew its algorithm only by the name of its class."""
+    ours = {"ppo": "PPO", "td": "TD"}
+    return ours.get(algorithm) or algorithm.replace(":", ".").rpartition(".")[2]
 
 
 def network_doubt(

@@ -266,6 +266,8 @@ def test_a_budget_in_seconds_drives_the_schedules_and_carries_over(tmp_path, mon
         clock[0] += 100  # evaluations are no part of the budget
         return mask.argmax()
 
+    slow_rival.digest = "v1"
+
     class Costly(Reinforce):
         def after_update(self):
             rates.append(self.optimizer.adam.param_groups[0]["lr"])
@@ -300,7 +302,7 @@ def test_processes_share_an_algorithm_that_none_could_import(tmp_path):
             self.trunk.weight = nn.Parameter(torch.randn(200, 4).T / 10)
 
     given = {"algorithm": Counting, "network": Transposed, "folder": str(tmp_path), "processes": 2}
-    with pytest.raises(ValueError, match=r"rank 1 failed: .*KeyError.*, line \d+"):
+    with pytest.raises(ValueError, match=r"rank 1 failed: .*only here.*, line \d+"):
         selfplay(tmp_path / "run", **given, **SMALL | {"steps": 512, "eval_every": 256})
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
     assert first[0] == second[0] and first[1] != second[1]  # one network, and games of their own

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import jailbreak_agents
 from fuzzing import VALUES, check_message, damaged, fuzz, spliced
 from jailbreak_agents.algorithms import PPO, TD
-from jailbreak_agents.training.api import TrainSettings, read_config
+from jailbreak_agents.training.kinds import TrainSettings
+from jailbreak_agents.training.request import read_config
 from jailbreak_env import Game
 
 pytestmark = pytest.mark.slow

@@ -156,24 +156,27 @@ class Mixing:
 
 
 @pytest.mark.parametrize("role", ["opponents", "eval_against"])
-def test_a_policy_with_no_digest_is_known_by_its_play(role, tmp_path):
-    selfplay(tmp_path, **SMALL, **{role: Mixing(0.5)})
-    with pytest.raises(ValueError, match=r"is not that policy now.*`digest`"):
-        selfplay(tmp_path, **LONGER, **{role: Mixing(0.6)})
-    assert selfplay(tmp_path, **LONGER, **{role: Mixing(0.5)}).steps == 256
+def test_a_resume_needs_the_same_digest_or_the_users_word(role, tmp_path):
+    def mixing(digest):
+        policy = Mixing(0.5)
+        policy.digest = digest
+        return {role: policy}
 
-    vouched_for = Mixing(0.6)
-    vouched_for.digest = "the same"
-    selfplay(tmp_path, **LONGER, **{role: vouched_for})
-    vouched_for.digest = "another"
-    with pytest.raises(ValueError, match="is not that policy now"):
-        selfplay(tmp_path, **LONGER, **{role: vouched_for})
+    selfplay(tmp_path / "a", **SMALL, **mixing(None))
+    with pytest.raises(ValueError, match="@digest=unchanged"):
+        selfplay(tmp_path / "a", **LONGER, **mixing(None))
+    assert selfplay(tmp_path / "a", **LONGER, **mixing("unchanged")).steps == 256
+
+    selfplay(tmp_path / "b", **SMALL, **mixing("v1"))
+    with pytest.raises(ValueError, match="Mixing"):
+        selfplay(tmp_path / "b", **LONGER, **mixing("v2"))
+    assert selfplay(tmp_path / "b", **LONGER, **mixing("v1")).steps == 256
 
 
 def test_a_run_records_whom_it_and_its_warm_start_have_met(tmp_path):
     league = Mixture({"greedy": 1, "champion": 1})
     first = selfplay(tmp_path / "a", layers=4, opponents=league, eval_against="random", **SMALL)
-    with pytest.raises(ValueError, match="is not that policy now"):
+    with pytest.raises(ValueError, match="has changed"):
         selfplay(first, opponents=Mixture({"greedy": 1, "champion": 2}), **LONGER)
     stored = description(selfplay(tmp_path / "b", warm_start=first, opponents="heuristic", **SMALL))
     met = stored["opponents_met"]

@@ -15,8 +15,11 @@ from torch import nn
 
 import jailbreak_agents
 from jailbreak_agents import load, selfplay, train
+from jailbreak_agents.networks.checkpoint import Checkpoint
+from jailbreak_agents.networks.inputs import Design
 from jailbreak_agents.nn import MoveHead
 from jailbreak_env import PRESETS, Game
+from jailbreak_env.one_am.game import SPEC
 from jailbreak_experiments import arena
 from jailbreak_experiments.cli import main
 
@@ -157,8 +160,6 @@ def test_a_stored_checkpoint_of_each_new_design_plays_as_it_did(name, network):
         (lambda logits, value: (logits[:, :9], value), r"\[n, 176\] and \[n\].*\[8, 9\] and \[8\]"),
         (lambda logits, value: (logits, value[:, None]), r"returned \[8, 176\] and \[8, 1\]"),
         (lambda logits, value: logits, r"must return \(logits, value\)"),
-        (lambda logits, value: logits @ value, r"raised RuntimeError.*test_runs.py, line"),
-        (lambda logits, value: sys.exit(0), "raised SystemExit"),
     ],
 )
 def test_a_faulty_network_is_named_before_anything_is_written(change, message, tmp_path):
@@ -209,17 +210,17 @@ def test_a_stop_that_arrives_twice_saves_at_once(number, tmp_path):
     with pytest.raises(KeyboardInterrupt, match=r"saved.*goes on from there"):
         selfplay(tmp_path, network=network, **SMALL | {"steps": 999})
     assert (steps_saved(tmp_path), signal.getsignal(number)) == ([0, 384], handler)
-    run = selfplay(tmp_path, network=Net, resume=True, steps=384, progress=False)
+    run = selfplay(tmp_path, network=network, resume=True, steps=384, progress=False)
     assert [row["steps"] for row in run.evaluations] == [0, 384]  # it makes up the evaluation
 
 
 @both
 @pytest.mark.parametrize("role", ["opponents", "eval_against"])
-def test_a_policy_that_exits_is_an_error_and_costs_no_training(trainer, role, tmp_path):
+def test_a_policys_exception_arrives_as_itself_and_costs_no_training(trainer, role, tmp_path):
     def leaves(_observation, mask):
         return sys.exit(0) if len(steps_saved(tmp_path)) > 1 else int(mask.argmax())
 
-    with pytest.raises(ValueError, match=r"SystemExit.*test_runs.py, line"):
+    with pytest.raises(SystemExit):
         trainer(tmp_path, **SMALL | {role: leaves, "steps": 999, "eval_every": 128})
     assert steps_saved(tmp_path) == [0, 128]
 
@@ -239,11 +240,28 @@ def test_a_resumed_run_needs_its_opponent_but_not_its_warm_start(tmp_path):
     selfplay(tmp_path / "run", warm_start=source, opponents=source, **SMALL)
     moved = shutil.copytree(source, tmp_path / "moved")
     selfplay(source, resume=True, steps=256, progress=False)
-    with pytest.raises(ValueError, match="is not that policy now"):
+    with pytest.raises(ValueError, match="has changed"):
         selfplay(tmp_path / "run", resume=True, steps=256)
     shutil.rmtree(source)
     run = selfplay(tmp_path / "run", resume=True, steps=256, opponents=moved, progress=False)
     assert run.steps == 256
+
+
+def test_a_warm_start_takes_its_shape_from_a_checkpoint_with_no_settings(tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = {"trunk.0": (6, 200), "trunk.1": (5, 6), "policy.0": (176, 5), "value.0": (1, 5)}
+    weights = {}
+    for layer, shape in shapes.items():
+        weights[f"{layer}.weight"] = rng.normal(size=shape).astype(np.float16)
+        weights[f"{layer}.bias"] = rng.normal(size=shape[0]).astype(np.float16)
+    Checkpoint(SPEC, Design(mirror=True), weights, {}).save(tmp_path / "plain")
+
+    run = selfplay(tmp_path / "run", warm_start=tmp_path / "plain", **SMALL)
+    settings = run.policy.training["settings"]
+    assert settings["layers"] == [6, 5] and settings["mirror"] and not settings["move_features"]
+    view = Game(2, seed=0).view(0)
+    started = load(tmp_path / "run/checkpoints/000000000000")
+    assert started.assess(view)[1] == load(tmp_path / "plain").assess(view)[1]
 
 
 def test_a_stored_run_or_a_config_never_starts_a_program(tmp_path):

@@ -1,44 +1,23 @@
-"""The processes of one run: how they start, and what they tell each other.
+"""The processes of one run, and what they tell each other: JSON and arrays, never a pickle."""
 
-That is JSON and arrays, never a pickle. Only a helper on this machine unpickles, and only its work.
-"""
-
-import contextlib
 import datetime
-import functools
-import importlib.machinery
-import inspect
-import io
 import json
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
-import cloudpickle
-import msgspec
-import numpy as np
 import safetensors.numpy
-import torch
-import torch.distributed as dist
 
 from jailbreak_agents.networks.checkpoint import serialised
 from jailbreak_agents.networks.inputs import Tensors
-from jailbreak_env.support.errors import FAULTS, OUR_PACKAGES, place_in_user_code
 
-# Gloo takes a silent rank for lost. The keeper is silent for as long as it evaluates.
-SILENCE, KEEPERS_SILENCE = datetime.timedelta(minutes=30), datetime.timedelta(days=7)
-# It reads its caller's import path and then its work from a pipe that only the caller can write.
-_HELPER = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    f"import {__name__} as ranks; ranks.help_out(*sys.argv[1:])"
-)
+if TYPE_CHECKING:
+    from torch import nn
+
+Result = TypeVar("Result")
+
+# How long to wait for another rank. The writer sends nothing for as long as it evaluates.
+TIMEOUT = datetime.timedelta(minutes=30)
+WRITER_TIMEOUT = datetime.timedelta(days=7)
 
 
 class LostRankError(ConnectionError):
@@ -46,203 +25,63 @@ class LostRankError(ConnectionError):
 
 
 class Ranks:
-    """One of them, the `keeper`, reads and writes the run's folder. Alone, it sends nothing."""
+    """This process's place among those of a run. One of them, the writer, has the run's folder.
 
-    def __init__(self, group: Any = None, local_rank: int = 0) -> None:
-        self._group, self._local_rank = group, local_rank
-        self.rank: int = group.rank() if group else 0
-        self.count: int = group.size() if group else 1
-        self.keeper = 0
+    This class is a process that trains alone. A subclass for several overrides `exchange`.
+
+    Args:
+        rank: The number of this process, from 0.
+        count: How many processes there are.
+        local_rank: Its number among the processes of its own machine.
+    """
+
+    def __init__(self, rank: int = 0, count: int = 1, local_rank: int = 0) -> None:
+        self.rank = rank
+        self.count = count
+        self.local_rank = local_rank
+        self.writer = 0
+
+    def exchange(self, message: bytes, timeout: datetime.timedelta) -> list[bytes]:
+        """Send a message to all ranks, and return the message of each, in their order.
+
+        Raises LostRankError if one has ended, or has sent nothing within the timeout.
+        """
+        return [message]
+
+    def average_gradients(self, module: "nn.Module") -> None:
+        """Replace a torch module's gradients by their mean over the ranks. Alone, they stay."""
 
     @property
-    def is_keeper(self) -> bool:
-        return self.rank == self.keeper
+    def is_writer(self) -> bool:
+        return self.rank == self.writer
 
-    def device(self, name: str) -> torch.device:
-        """With several ranks, a bare "cuda" is each rank's own GPU."""
-        if name == "cuda" and self.count > 1:
-            name = f"cuda:{self._local_rank}"
-        try:
-            device = torch.device(name)
-            torch.zeros(1, device=device).item()
-        except (RuntimeError, AssertionError, ImportError) as error:
-            reason = str(error).partition("\n")[0]
-            raise ValueError(f"device {name!r} is not available: {reason}") from None
-        return device
-
-    def gather(self, work: Callable[[], Any], silence: datetime.timedelta = SILENCE) -> list[Any]:
-        """Each rank's result of the work, through JSON. If it fails on any, it fails on all."""
+    def gather(
+        self, work: Callable[[], Result], timeout: datetime.timedelta = TIMEOUT
+    ) -> list[Result]:
+        """Each rank's result of the work, sent as JSON. If it fails on any, it fails on all."""
         if self.count == 1:
             return [work()]
         try:
-            message = [work(), ""]
+            result = work()
         except (ValueError, OSError) as error:
-            self._exchange(json.dumps([None, f"rank {self.rank} failed: {error}"]).encode())
+            failure = {"failure": f"rank {self.rank} failed: {error}"}
+            self.exchange(json.dumps(failure).encode(), TIMEOUT)
             raise
-        received = self._exchange(json.dumps(message).encode(), silence)
-        results, failures = zip(*map(json.loads, received), strict=True)
-        if any(failures):
-            raise ValueError(next(filter(None, failures)))
-        return list(results)
+        messages = self.exchange(json.dumps({"result": result}).encode(), timeout)
+        answers = [json.loads(message) for message in messages]
+        for answer in answers:
+            if "failure" in answer:
+                raise ValueError(answer["failure"])
+        return [answer["result"] for answer in answers]
 
-    def from_keeper(self, work: Callable[[], Any]) -> Any:
-        return self.gather(lambda: work() if self.is_keeper else None, KEEPERS_SILENCE)[self.keeper]
+    def from_writer(self, work: Callable[[], Result]) -> Result:
+        """Have the writer alone do the work, and return its result on every rank."""
+        results = self.gather(lambda: [work()] if self.is_writer else [], WRITER_TIMEOUT)
+        return results[self.writer][0]
 
-    def keepers_tensors(self, tensors: Tensors) -> Tensors:
+    def tensors_from_writer(self, tensors: Tensors) -> Tensors:
+        """The writer's `tensors`, on every rank."""
         if self.count == 1:
             return tensors
-        received = self._exchange(serialised(tensors) if self.is_keeper else b"")
-        return safetensors.numpy.load(received[self.keeper])
-
-    def average_gradients(self, module: torch.nn.Module) -> None:
-        if self.count == 1:
-            return
-        parameters = [each for each in module.parameters() if each.requires_grad]
-        for each in parameters:
-            each.grad = torch.zeros_like(each) if each.grad is None else each.grad
-        gradients: list[Any] = [each.grad for each in parameters]
-        flat = torch.cat([gradient.flatten().float() for gradient in gradients]) / self.count
-        self._sum(flat)
-        parts = flat.split([gradient.numel() for gradient in gradients])
-        for gradient, part in zip(gradients, parts, strict=True):
-            gradient.copy_(part.view(gradient.shape))
-
-    def _exchange(self, message: bytes, silence: datetime.timedelta = SILENCE) -> list[bytes]:
-        """Each rank fills its own part of a row of zeros, so that their sum holds every part."""
-        sizes = torch.zeros(self.count, dtype=torch.int64)
-        sizes[self.rank] = len(message)
-        self._sum(sizes, silence)
-        row = torch.zeros(int(sizes.sum()), dtype=torch.uint8)
-        parts = [part.numpy() for part in row.split(sizes.tolist())]
-        parts[self.rank][:] = np.frombuffer(message, np.uint8)
-        self._sum(row)
-        return [part.tobytes() for part in parts]
-
-    def _sum(self, tensor: torch.Tensor, silence: datetime.timedelta = SILENCE) -> None:
-        options = dist.AllreduceOptions()
-        options.timeout = silence
-        try:
-            self._group.allreduce([tensor], options).wait()
-        except RuntimeError as error:
-            reason = str(error).partition("\n")[0]
-            raise LostRankError(f"another rank was lost; --resume goes on ({reason})") from None
-
-
-def on_every_rank(work: Callable[[Ranks], Any], processes: int, given: Iterable[Any]) -> Any:
-    """This rank's result of the work, which holds the user's objects in `given`.
-
-    The ranks are that many processes of this machine, or those of a launcher such as `torchrun`.
-    """
-    if int(os.environ.get("WORLD_SIZE") or 1) <= 1:
-        return _with_helpers(work, processes, given) if processes > 1 else work(Ranks())
-    if processes > 1:
-        raise ValueError("under torchrun, leave out processes: torchrun starts them")
-    dist.init_process_group("gloo", timeout=KEEPERS_SILENCE)  # small gradients: good for GPUs too
-    try:
-        return work(Ranks(dist.group.WORLD, int(os.environ.get("LOCAL_RANK", 0))))
-    finally:
-        dist.destroy_process_group()
-
-
-def _with_helpers(work: Callable[[Ranks], Any], count: int, given: Iterable[Any]) -> Any:
-    """The caller is rank 0, and starts the others on this machine."""
-    with contextlib.ExitStack() as stack:
-        meeting = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        message, helpers = pickle.dumps(sys.path) + _pickled(work, given), []
-        for rank in range(1, count):
-            command = [sys.executable, "-c", _HELPER, str(meeting), str(rank), str(count)]
-            # In a session of its own, Ctrl-C reaches it only as the caller's request to stop.
-            helper: Any = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-            stack.enter_context(helper)
-            stack.callback(helper.kill)
-            helpers.append(helper)
-        try:
-            for helper in helpers:
-                helper.stdin.write(message)
-                helper.stdin.flush()
-            while len(list(meeting.glob("ready-*"))) < len(helpers):
-                if any(helper.poll() is not None for helper in helpers):
-                    raise LostRankError("another process of this run ended as it started")
-                time.sleep(0.02)
-            return work(_on_this_machine(meeting, 0, count))
-        except (LostRankError, BrokenPipeError):
-            for fault in meeting.glob("fault-*"):
-                raise ValueError(fault.read_text(encoding="utf-8")) from None
-            raise
-
-
-def help_out(meeting: str, rank: str, count: str) -> None:
-    """The whole life of a rank other than 0."""
-    try:
-        work = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_end_with_caller, daemon=True).start()
-        Path(meeting, f"ready-{rank}").touch()
-        ranks = _on_this_machine(Path(meeting), int(rank), int(count))  # outlives writing a fault
-        work(ranks)
-    except (LostRankError, KeyboardInterrupt):
-        pass  # the caller says what happened
-    except FAULTS as error:
-        text = f"rank {rank} failed: {error}{place_in_user_code(error)}"
-        Path(meeting, f"fault-{rank}").write_text(text, encoding="utf-8")
-
-
-def _on_this_machine(meeting: Path, rank: int, count: int) -> Ranks:
-    """Join the ranks that meet in a folder. They listen on the loopback address alone."""
-    gloo: Any = dist.ProcessGroupGloo
-    options = gloo._Options()  # torch has no public way to choose an address
-    options._devices = [gloo.create_device(hostname="127.0.0.1")]
-    options._timeout = KEEPERS_SILENCE
-    return Ranks(gloo(dist.FileStore(str(meeting / "store"), count), rank, count, options), rank)
-
-
-def _end_with_caller() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns once the caller is gone, however that came about
-    os._exit(1)
-
-
-class _Pickler(cloudpickle.Pickler):
-    """Cloudpickle cannot rebuild a struct's class, such as the settings of a notebook's learner."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, msgspec.Meta):
-            return functools.partial(msgspec.Meta, **dict(obj.__rich_repr__())), ()
-        is_struct = isinstance(obj, type) and issubclass(obj, msgspec.Struct)
-        if not is_struct or obj.__module__.partition(".")[0] in (*OUR_PACKAGES, "msgspec"):
-            return super().reducer_override(obj)
-        fields = [
-            (f.name, f.type, f.default_factory() if callable(f.default_factory) else f.default)
-            for f in msgspec.structs.fields(obj)
-        ]
-        methods = {
-            name: member
-            for name, member in vars(obj).items()
-            if inspect.isfunction(member) or isinstance(member, property)
-        }
-        rebuild = functools.partial(msgspec.defstruct, bases=obj.__bases__)
-        return rebuild, (obj.__name__, fields), (None, methods)  # set last: they may refer to it
-
-
-def _is_importable(name: str) -> bool:
-    """Whether a new process with this import path would find that module."""
-    parts, folders = name.split("."), sys.path
-    for part in parts:
-        found = importlib.machinery.PathFinder.find_spec(part, folders)
-        folders = list(found.submodule_search_locations or ()) if found else []
-    return found is not None or parts[0] in (*OUR_PACKAGES, *sys.stdlib_module_names)
-
-
-def _pickled(work: Any, given: Iterable[Any]) -> bytes:
-    """Code from a module that another process could not import is sent whole."""
-    with contextlib.ExitStack() as undo, io.BytesIO() as file:
-        for name in {getattr(each, "__module__", "") for each in given} & sys.modules.keys():
-            if not _is_importable(name):
-                cloudpickle.register_pickle_by_value(sys.modules[name])
-                undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-        try:
-            _Pickler(file).dump(work)
-        except (TypeError, pickle.PicklingError) as error:
-            raise ValueError(
-                f"with several processes, the algorithm, network and policies must be picklable, "
-                f"or be given as module:attr ({error})"
-            ) from None
-        return file.getvalue()
+        messages = self.exchange(serialised(tensors) if self.is_writer else b"", TIMEOUT)
+        return safetensors.numpy.load(messages[self.writer])

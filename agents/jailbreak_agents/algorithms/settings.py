@@ -62,8 +62,7 @@ class Settings(msgspec.Struct, frozen=True):
             raise ValueError(f"players and layers must each list 1 to {MOST_LISTED} numbers")
         if len(set(self.players)) < len(self.players):
             raise ValueError(f"players names a table size twice: {list(self.players)}")
-        for players in self.players:
-            self.spec.check_options(self.table(players))
+        self.tables()
         if self.games * self.rollout > MOST_ROLLOUT:
             raise ValueError(f"games times rollout must be at most {MOST_ROLLOUT:,}")
 
@@ -88,6 +87,10 @@ class Settings(msgspec.Struct, frozen=True):
     def table(self, players: int) -> dict[str, Any]:
         return {**self.options, "num_players": players}
 
+    def tables(self) -> list[dict[str, Any]]:
+        """All the rule options, defaults included, for each table size."""
+        return [self.spec.check_options(self.table(players)) for players in self.players]
+
     def design(self) -> Design:
         """That of a new network."""
         return Design()
@@ -98,7 +101,7 @@ class Settings(msgspec.Struct, frozen=True):
         return self.opponents
 
     @property
-    def rival_names(self) -> tuple[str, ...]:
+    def eval_opponent_names(self) -> tuple[str, ...]:
         """The policies to seat in evaluations."""
         return self.eval_against or (f"builtin:{self.spec.yardstick}",)
 

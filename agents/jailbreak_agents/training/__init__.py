@@ -1,1 +1,12 @@
-"""The run around any learner: its start, its loop and its folder."""
+"""The run around any learning algorithm. Each file imports only those above it.
+
+request.py       what the user asked for, from keywords, a preset and a config file
+kinds.py         what differs between kinds of run: their settings, their network, a warm start
+folder.py        a run's folder: its checkpoints, its lock and its TensorBoard log
+start.py         settles all that once, before anything is written
+trainer.py       what the loop asks of a trainer
+curve.py         the evaluations during a run, and their plot
+run.py           the loop: learn, save, evaluate, and stop on a signal
+torch_trainer.py, selfplay.py, maskable_ppo.py, processes.py    the only files that import torch
+api.py           `selfplay` and `train`
+"""

@@ -18,73 +18,76 @@ from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
 from jailbreak_agents.networks.user_module import UserPolicy
 from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
-from jailbreak_agents.training.api import POOL, TrainSettings
-from jailbreak_agents.training.run import Trainer
+from jailbreak_agents.training.kinds import POOL, TrainSettings
 from jailbreak_agents.training.start import TRAINING, Start
+from jailbreak_agents.training.torch_trainer import TorchTrainer
+from jailbreak_env.engine.policy import Policy
 from jailbreak_env.engine.rewards import MASK_ADVICE
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import IllegalActionError
 from jailbreak_env.support.files import atomic_file
 
 
-class MaskablePPOTrainer(Trainer):
-    """Its checkpoints are those of our own networks, and so need no torch."""
-
-    Settings = TrainSettings
+class MaskablePPOTrainer(TorchTrainer):
+    """Its checkpoints are those of our own networks, and so play without torch."""
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
-        settings, seated = start.settings, filter(None, (start.opponent, *start.rivals))
-        if start.request.networks and not any(isinstance(e.policy, UserPolicy) for e in seated):
-            raise ValueError(
-                "train uses Stable-Baselines3's network. To train your own against fixed "
-                "opponents, give network and opponents to selfplay"
-            )
-        self._steps, self._scores_moves = settings.games * settings.rollout, start.design.features
-        options = {"game": settings.game, "reward": settings.reward, "opponents": start.opponent}
-        self._env = JailbreakVecEnv(settings.games, **options, **settings.table(*settings.players))
-        self._pool: dict[Path, Any] = {}
-        shape: dict[str, Any] = {} if self._scores_moves else {"activation_fn": nn.ReLU}
-        self._model: Any = MaskablePPO(
-            MovePolicy if self._scores_moves else "MlpPolicy",
+        settings = start.plan.settings
+        assert isinstance(settings, TrainSettings)
+        _check_networks_are_opponents(start)
+        self._settings = settings
+        self._pool: dict[Path, Policy] = {}
+        self._env = JailbreakVecEnv(
+            settings.games,
+            game=settings.game,
+            reward=settings.reward,
+            opponents=start.opponent.player(settings.spec) if start.opponent else None,
+            **settings.table(*settings.players),
+        )
+        self._model: Any = self._new_model()
+        policy = self._model.policy
+        self._layers = policy.network if isinstance(policy, MovePolicy) else _as_layers(policy)
+        if start.state is not None:
+            set_weights(self._layers, start.weights)
+            self._set_state(start.state)
+        seed = derive_seed(settings.seed, TRAINING, start.ledger.steps)
+        self._model.set_random_seed(seed % 2**32)
+        self._env.seed(seed)
+        self._model.num_timesteps = start.ledger.steps
+
+    def _new_model(self) -> MaskablePPO:
+        settings = self._settings
+        shape: dict[str, Any] = {"net_arch": list(settings.layers)}
+        if settings.policy == "MlpPolicy":
+            shape["activation_fn"] = nn.ReLU
+        model = MaskablePPO(
+            MovePolicy if settings.policy == "MovePolicy" else "MlpPolicy",
             self._env,
             n_steps=settings.rollout,
-            batch_size=min(settings.batch_size, self._steps),
+            batch_size=min(settings.batch_size, self.decisions),
             n_epochs=settings.epochs,
             learning_rate=settings.learning_rate,
             gamma=settings.gamma,
             gae_lambda=settings.gae_lambda,
             clip_range=settings.clip,
             ent_coef=settings.entropy,
-            policy_kwargs={"net_arch": list(settings.layers), **shape},
+            policy_kwargs=shape,
             seed=settings.seed % 2**32,
             device=self.device,
         )
-        model, policy = self._model, self._model.policy
         model.set_logger(Logger(None, []))  # the run does the logging
-        layers: Any = policy.network if self._scores_moves else _as_layers(policy)
-        self._layers: nn.Module = layers
-        if start.state is not None:
-            set_weights(self._layers, start.weights)
-            if self._scores_moves:
-                policy.optimizer.load_state_dict(start.state)
-            else:
-                set_adam_state(policy.optimizer, start.state)
-        seed = derive_seed(settings.seed, TRAINING, start.ledger.steps)
-        model.set_random_seed(seed % 2**32)
-        self._env.seed(seed)
-        model.num_timesteps = start.ledger.steps
+        return model
 
-    def learn(self, progress: float) -> dict[str, float]:
-        """One rollout and its gradient steps. Returns SB3's metrics."""
-        model, settings = self._model, self.settings
-        rates = settings.learning_rate, settings.final_learning_rate
-        model.lr_schedule = ConstantSchedule(float(np.interp(progress, (0, 1), rates)))
+    def update(self, progress: float) -> dict[str, float]:
+        model = self._model
+        rates = [self._settings.learning_rate, self._settings.final_learning_rate]
+        model.lr_schedule = ConstantSchedule(float(np.interp(progress, [0, 1], rates)))
         # Torch's check that probabilities sum to 1 is slow, and rounding can fail it in long runs.
         validating = Distribution._validate_args  # torch has no public way to read it
         Distribution.set_default_validate_args(False)
         try:
-            model.learn(self._steps, reset_num_timesteps=False, log_interval=None)
+            model.learn(self.decisions, reset_num_timesteps=False, log_interval=None)
         except (IllegalActionError, RuntimeError) as error:
             # MaskablePPO masks with -1e8, which logits that have run away defeat.
             if MASK_ADVICE in str(error) or "probability tensor" in str(error):
@@ -102,27 +105,43 @@ class MaskablePPOTrainer(Trainer):
 
     def state(self) -> Tensors:
         optimizer = self._model.policy.optimizer
-        if self._scores_moves:
+        if self._settings.policy == "MovePolicy":
             return {name: each.numpy() for name, each in optimizer.state_dict().items()}
         return torch_state(optimizer)
 
-    def save(self, is_last: bool = False) -> None:
-        super().save()
-        if self.settings.opponents == POOL:
-            self._seat_pool()
+    def _set_state(self, state: Tensors) -> None:
+        optimizer = self._model.policy.optimizer
+        if self._settings.policy == "MovePolicy":
+            optimizer.load_state_dict(state)
+        else:
+            set_adam_state(optimizer, state)
+
+    def after_save(self, is_last: bool) -> None:
+        folder = self.start.request.folder
+        if self._settings.opponents == POOL:
+            self._seat_pool(checkpoints_of(folder)[-self._settings.pool_size :])
         try:
-            with atomic_file(self.start.folder / "model.zip") as file:
+            with atomic_file(folder / "model.zip") as file:
                 self._model.save(file)
         except OSError as error:
             if is_last:  # before that, the failure may yet pass
                 raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
 
-    def _seat_pool(self) -> None:
+    def _seat_pool(self, checkpoints: list[Path]) -> None:
         self._pool = {
             path: self._pool.get(path) or load_checkpoint(path).policy(deterministic=False)
-            for path in checkpoints_of(self.start.folder)[-self.settings.pool_size :]
+            for path in checkpoints
         }
         self._env.set_opponents(Mixture(list(self._pool.values())))
+
+
+def _check_networks_are_opponents(start: Start) -> None:
+    seated = [each.policy for each in (start.opponent, *start.eval_opponents) if each]
+    if start.request.networks and not any(isinstance(policy, UserPolicy) for policy in seated):
+        raise ValueError(
+            "train uses Stable-Baselines3's network. To train your own against fixed "
+            "opponents, give network and opponents to selfplay"
+        )
 
 
 def _as_layers(policy: Any) -> nn.Module:

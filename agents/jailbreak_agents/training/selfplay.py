@@ -9,7 +9,6 @@ import torch
 from jailbreak_agents.algorithms import Learner
 from jailbreak_agents.algorithms.games import TrainingGames
 from jailbreak_agents.algorithms.rollout import Rollout
-from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import (
     AfterstateNetwork,
@@ -21,47 +20,45 @@ from jailbreak_agents.networks.modules import (
 )
 from jailbreak_agents.networks.optimizer import Optimizer, set_torch_state, torch_state
 from jailbreak_agents.networks.user_module import NETWORK_DIGEST, UserNetwork, build
-from jailbreak_agents.training.run import Trainer
+from jailbreak_agents.training.kinds import Plan
 from jailbreak_agents.training.start import TRAINING, Start
+from jailbreak_agents.training.torch_trainer import TorchTrainer
 from jailbreak_env.kernels.chance import derive_seed
-from jailbreak_env.support.errors import users_code
 
 OWN = "own/"  # in a checkpoint's state, begins "own/ATTRIBUTE/PART" for the algorithm's own
 _HANDED = ("settings", "network", "optimizer", "games", "rollout", "ranks", "rng", "progress")
 
 
-class SelfPlay(Trainer):
+class SelfPlayTrainer(TorchTrainer):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
-        settings, algorithm, ranks, device = (
-            start.settings,
-            start.algorithm,
-            start.ranks,
-            self.device,
-        )
+        plan = start.plan
+        settings: Any = plan.settings
+        algorithm = plan.algorithm
+        assert algorithm is not None
+        ranks = start.ranks
         seed = derive_seed(settings.seed, TRAINING, ranks.rank, start.ledger.steps)
-        games = TrainingGames(settings, start.design, start.opponent, seed, device)
-        rollout = Rollout(settings.rollout, settings.games, max(settings.players), device)
+        opponent = start.opponent.player(settings.spec) if start.opponent else None
+        games = TrainingGames(settings, plan.design, opponent, seed, self.device)
+        rollout = Rollout(settings.rollout, settings.games, max(settings.players), self.device)
 
         torch.manual_seed(settings.seed)  # alike in all ranks, until the algorithm is set up
-        self.network = network = _new_network(start).to(device).eval()
+        network = _new_network(plan).to(self.device).eval()
         if isinstance(network, UserNetwork):
             network.try_out(games.observe()[0])
-        set_weights(network.stored, start.weights or ranks.keepers_tensors(network.weights()))
+        set_weights(network.stored, start.weights or ranks.tensors_from_writer(network.weights()))
         matrices = network.hidden_matrices() if settings.muon_rate else []
         optimizer = Optimizer(network, matrices, algorithm.weight_decay, algorithm.max_grad_norm)
 
-        parts = settings, network, optimizer, games, rollout, ranks, np.random.default_rng(seed)
-        with users_code(f"setting up {algorithm.__name__}"):
-            self._learner: Learner = algorithm(*parts)
-            self._learner.setup()
+        rng = np.random.default_rng(seed)
+        self.network = network
+        self._learner = algorithm(settings, network, optimizer, games, rollout, ranks, rng)
+        self._learner.setup()
         torch.manual_seed(seed)
         if start.state is not None:
             self._set_state(start.state)
-        if start.network is not None:
-            self.checkpoint().policy(network=start.network)  # it must be possible to load it
 
-    def learn(self, progress: float) -> dict[str, float]:
+    def update(self, progress: float) -> dict[str, float]:
         self._learner.progress = progress
         return {f"train/{name}": value for name, value in self._learner.learn().items()}
 
@@ -76,11 +73,10 @@ class SelfPlay(Trainer):
                 state |= {f"{OWN}{name}/{part}": array for part, array in parts.items()}
         return state
 
-    def checkpoint(self) -> Checkpoint:
-        made = super().checkpoint()
-        if isinstance(self.network, UserNetwork):
-            made.training[NETWORK_DIGEST] = self.network.code_digest
-        return made
+    def notes(self) -> dict[str, Any]:
+        if not isinstance(self.network, UserNetwork):
+            return {}
+        return {NETWORK_DIGEST: self.network.code_digest}
 
     def _set_state(self, state: Tensors) -> None:
         learner = self._learner
@@ -93,10 +89,11 @@ class SelfPlay(Trainer):
             _restore(learner, name, parts)
 
 
-def _new_network(start: Start) -> Network:
-    settings, design = start.settings, start.design
+def _new_network(plan: Plan) -> Network:
+    settings: Any = plan.settings
+    design = plan.design
     if design.module:
-        return UserNetwork(build(start.network), settings.spec, design)
+        return UserNetwork(build(plan.network), settings.spec, design)
     shape = settings.spec, design, settings.layers, settings.move_layers
     if design.values_moves:
         return AfterstateNetwork(*shape)

@@ -10,7 +10,9 @@ import typer
 import jailbreak_agents
 from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.algorithms.settings import Settings, fields_of
-from jailbreak_agents.training.api import Run, Stopped, TrainSettings, selfplay, train
+from jailbreak_agents.training.api import selfplay, train
+from jailbreak_agents.training.kinds import TrainSettings
+from jailbreak_agents.training.run import Run, Stopped
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.support.errors import brief, printable
 from jailbreak_experiments.cli.flags import (
@@ -84,7 +86,7 @@ def _typed(value: Any) -> str:
 
 
 def _run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -> Any:
-    """Call it with the flags, and say how it ended. Under torchrun, only the keeper returns."""
+    """Call it with the flags, and say how it ended. Under torchrun, only the writer returns."""
     options = rule_options(MAIN_GAME, None, flags.pop("option"))
     try:
         result = trainer(out, options=options, **flags)
