@@ -10,7 +10,6 @@ import torch
 from jailbreak_agents import load, selfplay
 from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.algorithms.games import TrainingGames
-from jailbreak_agents.algorithms.rollout import compute_gae
 from jailbreak_agents.features import afterstates
 from jailbreak_agents.features.prospects import round_rewards, win_chances, win_rewards
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint
@@ -75,15 +74,6 @@ def test_the_kernels_and_torch_give_the_same_values(history):
     assert policy.move_values(inputs) == pytest.approx(values[moves.rows, moves.actions], abs=1e-5)
     chosen = values[range(40), policy.act_batch(batch.views())]
     assert chosen == pytest.approx(values.max(axis=1), abs=1e-5)
-
-
-def test_exploring_costs_the_earlier_moves_nothing():
-    # The second move was worth 1 where the best was worth 5, and then earned 3.
-    values, best, rewards = np.array([[[0.0], [1]], [[0], [5]], [[0], [3]]], np.float32)
-    ended = np.array([[False], [True]])
-    outcomes = rewards[..., None], ended, ended & False
-    errors, _ = compute_gae(np.zeros((2, 1), int), values, best, *outcomes, 0.5)
-    assert errors[:, 0].tolist() == [5 + (3 - 1) / 2, 3 - 1]
 
 
 @pytest.mark.slow

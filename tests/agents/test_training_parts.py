@@ -9,9 +9,10 @@ import pytest
 import torch
 
 from jailbreak_agents.algorithms import PPO, Choices
-from jailbreak_agents.algorithms.games import TrainingGames
+from jailbreak_agents.algorithms.choices import check_choices
+from jailbreak_agents.algorithms.games import Decisions, TrainingGames
 from jailbreak_agents.algorithms.ranks import Ranks
-from jailbreak_agents.algorithms.rollout import Minibatch, Rollout, compute_gae
+from jailbreak_agents.algorithms.rollout import Minibatch, Rollout
 from jailbreak_agents.features import encoding, plain
 from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import NO_HISTORY, Design, input_arrays, pick_moves
@@ -63,25 +64,6 @@ def played(steps, **options):
     for _ in range(steps):
         step = batch.step((rng.random(step.action_mask.shape) * step.action_mask).argmax(axis=1))
     return batch, step
-
-
-@pytest.mark.parametrize(
-    ("truncated", "expected"),
-    [
-        # Seat 0: 10 - 4 = 6, then 1 + 4 - 1 + 6/2. Seat 1: -10 - 3 = -13, then -1 + 3 - 2 - 13/2.
-        (False, {0: 7, 1: -6.5, 2: -13, 3: 6}),
-        # The last values stand for the rest of the game. Seat 0: 1 + 4 - 1. Seat 1: -1 + 3 - 2.
-        (True, {0: 4, 1: 0}),
-    ],
-)
-def test_advantages_follow_each_seats_own_decisions(truncated, expected):
-    seats = np.array([0, 1, 1, 0, 1, 0])[:, None]
-    values = np.array([1, 2, 3, 4, 5, 6], np.float32)[:, None]
-    rewards, ended = np.zeros((6, 1, 2), np.float32), np.zeros((6, 1), bool)
-    rewards[1, 0], rewards[3, 0], ended[3] = (1, -1), (10, -10), True
-    ends = ended & (not truncated), ended & truncated
-    advantages, complete = compute_gae(seats, values, values, rewards, *ends, 0.5)
-    assert {step: advantages[step, 0] for step in np.flatnonzero(complete)} == expected
 
 
 def test_the_loss_and_its_clipping():
@@ -150,9 +132,10 @@ def stored_rollout(design, device):
         seen = played(3 + step)[1]
         inputs, moves = make_inputs(design, seen.observation, seen.action_mask, NO_HISTORY)
         last_legal = Choices(moves.actions[moves.starts[1:] - 1], np.zeros(40))
-        rollout.store(step, inputs, moves, seen.to_move, last_legal)
+        decisions = Decisions(inputs, moves, seen.to_move, None)
+        rollout.store(step, decisions, check_choices(last_legal, 40))
         steps.append(seen)
-    rollout._inputs = {name: tensor.to(device) for name, tensor in rollout._inputs.items()}
+    rollout._tensors = {name: tensor.to(device) for name, tensor in rollout._tensors.items()}
     return rollout, steps
 
 

@@ -1,158 +1,233 @@
 """The memory of one rollout: its decisions, their returns, and its minibatches."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from jailbreak_agents.algorithms.games import Feedback
-from jailbreak_agents.algorithms.learner import Choices, check_finite
-from jailbreak_agents.networks.inputs import Moves
-from jailbreak_agents.networks.modules import Inputs, as_array
-from jailbreak_env.kernels.compile import kernel
-from jailbreak_env.support.errors import brief
+from jailbreak_agents.algorithms import returns
+from jailbreak_agents.algorithms.choices import CheckedChoices
+from jailbreak_agents.algorithms.games import Decisions, Feedback
+from jailbreak_agents.networks.modules import Inputs
 
-_REBUILT = ("move_rows", "move_starts")  # these count from the start of their own batch
+# These inputs count from the start of their own batch, so each minibatch makes them anew.
+_BATCH_INDICES = ("move_rows", "move_starts")
+_STATE = "state"  # its name among the stored tensors, which are otherwise inputs
 
 
 class Minibatch(NamedTuple):
-    """Beside `inputs`, one entry for each decision."""
+    """The `n` decisions of one gradient step, as a loss gets them.
+
+    Attributes:
+        inputs: What the network read in those decisions.
+        actions: `[n]`, the actions that were taken, numbered as in `inputs["action_mask"]`.
+        moves: `[n]`, the place of each among the legal moves, as in `inputs["move_actions"]`.
+        log_probs: `[n]`, their log-probabilities when they were taken.
+        values: `[n]`, the decisions' values at that time.
+        advantages: `[n]`, from the algorithm's `estimate`, and not normalised.
+        returns: `[n]`, the values plus the advantages.
+        state_or_none: `state`, or None in a run without it.
+    """
 
     inputs: Inputs
-    actions: Tensor  # as the network's outputs number them
-    moves: Tensor  # the place of that move among all the legal ones of this batch
-    log_probs: Tensor  # this and the next: as they were when the move was made
+    actions: Tensor
+    moves: Tensor
+    log_probs: Tensor
     values: Tensor
     advantages: Tensor
     returns: Tensor
+    state_or_none: Tensor | None = None
+
+    @property
+    def state(self) -> Tensor:
+        """`[n, 369]`, the true state of each decision, mirrored wherever its inputs are.
+
+        `jailbreak_env.STATE_SLICES` names the columns. Hunt's state has another size.
+        """
+        if self.state_or_none is None:
+            raise ValueError("batch.state needs full_state=True, or --full-state")
+        return self.state_or_none
 
 
 class Rollout:
-    """Arrays are `[steps, games]`. The inputs stay on the device, in memory that is reused."""
+    """The decisions between two updates. Their inputs stay on the device, in reused memory.
+
+    Args:
+        steps: Decisions of each game.
+        games: Games that are played side by side.
+        seats: Players at the largest table.
+        device: Where minibatches are put.
+
+    Attributes:
+        seats, actions, values, log_probs, bootstraps: `[steps, games]`, who moved, and the
+            `Choices` that `act` returned.
+        move_counts: `[steps, games]`, how many moves were legal.
+        rewards: `[steps, games, seats]`, what the move paid each seat.
+        terminated, truncated: `[steps, games]`, whether the episode then ended, or was cut short.
+        keeps_all_moves: Whether a minibatch lists every legal move, or only those that were made.
+    """
 
     def __init__(self, steps: int, games: int, seats: int, device: torch.device) -> None:
-        self.steps, self.games, self.device = steps, games, device
-        self.keeps_all_moves = True  # and not only the one that was made
-        self.rewards = np.zeros((steps, games, seats), np.float32)
-        self.values, self.log_probs, self.bootstraps = np.zeros((3, steps, games), np.float32)
-        self.terminated, self.truncated = np.zeros((2, steps, games), bool)
-        self.seats, self.actions, self.move_counts = np.zeros((3, steps, games), np.int64)
-        self._kept, self._made = np.zeros((2, steps, games), np.int64)  # moves: how many, and which
-        self._inputs: Inputs = {}
+        self.steps = steps
+        self.games = games
+        self.device = device
+        self.keeps_all_moves = True
 
-    def store(
-        self, step: int, inputs: Inputs, moves: Moves, seats: np.ndarray, choices: Choices
-    ) -> np.ndarray:
-        """Keep a decision of each game, and return the place of its move among `moves`."""
-        if not isinstance(choices, Choices):
-            raise ValueError(f"act must return Choices(actions, values), not {brief(choices)}")
-        actions = self.actions[step] = self._column("actions", choices.actions)
-        values = self.values[step] = self._column("values", choices.values)
-        self.log_probs[step] = self._column("log_probs", choices.log_probs, 0)
-        self.bootstraps[step] = self._column("bootstraps", choices.bootstraps, values)
-        check_finite("the network's output", values)
-        picks = np.flatnonzero(inputs["move_actions"].cpu().numpy() == actions[moves.rows])
+        shape = (steps, games)
+        self.seats = np.zeros(shape, np.int64)
+        self.actions = np.zeros(shape, np.int64)
+        self.values = np.zeros(shape, np.float32)
+        self.log_probs = np.zeros(shape, np.float32)
+        self.bootstraps = np.zeros(shape, np.float32)
+        self.move_counts = np.zeros(shape, np.int64)
+        self.rewards = np.zeros((steps, games, seats), np.float32)
+        self.terminated = np.zeros(shape, bool)
+        self.truncated = np.zeros(shape, bool)
+
+        self._moves_kept = np.zeros(shape, np.int64)  # how many
+        self._move_made = np.zeros(shape, np.int64)  # which of those
+        self._tensors: dict[str, Tensor] = {}  # each has a row for each decision, or kept move
+
+    def store(self, step: int, decisions: Decisions, choices: CheckedChoices) -> np.ndarray:
+        """Keep one decision of each game.
+
+        Args:
+            step: Its place in the rollout.
+            decisions: What the games asked.
+            choices: What the algorithm answered.
+
+        Returns:
+            `[games]`, the chosen actions as the game numbers them, which is without the mirror.
+        """
+        moves = decisions.moves
+        shown_actions = decisions.inputs["move_actions"].cpu().numpy()
+        picks = np.flatnonzero(shown_actions == choices.actions[moves.rows])
         if len(picks) != self.games:
             raise ValueError("act chose an illegal action: see inputs['action_mask']")
-        self.seats[step], self.move_counts[step] = seats, np.diff(moves.starts)
+
+        self.seats[step] = decisions.seats
+        self.actions[step] = choices.actions
+        self.values[step] = choices.values
+        self.log_probs[step] = choices.log_probs
+        self.bootstraps[step] = choices.bootstraps
+        self.move_counts[step] = np.diff(moves.starts)
+
+        tensors = {
+            name: tensor for name, tensor in decisions.inputs.items() if name not in _BATCH_INDICES
+        }
+        if decisions.state is not None:
+            tensors[_STATE] = decisions.state
         if self.keeps_all_moves:
-            self._kept[step], self._made[step] = self.move_counts[step], picks - moves.starts[:-1]
+            self._moves_kept[step] = self.move_counts[step]
+            self._move_made[step] = picks - moves.starts[:-1]
         else:
-            self._kept[step], self._made[step] = 1, 0
-            made = torch.from_numpy(picks).to(self.device)
-            inputs = {k: v.index_select(0, made) if _of_moves(k) else v for k, v in inputs.items()}
-        self._store_inputs(step, inputs)
-        return picks
+            self._moves_kept[step] = 1
+            self._move_made[step] = 0
+            for name in filter(_has_a_row_for_each_move, tensors):
+                tensors[name] = tensors[name].index_select(0, self._to_device(picks))
+        self._store_tensors(step, tensors)
+        return moves.actions[picks]
 
     def store_feedback(self, step: int, feedback: Feedback) -> None:
-        self.rewards[step], self.terminated[step], self.truncated[step] = feedback
+        """Keep what the moves of that step brought about."""
+        self.rewards[step] = feedback.rewards
+        self.terminated[step] = feedback.terminated
+        self.truncated[step] = feedback.truncated
 
     def advantages(self, gae_lambda: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each decision's λ-return less its value, and whether the rollout is enough to tell."""
-        feedback = self.rewards, self.terminated, self.truncated
-        return compute_gae(self.seats, self.values, self.bootstraps, *feedback, float(gae_lambda))
+        """`jailbreak_agents.advantages` of this rollout.
+
+        Args:
+            gae_lambda: From 0, which trusts a seat's next value, to 1, which trusts its rewards.
+
+        Returns:
+            The advantages, and which decisions have a known outcome. Both are `[steps, games]`.
+        """
+        return returns.advantages(
+            self.seats,
+            self.values,
+            self.rewards,
+            self.terminated,
+            gae_lambda,
+            truncated=self.truncated,
+            bootstraps=self.bootstraps,
+        )
 
     def minibatches(self, advantages: np.ndarray, groups: list[np.ndarray]) -> Iterator[Minibatch]:
-        """A minibatch for each group of decisions. All that the host must send is sent now."""
-        counts, advantages = self._kept.ravel(), np.asarray(advantages, np.float32)
-        firsts = np.cumsum(counts) - counts
-        numbers = self.log_probs, self.values, advantages, self.values + advantages
-        batches = []
-        for group in groups:
-            starts = np.append(0, np.cumsum(counts[group]))
-            rows = np.repeat(np.arange(len(group)), counts[group])
-            moves = np.arange(len(rows)) + (firsts[group] - starts[:-1])[rows]
-            made = self.actions.take(group), starts[:-1] + self._made.take(group)
-            arrays = group, moves, rows, starts, *made, *(each.take(group) for each in numbers)
-            batches.append([torch.from_numpy(array).to(self.device) for array in arrays])
-        return (self._gather(*batch) for batch in batches)
+        """A minibatch for each group of decisions.
 
-    def _column(self, name: str, given: Any, default: Any = None) -> Any:
-        if given is None and default is not None:
-            return default
-        array = as_array(given) if isinstance(given, Tensor) else np.asarray(given)
-        if array.shape != (self.games,):
-            raise ValueError(
-                f"act must give {name} of the shape [{self.games}], not {list(array.shape)}"
-            )
-        return array
+        Args:
+            advantages: `[steps, games]`.
+            groups: The decisions of each minibatch, as `step * games + game`.
 
-    def _store_inputs(self, step: int, inputs: Inputs) -> None:
-        first_move = int(self._kept[:step].sum())
-        for name in inputs.keys() - _REBUILT:
-            tensor = inputs[name]
-            first = first_move if _of_moves(name) else step * self.games
-            kept, end = self._inputs.setdefault(name, tensor[:0].clone()), first + len(tensor)
-            if len(kept) < end:
-                kept.resize_(first + len(tensor) * (self.steps - step), *tensor.shape[1:])
-            kept[first:end] = tensor
-
-    def _gather(
-        self, decisions: Tensor, moves: Tensor, rows: Tensor, starts: Tensor, *rest: Tensor
-    ) -> Minibatch:
-        inputs = {
-            name: kept.index_select(0, moves if _of_moves(name) else decisions)
-            for name, kept in self._inputs.items()
+        Returns:
+            The minibatches, whose inputs are gathered one at a time.
+        """
+        advantages = np.asarray(advantages, np.float32)
+        columns = {
+            "actions": self.actions,
+            "log_probs": self.log_probs,
+            "values": self.values,
+            "advantages": advantages,
+            "returns": self.values + advantages,
         }
-        return Minibatch(inputs | {"move_rows": rows, "move_starts": starts}, *rest)
+        counts = self._moves_kept.ravel()
+        stored_starts = np.cumsum(counts) - counts
+
+        # A copy to a GPU waits for its earlier work, so all are made before the first step.
+        selections = []
+        for group in groups:
+            move_starts = np.append(0, np.cumsum(counts[group]))
+            move_rows = np.repeat(np.arange(len(group)), counts[group])
+            shifts = stored_starts[group] - move_starts[:-1]
+            arrays = {name: column.take(group) for name, column in columns.items()}
+            arrays["moves"] = move_starts[:-1] + self._move_made.take(group)
+            selection = _Selection(
+                decisions=self._to_device(group),
+                moves=self._to_device(np.arange(len(move_rows)) + shifts[move_rows]),
+                move_rows=self._to_device(move_rows),
+                move_starts=self._to_device(move_starts),
+                columns={name: self._to_device(array) for name, array in arrays.items()},
+            )
+            selections.append(selection)
+        return map(self._gather, selections)
+
+    def _store_tensors(self, step: int, tensors: dict[str, Tensor]) -> None:
+        first_move = int(self._moves_kept[:step].sum())
+        for name, tensor in tensors.items():
+            start = first_move if _has_a_row_for_each_move(name) else step * self.games
+            end = start + len(tensor)
+            if name not in self._tensors:
+                self._tensors[name] = tensor[:0].clone()
+            stored = self._tensors[name]
+            if len(stored) < end:
+                # The number of moves varies. Make room for as many in each step that is left.
+                stored.resize_(start + len(tensor) * (self.steps - step), *tensor.shape[1:])
+            stored[start:end] = tensor
+
+    def _gather(self, selection: "_Selection") -> Minibatch:
+        inputs = {"move_rows": selection.move_rows, "move_starts": selection.move_starts}
+        for name, stored in self._tensors.items():
+            rows = selection.moves if _has_a_row_for_each_move(name) else selection.decisions
+            inputs[name] = stored.index_select(0, rows)
+        state = inputs.pop(_STATE, None)
+        return Minibatch(inputs, **selection.columns, state_or_none=state)
+
+    def _to_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
 
 
-def _of_moves(name: str) -> bool:
-    """Whether an input has a row for each move."""
-    return name.startswith("move_") and name not in _REBUILT
+class _Selection(NamedTuple):
+    """A minibatch whose inputs are yet to be gathered."""
+
+    decisions: Tensor  # its rows in the stored tensors
+    moves: Tensor  # likewise, in those that have a row for each move
+    move_rows: Tensor
+    move_starts: Tensor
+    columns: dict[str, Tensor]  # the other fields of `Minibatch`
 
 
-@kernel
-def compute_gae(
-    seats: np.ndarray,
-    values: np.ndarray,
-    bootstraps: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-    gae_lambda: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Undiscounted advantages along each seat's own decisions. Arrays are `[steps, games]`.
-
-    A decision is paid all that its seat receives until that seat decides again. Where the rollout
-    ends or a game is truncated, each seat's last decision has no successor. Its value is then the
-    bootstrap for the decisions before it, and it is flagged False in the second result.
-    """
-    steps, games, players = rewards.shape
-    advantages = np.zeros((steps, games), np.float32)
-    complete = np.zeros((steps, games), np.bool_)
-    for game in range(games):
-        returns = np.full(players, np.nan)  # each seat's lambda-return from here on, if known
-        for step in range(steps - 1, -1, -1):
-            for seat in range(players):
-                if terminated[step, game] or truncated[step, game]:
-                    returns[seat] = np.nan if truncated[step, game] else 0
-                returns[seat] += rewards[step, game, seat]
-            seat = seats[step, game]
-            if not np.isnan(returns[seat]):
-                complete[step, game] = True
-                advantages[step, game] = returns[seat] - values[step, game]
-            returns[seat] = bootstraps[step, game] + gae_lambda * advantages[step, game]
-    return advantages, complete
+def _has_a_row_for_each_move(name: str) -> bool:
+    return name.startswith("move_")

@@ -1,4 +1,8 @@
-"""Our networks in torch. `forward.py` runs the same weights without it."""
+"""Our networks in torch. `forward.py` runs the same weights without it.
+
+They score only the legal moves, as one flat list for all the decisions of a batch. In that list,
+`inputs["move_rows"]` has each move's decision and `inputs["move_actions"]` its action.
+"""
 
 import contextlib
 import itertools
@@ -17,6 +21,7 @@ from jailbreak_env.engine.spec import GameSpec
 Inputs = dict[str, Tensor]  # `input_arrays` as tensors
 
 CRITIC_WIDTH = 96
+RELU_GAIN = 2**0.5  # of orthogonal weights, to keep the size of what passes through a ReLU
 ILLEGAL = -1e9  # a logit whose probability is 0. It is finite, so that `p * log p` is 0 too
 
 with warnings.catch_warnings(action="ignore"):  # torch says once that this layout is in beta
@@ -24,6 +29,7 @@ with warnings.catch_warnings(action="ignore"):  # torch says once that this layo
 
 
 def as_inputs(arrays: Tensors, device: torch.device | str = "cpu") -> Inputs:
+    """The arrays of `input_arrays` as tensors. On the CPU they share their memory."""
     return {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
 
 
@@ -32,6 +38,9 @@ class MoveHead(nn.Linear):
 
     It puts out one weight for each feature, and a legal move's logit is their dot product with
     its features. A network that has a `MoveHead` is given the features among its inputs.
+
+    Args:
+        width: The size of your network's last hidden layer.
     """
 
     def __init__(self, width: int) -> None:
@@ -39,20 +48,36 @@ class MoveHead(nn.Linear):
         _initialise(self, gain=0.01)
 
     def forward(self, hidden: Tensor, inputs: Inputs) -> Tensor:  # type: ignore[override]
-        """`inputs` are those of your network. Illegal actions get a logit of 0."""
+        """Score each legal move.
+
+        Args:
+            hidden: `[n, width]`, your network's last hidden layer.
+            inputs: The dict of tensors that your network was given.
+
+        Returns:
+            `[n, 176]` logits. Those of illegal actions are 0: the caller masks them.
+        """
         if "move_features" not in inputs:
             raise ValueError("a MoveHead needs move_features, which only 1 A.M. Jailbreak has")
-        scores = dot_moves(super().forward(hidden), inputs)
+        scores = _dot_moves(super().forward(hidden), inputs)
         return spread(scores, inputs, hidden.shape[0], NUM_ACTIONS, 0)
 
 
 class Network(nn.Module):
-    """A network as a learner sees it, be it one of ours or the user's own."""
+    """A network as a learner sees it, be it one of ours or the user's own.
 
-    _side_loss: Tensor | float = 0.0
+    A subclass writes `score_moves` and `hidden_matrices`.
+    """
+
+    _distillation_loss: Tensor | float = 0.0
 
     def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """A score for each legal move, and `[n, 1]` values, or with a critic `[n, 2]`."""
+        """Score the legal moves of `n` decisions.
+
+        Returns:
+            `[moves]` scores, and `[n, 1]` values. A critic that sees the other hands adds a second
+            column of values, which serves only in training.
+        """
         raise NotImplementedError
 
     def hidden_matrices(self) -> list[Tensor]:
@@ -65,28 +90,40 @@ class Network(nn.Module):
         return self
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """`[n, actions]` scores, in which illegal moves are masked, and `[n]` values."""
+        """Score every action of `n` decisions.
+
+        Args:
+            inputs: What the network reads, such as a minibatch's `inputs`.
+
+        Returns:
+            `[n, actions]` scores, in which illegal actions have -1e9, and `[n]` values. The values
+            are the critic's, if there is one.
+        """
         scores, values = self.score_moves(inputs)
-        if values.shape[1] > 1 and values.requires_grad:
-            # The caller trains the critic. The value that is shown in play learns from that.
-            self._side_loss = (values[:, 0] - values[:, 1].detach()).square().mean()
+        has_critic = values.shape[1] > 1
+        if has_critic and values.requires_grad:
+            # The caller can train only the critic. The value that is used in play imitates it.
+            self._distillation_loss = (values[:, 0] - values[:, 1].detach()).square().mean()
         count, actions = inputs["action_mask"].shape
         return spread(scores, inputs, count, actions, ILLEGAL), values[:, -1]
 
-    def take_side_loss(self) -> Tensor | float:
-        """What the last `forward` asks to have added to the loss."""
-        loss, self._side_loss = self._side_loss, 0.0
+    def take_distillation_loss(self) -> Tensor | float:
+        """What the last `forward` needs to have added to the loss. It is given only once."""
+        loss = self._distillation_loss
+        self._distillation_loss = 0.0
         return loss
 
     def move_log_probs(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """`score_moves`, with a log-softmax over each decision's moves."""
         logits, values = self.score_moves(inputs)
-        rows, best = inputs["move_rows"], best_scores(logits.detach(), inputs)
-        logits = logits - best.index_select(0, rows)
+        rows = inputs["move_rows"]
+        best = best_scores(logits.detach(), inputs)
+        logits = logits - best.index_select(0, rows)  # so that none overflows
         totals = torch.zeros_like(best).index_add(0, rows, logits.exp())
         return logits - totals.log().index_select(0, rows), values
 
     def weights(self) -> Tensors:
+        """A copy of the weights, as a checkpoint holds them."""
         return weights_of(self.stored)
 
     @contextlib.contextmanager
@@ -98,7 +135,15 @@ class Network(nn.Module):
 
 
 class PolicyNetwork(Network):
-    """The default network."""
+    """PPO's default network: a trunk, with a head for the policy and one for the value.
+
+    Args:
+        spec: The game.
+        design: What it reads. `Design` says how each set of features becomes logits.
+        layers: The widths of the trunk.
+        move_layers: The widths of the layers that score each move, for the "plain" features.
+        critic_sees_hands: Add a second value head, which also reads `inputs["hands"]`.
+    """
 
     def __init__(
         self,
@@ -109,30 +154,36 @@ class PolicyNetwork(Network):
         critic_sees_hands: bool = False,
     ) -> None:
         super().__init__()
-        self.design, width, move_size = design, layers[-1], design.feature_set.move_size
+        self.design = design
+        width = layers[-1]
+        move_size = design.feature_set.move_size
+        # A stored optimizer numbers the parameters in the order in which they are made here.
         self.trunk = _trunk(spec, design, layers)
-        self.value = linears([width, 1], last_gain=0.01)
+        self.value = _linears([width, 1], last_gain=0.01)
         if design.features == "plain":
-            self.policy = linears([width, move_layers[0]], last_gain=1)
-            self.moves = linears([move_size, *move_layers, 1], last_gain=0.01)
+            self.policy = _linears([width, move_layers[0]], last_gain=1)
+            self.moves = _linears([move_size, *move_layers, 1], last_gain=0.01)
         else:
-            self.policy = linears([width, move_size or spec.num_actions], last_gain=0.01)
-        hands = spec.hidden.dtype["hands"].itemsize // 4
-        self.critic = linears([width + hands, CRITIC_WIDTH, 1], 1) if critic_sees_hands else None
+            self.policy = _linears([width, move_size or spec.num_actions], last_gain=0.01)
+        self.critic: nn.ModuleList | None = None
+        if critic_sees_hands:
+            hands = spec.hidden.slices["hands"]
+            self.critic = _linears([width + hands.stop - hands.start, CRITIC_WIDTH, 1], last_gain=1)
 
     def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        hidden = _run(self.trunk, _joined(inputs, "observation", "hand_features")).relu_()
+        seen = _concatenate(inputs, "observation", "hand_features", "history")
+        hidden = _run(self.trunk, seen).relu_()
         contexts = _run(self.policy, hidden)
         if self.design.features == "lookahead":
-            logits = dot_moves(contexts, inputs)
+            logits = _dot_moves(contexts, inputs)
         elif self.design.features == "plain":
             logits = _run_on_moves(self.moves, contexts, inputs)
         else:
             logits = legal_entries(contexts, inputs)
         values = _run(self.value, hidden)
-        if self.critic:
-            informed = _run(self.critic, torch.cat([hidden, inputs["hands"]], dim=1))
-            values = torch.cat([values, informed], dim=1)
+        if self.critic is not None:
+            critic_values = _run(self.critic, torch.cat([hidden, inputs["hands"]], dim=1))
+            values = torch.cat([values, critic_values], dim=1)
         return logits, values
 
     def hidden_matrices(self) -> list[Tensor]:
@@ -140,23 +191,33 @@ class PolicyNetwork(Network):
 
 
 class AfterstateNetwork(Network):
-    """Scores a move by the reward that the position it leaves is worth."""
+    """TD's default network. It scores a move by the value of the position that the move leaves.
+
+    Args:
+        spec: The game.
+        design: What it reads, with the "afterstates" features.
+        layers: The widths of the trunk, which reads what no move changes.
+        move_layers: The widths of the layers that score each move.
+    """
 
     def __init__(
         self, spec: GameSpec, design: Design, layers: Sequence[int], move_layers: Sequence[int]
     ) -> None:
         super().__init__()
         self.trunk = _trunk(spec, design, layers)
-        self.policy = linears([layers[-1], move_layers[0]], last_gain=0.5)
-        self.moves = linears([design.feature_set.move_size, *move_layers, 1], last_gain=0.01)
-        next(self.moves.parameters()).data /= 2
+        self.policy = _linears([layers[-1], move_layers[0]], last_gain=0.5)
+        self.moves = _linears([design.feature_set.move_size, *move_layers, 1], last_gain=0.01)
+        # The outputs of this layer and of `policy` are added, so both start small.
+        self.moves.get_parameter("0.weight").data /= 2
 
     def score_moves(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        contexts = _run(self.policy, _run(self.trunk, _joined(inputs, "hand_features")).relu_())
-        values = _run_on_moves(self.moves, contexts, inputs) * REWARD_SCALE
-        return values, best_scores(values, inputs)[:, None]
+        hidden = _run(self.trunk, _concatenate(inputs, "hand_features", "history")).relu_()
+        contexts = _run(self.policy, hidden)
+        move_values = _run_on_moves(self.moves, contexts, inputs) * REWARD_SCALE
+        return move_values, best_scores(move_values, inputs)[:, None]
 
     def hidden_matrices(self) -> list[Tensor]:
+        """Every matrix but the last, which has one output."""
         return [each for each in self.parameters() if each.ndim == 2 and len(each) > 1]
 
 
@@ -178,29 +239,34 @@ def best_scores(scores: Tensor, inputs: Inputs) -> Tensor:
     return lowest.scatter_reduce(0, inputs["move_rows"], scores, "amax")
 
 
-def dot_moves(contexts: Tensor, inputs: Inputs) -> Tensor:
+def _dot_moves(contexts: Tensor, inputs: Inputs) -> Tensor:
     """The dot product of each move's features with its decision's row of `contexts`."""
     features = inputs["move_features"].to(contexts.dtype)
-    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # neither follows sparse ones
-    if traced or features.requires_grad or not contexts.is_cpu or contexts.dtype != torch.float32:
-        return (contexts.index_select(0, inputs["move_rows"]) * features).sum(dim=1)
-    return _SparseDot.apply(contexts, features, inputs["move_starts"])
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    is_cpu_float32 = contexts.is_cpu and contexts.dtype == torch.float32
+    # No tracer follows a sparse tensor, and `_SparseDot` gives the features no gradient.
+    if is_cpu_float32 and not is_traced and not features.requires_grad:
+        return _SparseDot.apply(contexts, features, inputs["move_starts"])
+    return (contexts.index_select(0, inputs["move_rows"]) * features).sum(dim=1)
 
 
 class _SparseDot(torch.autograd.Function):
     """Five times as fast on a CPU, because it never copies a context for each move."""
 
     @staticmethod
-    def forward(saved: Any, contexts: Tensor, features: Tensor, starts: Tensor) -> Tensor:
-        moves, shape = torch.arange(len(features)), (len(contexts), len(features))
-        saved.save_for_backward(moves, features, starts[:-1])
+    def forward(ctx: Any, contexts: Tensor, features: Tensor, starts: Tensor) -> Tensor:
+        moves = torch.arange(len(features))
+        ctx.save_for_backward(moves, features, starts[:-1])
+        # Of the [decisions, moves] products, only those of a move with its own decision are made.
+        shape = (len(contexts), len(features))
         zeros = features.new_zeros(len(features))
         pairs = torch.sparse_csr_tensor(starts, moves, zeros, shape, check_invariants=False)
         return torch.sparse.sampled_addmm(pairs, contexts, features.T).values()
 
     @staticmethod
-    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        moves, features, starts = saved.saved_tensors
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        # A context's gradient is the sum of its moves' features, weighted by their gradients.
+        moves, features, starts = ctx.saved_tensors
         sums = nn.functional.embedding_bag(
             moves, features, starts, mode="sum", per_sample_weights=gradient.contiguous()
         )
@@ -208,18 +274,25 @@ class _SparseDot(torch.autograd.Function):
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
-    """A copy. NumPy has no bfloat16, whose values float32 holds exactly."""
+    """A copy of a tensor, from any device."""
     tensor = tensor.detach().cpu()
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()
+    if tensor.dtype == torch.bfloat16:  # NumPy has none, and float32 holds its values exactly
+        tensor = tensor.float()
+    return tensor.numpy().copy()
 
 
 def weights_of(module: nn.Module) -> Tensors:
+    """A copy of a module's `state_dict` as arrays, named alike whether or not it is compiled."""
     return {_uncompiled(name): as_array(value) for name, value in module.state_dict().items()}
 
 
 def set_weights(module: nn.Module, weights: Tensors) -> None:
-    names = {_uncompiled(name): name for name in module.state_dict()}
-    state = {names.get(_uncompiled(name), name): torch.tensor(v) for name, v in weights.items()}
+    """Load the arrays of `weights_of` into a module, or raise ValueError if they do not fit."""
+    own_names = {_uncompiled(name): name for name in module.state_dict()}
+    state = {
+        own_names.get(_uncompiled(name), name): torch.tensor(array)
+        for name, array in weights.items()
+    }
     try:
         module.load_state_dict(state)
     except RuntimeError as error:
@@ -237,33 +310,43 @@ def _initialise(layer: nn.Linear, gain: float) -> None:
     nn.init.zeros_(layer.bias)
 
 
-def linears(sizes: Sequence[int], last_gain: float = 2**0.5) -> nn.ModuleList:
+def _linears(sizes: Sequence[int], last_gain: float = RELU_GAIN) -> nn.ModuleList:
+    """Linear layers from each size to the next, to be given to `_run`."""
     layers = [nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
-    for layer in layers:
-        _initialise(layer, last_gain if layer is layers[-1] else 2**0.5)
+    for layer in layers[:-1]:
+        _initialise(layer, RELU_GAIN)
+    _initialise(layers[-1], last_gain)
     return nn.ModuleList(layers)
 
 
 def _trunk(spec: GameSpec, design: Design, widths: Sequence[int]) -> nn.ModuleList:
-    layers = linears([design.trunk_inputs(spec), *widths])
-    # Single rounds never show these inputs. From zero they then stay silent in whole games.
+    layers = _linears([design.trunk_inputs(spec), *widths])
+    # In games of one round these inputs are always 0, so their weights are never trained. Random
+    # ones would add noise when the network later plays whole games.
     for columns in columns_between_rounds(spec, design.feature_set):
-        next(layers.parameters()).data[:, columns] = 0
+        layers.get_parameter("0.weight").data[:, columns] = 0
     return layers
 
 
-def _joined(inputs: Inputs, *names: str) -> Tensor:
-    """Side by side, those of these inputs that there are, and then any history."""
-    return torch.cat([inputs[name].flatten(1) for name in (*names, "history") if name in inputs], 1)
+def _concatenate(inputs: Inputs, *names: str) -> Tensor:
+    """Side by side, those of these inputs that are given."""
+    return torch.cat([inputs[name].flatten(1) for name in names if name in inputs], dim=1)
 
 
-def _run(layers: nn.ModuleList, values: Tensor, first: int = 0) -> Tensor:
-    for index, layer in enumerate(itertools.islice(layers, first, None)):
-        values = layer(values.relu_() if index else values)
+def _run(layers: nn.ModuleList, values: Tensor) -> Tensor:
+    """Apply the layers in turn, with a ReLU between them."""
+    first, *others = layers
+    values = first(values)
+    for layer in others:
+        values = layer(values.relu_())
     return values
 
 
 def _run_on_moves(layers: nn.ModuleList, contexts: Tensor, inputs: Inputs) -> Tensor:
-    mixed = layers[0](inputs["move_features"])
-    mixed += contexts.index_select(0, inputs["move_rows"])
-    return _run(layers, mixed.relu_(), first=1)[:, 0]
+    """`_run` on each move's features. Its decision's context joins after the first layer."""
+    first, *others = layers
+    values = first(inputs["move_features"])
+    values += contexts.index_select(0, inputs["move_rows"])
+    for layer in others:
+        values = layer(values.relu_())
+    return values[:, 0]

@@ -19,6 +19,12 @@ class Optimizer:
 
     Rare directions are then learned as fast as common ones. (`torch.optim.Muon` computes in
     bfloat16, which is slow on most processors.)
+
+    Args:
+        network: Adam trains those of its parameters that are not among `matrices`.
+        matrices: The parameters that Muon trains.
+        decay: A step shrinks the matrices by this share of Muon's rate.
+        max_grad_norm: The norm to which the whole gradient is clipped, or None.
     """
 
     def __init__(
@@ -28,36 +34,45 @@ class Optimizer:
         decay: float = 0,
         max_grad_norm: float | None = None,
     ) -> None:
-        """A step shrinks the matrices by `decay` times Muon's rate."""
         self._parameters = list(network.parameters())
-        for each in self._parameters:  # fused Adam walks memory, whatever the strides say
-            each.data = each.data.contiguous()
+        for parameter in self._parameters:  # fused Adam walks memory, whatever the strides say
+            parameter.data = parameter.data.contiguous()
         self._momenta = {each: torch.zeros_like(each, dtype=torch.float32) for each in matrices}
-        rest = [each for each in self._parameters if each not in self._momenta]
+        rest = [parameter for parameter in self._parameters if parameter not in self._momenta]
         self.adam = torch.optim.Adam([{"params": rest}], eps=1e-6, fused=True)
-        self._muon_rate, self._decay, self._max_grad_norm = 0.0, decay, max_grad_norm
+        self._muon_rate = 0.0
+        self._decay = decay
+        self._max_grad_norm = max_grad_norm
 
     def set_rates(self, adam: float, muon: float) -> None:
-        self.adam.param_groups[0]["lr"], self._muon_rate = adam, muon
+        """Set the two learning rates, for the steps that follow."""
+        self.adam.param_groups[0]["lr"] = adam
+        self._muon_rate = muon
 
     @torch.no_grad()
     def step(self) -> None:
+        """Move every parameter that has a gradient."""
         if self._max_grad_norm is not None:
             nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
         self.adam.step()
         for matrix, momentum in self._momenta.items():
-            if matrix.grad is not None:
-                gradient = matrix.grad.float()
-                momentum.lerp_(gradient, 1 - MOMENTUM)
-                direction = orthogonalised(gradient.lerp(momentum, MOMENTUM))  # Nesterov's
-                matrix.mul_(1 - self._decay * self._muon_rate)
-                matrix.sub_(direction, alpha=self._muon_rate)
+            if matrix.grad is None:
+                continue
+            gradient = matrix.grad.float()
+            momentum.lerp_(gradient, 1 - MOMENTUM)
+            nesterov = gradient.lerp(momentum, MOMENTUM)
+            matrix.mul_(1 - self._decay * self._muon_rate)
+            matrix.sub_(orthogonalised(nesterov), alpha=self._muon_rate)
 
     def state(self) -> Tensors:
-        momenta = {f"muon.{i}": as_array(each) for i, each in enumerate(self._momenta.values())}
-        return torch_state(self.adam) | momenta
+        """A copy of Adam's moments and Muon's momenta, for a checkpoint."""
+        state = torch_state(self.adam)
+        for index, momentum in enumerate(self._momenta.values()):
+            state[f"muon.{index}"] = as_array(momentum)
+        return state
 
     def set_state(self, state: Tensors) -> None:
+        """Go on from what `state` gave, or raise ValueError if that does not fit the network."""
         state = dict(state)
         for index, momentum in enumerate(self._momenta.values()):
             stored = state.pop(f"muon.{index}", None)
@@ -69,20 +84,22 @@ class Optimizer:
 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Roughly U Vᵀ of the matrix U S Vᵀ, by Newton-Schulz iteration."""
-    if len(matrix) > matrix.shape[1]:
+    if len(matrix) > matrix.shape[1]:  # the Gram matrix of the shorter side is cheaper
         return orthogonalised(matrix.T).T
     x = matrix / (matrix.norm() + 1e-12)
     for step, (a, b, c) in enumerate(_QUINTICS):
         gram = x @ x.T
         if step == 0:  # a closer bound on the largest singular value lifts the small ones for free
             bound = gram.norm() + 1e-12
-            x, gram = x / bound.sqrt(), gram / bound
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+            x = x / bound.sqrt()
+            gram = gram / bound
+        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)  # b G + c G²
+        x = torch.addmm(x, polynomial, x, beta=a)  # a singular value s becomes a s + b s³ + c s⁵
     return x
 
 
 def torch_state(optimizer: torch.optim.Optimizer) -> Tensors:
-    """The state of one of torch's optimizers, by the number of each parameter."""
+    """The state of one of torch's optimizers, under keys such as "3.exp_avg" for parameter 3."""
     return {
         f"{index}.{name}": as_array(torch.as_tensor(value))
         for index, moments in optimizer.state_dict()["state"].items()
@@ -92,6 +109,7 @@ def torch_state(optimizer: torch.optim.Optimizer) -> Tensors:
 
 
 def set_torch_state(optimizer: torch.optim.Optimizer, moments: Tensors) -> None:
+    """Load what `torch_state` gave into one of torch's optimizers."""
     state = optimizer.state_dict()
     for key, value in moments.items():
         index, name = key.split(".")
@@ -101,13 +119,13 @@ def set_torch_state(optimizer: torch.optim.Optimizer, moments: Tensors) -> None:
 
 def set_adam_state(adam: torch.optim.Optimizer, moments: Tensors) -> None:
     """`set_torch_state`, after a check of the shapes: fused Adam makes none."""
-    known = {key.partition(".")[0] for key in moments}
-    expected = {
-        f"{index}.{name}": () if name == "step" else tuple(parameter.shape)
-        for index, parameter in enumerate(adam.param_groups[0]["params"])
-        for name in ("step", "exp_avg", "exp_avg_sq")
-        if str(index) in known  # a parameter that has had no gradient has no moments
-    }
+    trained = {key.partition(".")[0] for key in moments}  # the others have had no gradient yet
+    expected: dict[str, tuple[int, ...]] = {}
+    for index, parameter in enumerate(adam.param_groups[0]["params"]):
+        if str(index) in trained:
+            expected[f"{index}.step"] = ()
+            expected[f"{index}.exp_avg"] = tuple(parameter.shape)
+            expected[f"{index}.exp_avg_sq"] = tuple(parameter.shape)
     if {key: value.shape for key, value in moments.items()} != expected:
         raise ValueError(_MISFIT)
     set_torch_state(adam, moments)
