@@ -21,9 +21,21 @@ def export(
 ) -> None:
     """Write a network as an ONNX file, which `load` plays by its path alone.
 
-    `source` is a run, a checkpoint, a champion of version 0 or 1, the policy of one of those, or
-    a MaskablePPO model or its zip. `network` and `allow_pickle` are as for `load`. It may also be a
-    bare `torch.nn.Module` that reads `network_inputs(views, history)` of `game`.
+    The file is written only if it answers as the original does, in whole games at every table size.
+
+    Args:
+        source: A run, a checkpoint, a champion that does not look ahead, or the policy of one of
+            those. Or a MaskablePPO model or its zip, or a torch module that reads
+            `network_inputs`.
+        out: The file to write, whose name ends in ".onnx".
+        network: The class of your own network, if the run trained one.
+        allow_pickle: Needed for a zip, since unpickling it can run any code.
+        game: For a torch module, the game that it plays. By default "one_am".
+        history: For a torch module, how many events it reads. By default the module's own
+            `history` attribute, or none.
+
+    Raises:
+        ValueError: The source has no network, or no graph would answer as it does.
     """
     require_extra("train", "torch")
     require_extra("onnx", "onnx", "onnxruntime")

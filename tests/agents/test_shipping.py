@@ -20,7 +20,7 @@ from jailbreak_agents import export, load, selfplay
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.nn import MoveHead, network_inputs
 from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
-from jailbreak_env import Batch
+from jailbreak_env import OBSERVATION_SLICES, Batch
 from jailbreak_experiments import arena
 from jailbreak_experiments.cli import main
 
@@ -32,7 +32,8 @@ SMALL = {"players": 2, "steps": 128, "games": 8, "rollout": 8, "eval_deals": 1, 
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
-        self.memory, self.table = nn.LSTM(40, 8, batch_first=True), nn.Linear(200, 8)
+        self.memory = nn.LSTM(40, 8, batch_first=True)
+        self.table = nn.Sequential(nn.Linear(200, 8), nn.RMSNorm(8))
         self.policy, self.value = MoveHead(8), nn.Linear(8, 1)
 
     def summary(self, history):
@@ -58,9 +59,16 @@ class CountsRows(Recurrent):
         return history.reshape(len(history), -1)[:, -8:]
 
 
-class Branches(Recurrent):
+class EndsOtherwise(CountsRows):
+    def forward(self, inputs):
+        logits, value = super().forward(inputs)
+        is_last_round = inputs["observation"][:, OBSERVATION_SLICES["round"].start + 1] == 0
+        return (-logits if is_last_round.any() else logits), value
+
+
+class Unknown(CountsRows):
     def summary(self, history):
-        return history[:, -1, :8] + (1 if history.any() else -1)
+        return torch.special.erfinv(super().summary(history).tanh() / 2)
 
 
 def positions(game="one_am", moves=11):
@@ -129,9 +137,12 @@ def test_a_bare_module_plays_even_if_it_counts_its_rows(dtype, tmp_path):
     np.testing.assert_allclose(load(tmp_path / "a.onnx").assess_batch(views)[1], values, atol=1e-5)
 
 
-def test_what_cannot_be_exported_leaves_no_file(tmp_path):
+def test_what_cannot_be_exported_leaves_no_file(tmp_path, capfd):
     with pytest.raises(ValueError, match="answers otherwise"):
-        export(Branches(), tmp_path / "a.onnx", history=4)
+        export(EndsOtherwise(), tmp_path / "a.onnx", history=4)
+    with pytest.raises(ValueError, match="erfinv"):
+        export(Unknown(), tmp_path / "a.onnx", history=4)
+    assert not capfd.readouterr().out
     for source in ("heuristic", "master-v1", STORED):
         with pytest.raises(ValueError, match=r"cannot export .* only a run"):
             export(source, tmp_path / "a.onnx")

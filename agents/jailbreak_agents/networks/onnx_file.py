@@ -33,6 +33,8 @@ _UNSUMMED = "sha256:" + "0" * 64  # stands in the checksum's place while that is
 
 
 class Facts(msgspec.Struct, kw_only=True):
+    """What the file's metadata says beside the graph."""
+
     version: int = VERSION
     game: str
     environment: str
@@ -47,11 +49,16 @@ class Facts(msgspec.Struct, kw_only=True):
 class OnnxPolicy(TrainedPolicy):
     """Runs on one thread of the CPU. Raises ValueError unless `content` is a whole file of ours."""
 
+    stateless = True
+
     def __init__(self, content: bytes, seed: int | None = None) -> None:
-        self._content, self._facts = content, (facts := _read_facts(content))
-        spec, design = find_spec(facts.game), Design.from_json(facts.network)
-        super().__init__(spec, design, {}, seed, deterministic=not facts.sampled)
-        self.reward, self.training = facts.reward, facts.training
+        facts = _read_facts(content)
+        design = Design.from_json(facts.network)
+        super().__init__(find_spec(facts.game), design, {}, seed, deterministic=not facts.sampled)
+        self._content = content
+        self._facts = facts
+        self.reward = facts.reward
+        self.training = facts.training
         self.reads_history = design.history > 0
         self._input_names = [each.name for each in self._session.get_inputs()]
 
@@ -64,9 +71,10 @@ class OnnxPolicy(TrainedPolicy):
         return weights_digest([self._facts.checksum, self.deterministic], {})
 
     @functools.cached_property
-    def _session(self) -> Any:
+    def _session(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.intra_op_num_threads = 1
+        options.inter_op_num_threads = 1
         options.log_severity_level = 4  # its errors are raised too
         try:
             return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
@@ -81,10 +89,11 @@ class OnnxPolicy(TrainedPolicy):
         return list_moves(views.action_mask), np.concatenate(logits), np.concatenate(values)
 
     def _run(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
-        seen = views.observation, views.action_mask, self._histories(views)
-        arrays, moves = input_arrays(self._design, *seen)
+        histories = self._histories(views)
+        arrays, moves = input_arrays(self._design, views.observation, views.action_mask, histories)
         try:
-            logits, values = self._session.run(OUTPUTS, {k: arrays[k] for k in self._input_names})
+            inputs = {name: arrays[name] for name in self._input_names}
+            logits, values = self._session.run(OUTPUTS, inputs)
         except Exception as error:
             raise ValueError(f"onnxruntime cannot run the graph: {error}") from None
         if (logits.shape, values.shape) != (moves.rows.shape, (len(views),)):
@@ -95,6 +104,7 @@ class OnnxPolicy(TrainedPolicy):
 
 
 def read(path: Path, seed: int | None = None) -> OnnxPolicy:
+    """The policy in a file that `export` wrote. `seed` is that of its samples."""
     try:
         _check_size(path.stat().st_size)
         return OnnxPolicy(path.read_bytes(), seed)
@@ -130,18 +140,22 @@ def _read_facts(content: bytes) -> Facts:
         facts = msgspec.convert(stored, Facts)
     except msgspec.ValidationError as error:
         raise ValueError(f"its facts are malformed: {error}") from None
-    if facts.checksum != _checksum(content.replace(facts.checksum.encode(), _UNSUMMED.encode(), 1)):
+    unsummed = content.replace(facts.checksum.encode(), _UNSUMMED.encode(), 1)
+    if facts.checksum != _checksum(unsummed):
         raise ValueError("it is corrupt, or was changed since its export: its checksum differs")
     return facts
 
 
-def _refers_outside(part: Any) -> bool:
+def _refers_outside(part: Message) -> bool:
     """Tensors can lie anywhere: in the graph, its nodes, their subgraphs, and functions."""
     if isinstance(part, onnx.TensorProto):
         return part.data_location == part.EXTERNAL or bool(part.external_data)
-    nested = (value for field, value in part.ListFields() if field.message_type)
-    lists = ([value] if isinstance(value, Message) else value for value in nested)
-    return any(_refers_outside(each) for listed in lists for each in listed)
+    for field, value in part.ListFields():
+        if field.message_type:
+            children = [value] if isinstance(value, Message) else value
+            if any(map(_refers_outside, children)):
+                return True
+    return False
 
 
 def _checksum(content: bytes) -> str:
