@@ -1,10 +1,12 @@
 """`MovePolicy`, models as entrants, and what `train` adds to them."""
 
 import json
+import os
 import shutil
 import tempfile
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -80,6 +82,49 @@ def test_policy_kwargs_choose_the_layers_and_the_optimizer():
     assert sum(each.numel() for each in model.policy.parameters()) == 240 * 12 + 13 * 71
 
 
+def test_the_default_optimizer_takes_torchs_requests_or_says_what_to_give():
+    model = MaskablePPO(MovePolicy, JailbreakVecEnv(1), learning_rate=0.01, **BRIEF).learn(16)
+    optimizer = model.policy.optimizer
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    optimizer.step()
+    scheduler.step()
+    assert model.get_parameters()["policy.optimizer"]["param_groups"][0]["lr"] == 0.005
+    optimizer.zero_grad(set_to_none=True)
+    assert all(each.grad is None for each in model.policy.parameters())
+    with pytest.raises(ValueError, match="optimizer_class"):
+        decay = {"optimizer_kwargs": {"weight_decay": 1e-4}}
+        MaskablePPO(MovePolicy, JailbreakVecEnv(1), policy_kwargs=decay)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_update_that_is_not_finite_is_refused_before_it_is_made():
+    model = MaskablePPO(MovePolicy, JailbreakVecEnv(1), **BRIEF | {"n_steps": 17})
+    with pytest.raises(ValueError, match="minibatch of one decision"):
+        model.learn(17)
+    assert all(each.isfinite().all() for each in model.policy.parameters())
+    next(model.policy.parameters()).data.fill_(torch.nan)
+    with pytest.raises(ValueError, match="not finite"):
+        model.learn(17)
+
+
+def test_no_code_from_another_python_is_run(tmp_path):
+    class Local(MovePolicy):  # a zip holds its bytecode, as it does that of a class in a notebook
+        def predict_values(self, obs):
+            return super().predict_values(obs)
+
+    def saved_elsewhere(policy):
+        model = MaskablePPO(policy, JailbreakVecEnv(1), lambda _: 1 / int(os.environ["RATE"]))
+        with mock.patch("platform.python_version", return_value="3.7.0"):
+            model.save(tmp_path / "model.zip")
+        return tmp_path / "model.zip"
+
+    with mock.patch.dict(os.environ, RATE="1000"):
+        path = saved_elsewhere(MovePolicy)
+    assert len(load(path, allow_pickle=True).act_batch(positions()[0])) == 40
+    with mock.patch.dict(os.environ, RATE="1000"), pytest.raises(ValueError, match="of Python"):
+        load(saved_elsewhere(Local), allow_pickle=True)
+
+
 def test_what_move_policy_cannot_read_is_refused():
     with pytest.raises(ValueError, match="norm_obs=False"):
         MaskablePPO(MovePolicy, VecNormalize(JailbreakVecEnv(2)), **BRIEF).learn(1)
@@ -113,9 +158,19 @@ def test_a_policy_is_saved_and_loaded_by_itself(tmp_path):
 def test_a_model_that_would_play_otherwise_than_it_trained_is_no_entrant(tmp_path):
     model = MaskablePPO("MlpPolicy", VecNormalize(JailbreakVecEnv(2)), **BRIEF).learn(1)
     model.save(tmp_path / "model.zip")
-    for source in (model, tmp_path / "model.zip"):
+    reloaded = MaskablePPO.load(tmp_path / "model.zip", model.get_env())
+    reloaded.save(tmp_path / "again.zip")
+    unwrapped = MaskablePPO.load(tmp_path / "model.zip", JailbreakVecEnv(2))
+    other = MaskablePPO(
+        "MlpPolicy", gymnasium.wrappers.NormalizeObservation(gymnasium.make(ENV_ID))
+    )
+    for source in (model, reloaded, unwrapped, other, *tmp_path.glob("*.zip")):
         with pytest.raises(ValueError, match="VecNormalize"):
             load(source, allow_pickle=True)
+    rewards_only = VecNormalize(JailbreakVecEnv(2), norm_obs=False)
+    model = MaskablePPO("MlpPolicy", rewards_only, **BRIEF).learn(1)
+    model.set_env(rewards_only)
+    assert load(model).digest
     with pytest.raises(ValueError, match="a PPO model knows no action masks"):
         load(PPO("MlpPolicy", JailbreakVecEnv(1), device="cpu"))
 

@@ -8,7 +8,7 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecNormalize
 
 from jailbreak_agents.sb3 import JailbreakVecEnv
-from jailbreak_env import Game, IllegalActionError
+from jailbreak_env import Game, IllegalActionError, hunt
 
 
 def test_an_episode_reports_what_its_learner_was_paid():
@@ -52,10 +52,27 @@ def test_new_opponents_take_over_only_in_new_games():
 
     env, newcomer = JailbreakVecEnv(1, seed=0, num_players=2, rounds=1, seat=1), Counting()
     env.reset()
-    env.set_opponents(newcomer)
+    VecNormalize(env).env_method("set_opponents", newcomer)
     while newcomer.moves == 0:
         ended = env.step(env.action_masks().argmax(axis=1))[2]
         assert ended[0] == (newcomer.moves > 0)
+
+
+def test_opponents_cannot_be_changed_in_some_games_only():
+    with pytest.raises(ValueError, match="leave out `indices`"):
+        JailbreakVecEnv(2).env_method("set_opponents", "random", indices=0)
+
+
+@pytest.mark.parametrize(("game", "game_type"), [("one_am", Game), ("hunt", hunt.Game)])
+def test_each_table_is_rendered_as_its_learner_sees_it(game, game_type):
+    def rendered(mode):
+        env = JailbreakVecEnv(2, seed=[3, 4], seat=0, game=game, render_mode=mode)
+        env.reset()
+        return env.render()
+
+    pictures = [game_type(seed=seed).picture(0) for seed in (3, 4)]
+    assert rendered("ansi") == f"{pictures[0]}\n\n{pictures[1]}"
+    np.testing.assert_equal(rendered("rgb_array"), np.vstack([each.image() for each in pictures]))
 
 
 def test_an_unseeded_seed_call_follows_numpy_as_other_vec_envs_do():

@@ -1,6 +1,8 @@
-"""`MovePolicy`: the network of `jailbreak selfplay`, as a policy for MaskablePPO."""
+"""`MovePolicy`: the network of `jailbreak selfplay`, as a policy for MaskablePPO.
 
-import functools
+Stored zips name this module.
+"""
+
 import inspect
 import warnings
 from collections.abc import Sequence
@@ -9,157 +11,202 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor
 from torch.distributions import Categorical
 
+from jailbreak_agents.algorithms.learner import DivergedError
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.inputs import NO_HISTORY, Design, input_arrays
-from jailbreak_agents.networks.modules import ILLEGAL, Network, PolicyNetwork, as_inputs, spread
-from jailbreak_agents.networks.optimizer import Optimizer
+from jailbreak_agents.networks.modules import ILLEGAL, PolicyNetwork, as_inputs, spread
 from jailbreak_agents.networks.sb3_model import game_of, is_unchanged
+from jailbreak_agents.sb3.optimizer import MuonAndAdam
 from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.state import LEADER
 from jailbreak_env.support.errors import brief
 
-MUON_RATE = 10  # as a multiple of the model's learning rate
-MUON_BATCH = 512  # with fewer decisions in a minibatch, such as SB3's default of 64, Adam is better
+Observations = Tensor | dict[str, Tensor]  # a dict if the environment has a history
+Masks = np.ndarray | Tensor | None
+
 LONG_ROLLOUT = 1 << 17  # decisions; SB3's default of 2,048 steps gives 256 games four times that
+# For each action that plays a group, how many cards of each value it lays.
 _CARDS_PLAYED = np.array([np.bincount(group, minlength=LEADER + 1)[1:] for group in GROUPS])
 
 
 class MovePolicy(MaskableActorCriticPolicy):
-    """Scores each legal move by the hand that it leaves: `MaskablePPO(MovePolicy, env)`.
+    """A policy that scores each legal move by the hand it leaves: `MaskablePPO(MovePolicy, env)`.
 
-    Among `policy_kwargs`, `net_arch` lists the widths of the layers that policy and value share.
-    Muon trains those if minibatches are large, and Adam all else, unless `optimizer_class` is set.
+    It reads the cards from the observation, so no wrapper may change that. MaskablePPO gives it
+    the first three arguments, and you give the others in `policy_kwargs`.
+
+    Args:
+        observation_space: That of 1 A.M. Jailbreak, with or without a history.
+        action_space: The game's 176 actions.
+        lr_schedule: The learning rate, as a function of the share of training that is left.
+        net_arch: The widths of the hidden layers, which the policy and the value share.
+        optimizer_class: An optimizer such as `torch.optim.AdamW`. By default Adam is used, with
+            Muon for the hidden layers if a minibatch has 512 decisions or more.
+        optimizer_kwargs: Arguments for `optimizer_class`, such as `weight_decay`.
     """
 
     net_arch: list[int]
-    optimizer: Any
-    _decisions = 0  # since the last update
 
     def __init__(
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
-        lr_schedule: Any,
+        lr_schedule: Schedule,
         net_arch: Sequence[int] = (128, 128),
-        optimizer_class: Any = None,
+        optimizer_class: type[torch.optim.Optimizer] | None = None,
         optimizer_kwargs: dict[str, Any] | None = None,
     ) -> None:
         if not (isinstance(net_arch, list | tuple) and net_arch):
             raise ValueError(f"net_arch must list widths, as [128, 128], not {brief(net_arch)}")
-        optimizer = {"optimizer_class": optimizer_class, "optimizer_kwargs": optimizer_kwargs}
-        super().__init__(observation_space, action_space, lr_schedule, list(net_arch), **optimizer)
+        if optimizer_class is None and set(optimizer_kwargs or ()) - {"lr"}:
+            raise ValueError(
+                f"MovePolicy's own optimizer cannot take {brief(optimizer_kwargs)}. Give an "
+                "optimizer_class too, such as torch.optim.AdamW"
+            )
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            list(net_arch),
+            optimizer_class=optimizer_class,  # type: ignore[arg-type]
+            optimizer_kwargs=optimizer_kwargs,
+        )
+        self._decisions_since_update = 0
 
-    def _build(self, lr_schedule: Any) -> None:
+    def _build(self, lr_schedule: Schedule) -> None:
         self.spec, history = game_of(self.observation_space, self.action_space)
-        self.design = Design("lookahead", mirror=True, history=history)
         if not has_features(self.spec):
             raise ValueError(f'{self.spec.title} has no move features: use "MlpPolicy"')
+        self.design = Design("lookahead", mirror=True, history=history)
         self.network = PolicyNetwork(self.spec, self.design, self.net_arch)
         settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        if self.optimizer_class:
-            self.optimizer = self.optimizer_class(self.parameters(), **settings)
-        else:
+        if self.optimizer_class is None:
             self.optimizer = MuonAndAdam(self.network, **settings)
+        else:
+            self.optimizer = self.optimizer_class(self.parameters(), **settings)
 
-    def forward(self, obs: Any, deterministic: bool = False, action_masks: Any = None) -> Any:
-        logits, values = self._outputs(obs, action_masks)
-        choice = Categorical(logits=logits, validate_args=False)
-        actions = logits.argmax(dim=1) if deterministic else choice.sample()
-        self._decisions += len(actions)
-        if self._decisions - len(actions) <= LONG_ROLLOUT < self._decisions:
-            warnings.warn(
-                f"no update in {LONG_ROLLOUT:,} decisions. With many games, MaskablePPO learns far "
-                "sooner given n_steps=32, batch_size=1024, n_epochs=2, learning_rate=2e-3",
-                stacklevel=1,
-            )
-        return actions, values, choice.log_prob(actions)
+    def forward(
+        self, obs: Observations, deterministic: bool = False, action_masks: Masks = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Choose the actions of one step of a rollout.
 
-    def evaluate_actions(self, obs: Any, actions: Tensor, action_masks: Any = None) -> Any:
-        self._decisions = 0
+        Args:
+            obs: `[n, 200]` observations, or a dict that also has `[n, events, 40]` histories.
+            deterministic: Whether to take the likeliest action instead of sampling one.
+            action_masks: `[n, 176]`, true for the legal actions. It is required.
+
+        Returns:
+            The `[n]` actions, the `[n, 1]` values, and the actions' `[n]` log probabilities.
+        """
+        logits, values = self._logits_and_values(obs, action_masks)
+        distribution = Categorical(logits=logits, validate_args=False)
+        actions = logits.argmax(dim=1) if deterministic else distribution.sample()
+        self._count_decisions(len(actions))
+        return actions, values, distribution.log_prob(actions)
+
+    def evaluate_actions(
+        self, obs: Observations, actions: Tensor, action_masks: Masks = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Score a minibatch for an update.
+
+        Args:
+            obs: As for `forward`.
+            actions: The `[n]` actions that were taken.
+            action_masks: As for `forward`.
+
+        Returns:
+            The `[n, 1]` values, the actions' `[n]` log probabilities, and the `[n]` entropies.
+        """
+        self._decisions_since_update = 0
         if isinstance(self.optimizer, MuonAndAdam):
             self.optimizer.batch_size = len(actions)
-        logits, values = self._outputs(obs, action_masks)
-        choice = Categorical(logits=logits, validate_args=False)
-        return values, choice.log_prob(actions), choice.entropy()
+        logits, values = self._logits_and_values(obs, action_masks)
+        distribution = Categorical(logits=logits, validate_args=False)
+        log_probs = distribution.log_prob(actions)
+        for output in (values, log_probs):
+            if output.requires_grad:
+                output.register_hook(_check_gradient)
+        return values, log_probs, distribution.entropy()
 
-    def get_distribution(self, obs: Any, action_masks: Any = None) -> Any:
-        return self.action_dist.proba_distribution(self._outputs(obs, action_masks)[0])
+    def get_distribution(
+        self, obs: Observations, action_masks: Masks = None
+    ) -> MaskableDistribution:
+        """The distribution over actions, for `obs` and `action_masks` as `forward` takes them."""
+        logits, _ = self._logits_and_values(obs, action_masks)
+        return self.action_dist.proba_distribution(logits)
 
-    def predict_values(self, obs: Any) -> Tensor:
-        count = len(obs["observation"] if self.design.history else obs)
-        return self._outputs(obs, np.zeros((count, self.spec.num_actions), bool))[1]
+    def predict_values(self, obs: Observations) -> Tensor:
+        """The `[n, 1]` values, for `obs` as `forward` takes it."""
+        count = len(obs["observation"] if isinstance(obs, dict) else obs)
+        no_moves = np.zeros((count, self.spec.num_actions), bool)
+        return self._logits_and_values(obs, no_moves)[1]
 
-    def _outputs(self, obs: Any, masks: Any) -> tuple[Tensor, Tensor]:
+    def _logits_and_values(self, obs: Observations, action_masks: Masks) -> tuple[Tensor, Tensor]:
         """`[n, actions]` masked logits and `[n, 1]` values."""
-        if masks is None:
+        if action_masks is None:
             raise ValueError(
                 "MovePolicy scores the legal moves, so it needs action_masks: pass them to "
                 "predict, and evaluate with sb3-contrib's MaskableEvalCallback or evaluate_policy"
             )
-        history = obs["history"].cpu().float().numpy() if self.design.history else NO_HISTORY
-        seen = (obs["observation"] if self.design.history else obs).cpu().float().numpy()
-        shape = len(seen), self.spec.num_actions
-        masks = torch.as_tensor(masks).cpu().numpy().reshape(shape) != 0
-        self._check(seen, masks)
-        arrays, moves = input_arrays(self.design, seen, masks.view(np.int8), history)
+        parts = obs if isinstance(obs, dict) else {"observation": obs}
+        given = {name: part.cpu().float().numpy() for name, part in parts.items()}
+        observations = given["observation"]
+        histories = given.get("history", NO_HISTORY)
+        shape = (len(observations), self.spec.num_actions)
+        masks = torch.as_tensor(action_masks).cpu().numpy().reshape(shape) != 0
+        self._check_inputs(observations, masks)
+
+        arrays, moves = input_arrays(self.design, observations, masks.view(np.int8), histories)
         inputs = as_inputs(arrays, self.device)
         logits, values = self.network.score_moves(inputs)
-        # The network saw some hands in the mirror, and the game knows their moves by other ids.
+        if not logits.detach().sum().isfinite():
+            raise DivergedError("the network's output")
+        # The network saw some hands mirrored, and the game knows their moves by other ids.
         inputs["move_actions"] = torch.as_tensor(moves.actions, device=self.device)
         return spread(logits, inputs, *shape, ILLEGAL), values
 
-    def _check(self, seen: np.ndarray, masks: np.ndarray) -> None:
+    def _check_inputs(self, observations: np.ndarray, masks: np.ndarray) -> None:
         """The compiled features trust their inputs, and check no bounds."""
-        if not is_unchanged(self.spec, seen):
+        if not is_unchanged(self.spec, observations):
             raise ValueError(
                 "MovePolicy reads the cards from the observation, which something has changed. "
                 "Remove the wrapper that does so, or give VecNormalize norm_obs=False"
             )
         rows, plays = masks[:, : len(GROUPS)].nonzero()
-        hands = 4 * seen[rows, self.spec.observation.slices["hand"]]
-        lacking = np.maximum(_CARDS_PLAYED[plays] - hands[:, :LEADER], 0).sum(axis=1)
-        if (lacking > hands[:, LEADER]).any():
+        hands = 4 * observations[rows, self.spec.observation.slices["hand"]]
+        missing_cards = np.maximum(_CARDS_PLAYED[plays] - hands[:, :LEADER], 0).sum(axis=1)
+        if (missing_cards > hands[:, LEADER]).any():
             raise ValueError("action_masks allow a play of cards that the observed hand lacks")
 
+    def _count_decisions(self, count: int) -> None:
+        before = self._decisions_since_update
+        self._decisions_since_update += count
+        if before <= LONG_ROLLOUT < self._decisions_since_update:
+            warnings.warn(
+                f"no update in {LONG_ROLLOUT:,} decisions. With many games, MaskablePPO learns far "
+                "sooner given n_steps=32, batch_size=1024, n_epochs=2, learning_rate=2e-3",
+                stacklevel=1,
+            )
+
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        taken = inspect.signature(MovePolicy).parameters
-        return {k: v for k, v in super()._get_constructor_parameters().items() if k in taken}
+        ours = inspect.signature(MovePolicy).parameters
+        inherited = super()._get_constructor_parameters()
+        return {name: value for name, value in inherited.items() if name in ours}
 
 
-class MuonAndAdam:
-    """Our optimizer, with what Stable-Baselines3 asks of one of torch's."""
-
-    def __init__(self, network: Network, lr: float) -> None:
-        self._network, self.param_groups, self.batch_size = network, [{"lr": lr}], 0
-
-    @functools.cached_property
-    def _by_batch(self) -> dict[str, Optimizer]:
-        """Made late, since a policy is moved to its device only after it is built."""
-        matrices = self._network.hidden_matrices()
-        return {"small": Optimizer(self._network, []), "large": Optimizer(self._network, matrices)}
-
-    def zero_grad(self) -> None:
-        self._network.zero_grad()
-
-    def step(self) -> None:
-        rate = self.param_groups[0]["lr"]
-        optimizer = self._by_batch["small" if self.batch_size < MUON_BATCH else "large"]
-        optimizer.set_rates(adam=rate, muon=MUON_RATE * rate)
-        optimizer.step()
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return {
-            f"{size}/{name}": torch.from_numpy(array)
-            for size, optimizer in self._by_batch.items()
-            for name, array in optimizer.state().items()
-        }
-
-    def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
-        arrays = {name: torch.as_tensor(each).cpu().numpy() for name, each in state.items()}
-        for size, optimizer in self._by_batch.items():
-            own = [name for name in arrays if name.startswith(f"{size}/")]
-            optimizer.set_state({name.removeprefix(f"{size}/"): arrays[name] for name in own})
+def _check_gradient(gradient: Tensor | None) -> None:
+    """Stop an update before it turns the weights into NaN."""
+    if gradient is None or gradient.sum().isfinite():
+        return
+    if len(gradient) == 1:
+        raise ValueError(
+            "a minibatch of one decision makes MaskablePPO's loss NaN. Choose a batch_size that "
+            "divides n_steps times the number of games"
+        )
+    raise DivergedError("the loss")
