@@ -1,4 +1,4 @@
-"""Arena runs whose figures, as release 0.1.0 gave them, are in data/arena-runs-0.1.0.json."""
+"""Arena runs whose figures, as releases gave them, are in data/arena-runs-*.json."""
 
 import random
 

@@ -75,7 +75,8 @@ def test_an_evaluation_opens_and_its_folder_resumes(tmp_path):
     assert "heuristic" in str(stored)
 
 
-def test_an_official_evaluation_of_a_function_resumes_as_official(code, tmp_path):
+def test_an_official_evaluation_of_a_function_resumes_as_official(code, tmp_path, monkeypatch):
+    monkeypatch.setattr(code.last_legal, "digest", "unchanged", raising=False)
     folder = copied("evaluate-resume-official", tmp_path)
     before = chunks_of(folder)
     result = evaluate(code.last_legal, resume=folder)

@@ -9,7 +9,7 @@ if _typing.TYPE_CHECKING:
     from jailbreak_experiments.human import play
     from jailbreak_experiments.replay.replay import Replay
     from jailbreak_experiments.tournament.arena import arena
-    from jailbreak_experiments.tournament.dealer import PolicyError
+    from jailbreak_experiments.tournament.referee import PolicyError
     from jailbreak_experiments.tournament.result import ArenaResult
 
 __all__ = ["ArenaResult", "Evaluation", "PolicyError", "Replay", "arena", "evaluate", "play"]
@@ -18,7 +18,7 @@ __all__ = ["ArenaResult", "Evaluation", "PolicyError", "Replay", "arena", "evalu
 _HOMES = {
     "ArenaResult": "tournament.result",
     "Evaluation": "evaluation.result",
-    "PolicyError": "tournament.dealer",
+    "PolicyError": "tournament.referee",
     "Replay": "replay.replay",
     "arena": "tournament.arena",
     "evaluate": "evaluation.run",

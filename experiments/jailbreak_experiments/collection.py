@@ -19,8 +19,8 @@ from jailbreak_env.records.record import from_ids, logged_moves
 from jailbreak_env.support.errors import check_integer, check_seed
 from jailbreak_env.support.files import PathLike, locked, real_path
 from jailbreak_env.support.progress import Progress
-from jailbreak_experiments.tournament.dealer import Referee
 from jailbreak_experiments.tournament.isolation import Programs, is_copied, isolated
+from jailbreak_experiments.tournament.referee import Referee
 
 # Streams of the seed that no trainer, arena or score draws on, so that no test deal is data.
 STREAMS = 201, 202

@@ -276,7 +276,7 @@ def test_a_policy_with_memory_has_an_object_for_each_seat_of_each_game(settings)
     assert arena("random", Diarist(), **run).results == arena("random", first_legal, **run).results
 
 
-@pytest.mark.parametrize("kind", ["act", "act_batch", "__call__", "locked"])
+@pytest.mark.parametrize("kind", ["act", "act_batch", "__call__", "locked", "locked, mixed"])
 def test_no_copy_of_a_policy_meets_a_deal_twice(kind):
     """A copy that sat at two games of a deal would know hidden cards in the second."""
     memories = {}
@@ -287,7 +287,7 @@ def test_no_copy_of_a_policy_meets_a_deal_twice(kind):
 
     class Spy:
         def __init__(self):
-            self.hands, self.lock = [], kind == "locked" and threading.Lock()
+            self.hands, self.lock = [], "locked" in kind and threading.Lock()
 
         def look(self, view):
             if all(event.seat != view.seat for event in view.history):
@@ -298,8 +298,9 @@ def test_no_copy_of_a_policy_meets_a_deal_twice(kind):
         "act_batch": lambda self, views: [self.look(view) for view in views],
         "__call__": lambda self, observation, mask: note(self, None) or mask.argmax(),
     }
-    spy = type("Spy", (Spy,), {"act" if kind == "locked" else kind: methods.get(kind, Spy.look)})()
-    arena(spy, against=spy, players=3, deals=1, rounds=1)
+    spy = type("Spy", (Spy,), {"act" if "locked" in kind else kind: methods.get(kind, Spy.look)})()
+    policy = jailbreak_agents.Mixture([spy]) if "mixed" in kind else spy
+    arena(policy, against=policy, players=3, deals=1, rounds=1)
     assert spy.hands == []
     assert len(memories) == 9  # three seats in each of three games
     assert kind == "__call__" or {len(copy.hands) for copy in memories.values()} == {1}

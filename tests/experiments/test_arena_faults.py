@@ -160,6 +160,7 @@ def test_a_forfeit_is_scored_as_an_environment_pays_it(policy, tmp_path):
     result.save_json(tmp_path / "result.json")
     shown = " ".join(str(ArenaResult.load(tmp_path / "result.json")).split())
     assert re.search(r"quitter forfeited 8 games.* in deal \d, ", shown)
+    policy.digest = "unchanged"
     assert arena(policy, **run).results == result.results
 
 
@@ -281,6 +282,7 @@ def test_a_server_that_fails_forfeits_nothing_and_the_run_resumes(tmp_path):
             raise ConnectionRefusedError("the server is down")
         return first_legal(observation, mask)
 
+    remote.digest = "v1"
     run = {"deals": 20, "rounds": 1, "on_fault": "forfeit"}
     with pytest.raises(ConnectionError, match="the server is down"):
         arena(remote, "greedy", resume=tmp_path, **run)
@@ -292,6 +294,8 @@ def test_a_server_that_fails_forfeits_nothing_and_the_run_resumes(tmp_path):
 
 def test_results_carry_what_a_policy_counts(tmp_path):
     class Counting:
+        digest = "v1"
+
         def __init__(self):
             self.counts = collections.Counter(replies=1000)  # from before this run
 

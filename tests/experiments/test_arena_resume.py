@@ -2,16 +2,10 @@
 
 import functools
 import hashlib
-import importlib
 import json
-import os
-import shlex
 import shutil
-import sys
-import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import jailbreak_agents
@@ -20,24 +14,9 @@ from arena_tools import first_legal, last_legal
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.networks.checkpoint import load_checkpoint
 from jailbreak_experiments import arena
-from jailbreak_experiments.tournament import arena as running
 
 DATA = Path(__file__).parents[1] / "data"
 TINY = {"deals": 2, "rounds": 1, "hand_size": 3}
-
-
-class Bot:
-    def __init__(self, held):
-        self.held, self.lock, self.dice = held, threading.Lock(), np.random.default_rng()
-
-    def act(self, view):
-        return view.legal_actions()[-self.held]
-
-
-def cell(source, name="act"):
-    """As a notebook defines things: with no file behind them."""
-    exec(source, names := {"__name__": "__main__"})
-    return names[name]
 
 
 def changed(name, **attributes):
@@ -52,105 +31,88 @@ def scaled_champion(factor):
     return checkpoint.policy()
 
 
-PLAYS = "def act(observation, mask):\n    return mask.nonzero()[0][{}]\n"
+def declaring(function, digest):
+    """The function again, under its own name."""
+    twin = functools.wraps(function)(lambda observation, mask: function(observation, mask))
+    twin.digest = digest
+    return twin
+
+
 VARIANTS = {
     "weights": scaled_champion,
     "a budget": lambda n: changed("search", simulations=8 + n),
-    "an attribute": Bot,
-    "a closure": lambda n: lambda observation, mask: np.flatnonzero(mask)[-n],
-    "a partial": lambda n: functools.partial(lambda n, _, mask: np.flatnonzero(mask)[-n], n),
-    "a cell": lambda n: cell(PLAYS.format(-n)),
-    "a global": lambda n: cell(f"PICK = {-n}\n" + PLAYS.format("PICK")),
-    "a helper": lambda n: cell(
-        f"def pick(): return {-n}\n" + PLAYS.format("[pick() for _ in 'a'][0]")
-    ),
-    "a class": lambda n: cell(
-        f"class B:\n pick = {-n}\n def act(self, view): return view.legal_actions()[self.pick]", "B"
-    )(),
+    "an attribute": lambda n: declaring(first_legal, f"v{n}"),
+    "a name": lambda n: f"arena_tools:first_legal@digest=v{n}",
 }
 
 
 @pytest.mark.parametrize("make", VARIANTS.values(), ids=VARIANTS)
-def test_the_same_policy_resumes_and_a_changed_one_is_refused(make, tmp_path):
+def test_the_same_digest_resumes_and_another_is_refused(make, tmp_path):
     first = arena(make(0), "greedy", resume=tmp_path, **TINY)
     file = (tmp_path / "0-0-2.npz").stat().st_ino
     assert arena(make(0), "greedy", resume=tmp_path, **TINY).results == first.results
     assert (tmp_path / "0-0-2.npz").stat().st_ino == file
-    with pytest.raises(ValueError, match=r"differs in its entrants \(.* has changed"):
+    with pytest.raises(ValueError, match="has changed: its digest was"):
         arena(make(1), "greedy", resume=tmp_path, **TINY)
 
 
-@pytest.mark.parametrize("place", ["import {0}\ndef act(o, m):\n", "def act(o, m):\n import {0}\n"])
-def test_a_module_that_the_policy_imports_counts(place, tmp_path, monkeypatch):
-    name = f"helper_{tmp_path.name}"
-    monkeypatch.syspath_prepend(tmp_path)
+def test_a_policy_with_no_digest_resumes_only_if_it_is_vouched_for(tmp_path):
+    calls = []
 
-    def run(pick):
-        (tmp_path / f"{name}.py").write_text(f"def pick(): return {pick}\n")
-        sys.modules.pop(name, None), importlib.invalidate_caches()
-        policy = cell((place + " return m.nonzero()[0][{0}.pick()]").format(name))
-        return arena(policy, "greedy", resume=tmp_path / "chunks", **TINY).results
+    def counted(observation, mask):
+        calls.append(1)
+        return first_legal(observation, mask)
 
-    assert run(0) == run(0)
-    with pytest.raises(ValueError, match="act has changed"):
-        run(-1)
-
-
-def test_the_moves_are_compared_and_not_only_the_scores(tmp_path):
-    run = {"game": "hunt", "deals": 2, "max_hunts": 1, "names": ["bot", "odds"]}
-    arena(first_legal, "odds", resume=tmp_path, **run)
-    sheet = dict(np.load(tmp_path / "0-0-2.npz"))
-    np.savez(tmp_path / "0-0-2.npz", **sheet | {"checksum": sheet["checksum"] + 1})
-    with pytest.raises(ValueError, match="bot has changed"):
-        arena(first_legal, "odds", resume=tmp_path, **run)
+    first = arena(counted, "greedy", resume=tmp_path, **TINY)
+    calls.clear()
+    for policy in (counted, declaring(counted, "v1")):
+        with pytest.raises(ValueError, match=r"counted is unchanged.* add @digest=unchanged"):
+            arena(policy, "greedy", resume=tmp_path, **TINY)
+    vouched = declaring(counted, "unchanged")
+    assert arena(vouched, "greedy", resume=tmp_path, **TINY).results == first.results
+    assert calls == []
 
 
-def erratic(observation, mask):
-    return mask.nonzero()[0][os.urandom(1)[0] % mask.sum()]
+def test_a_folder_of_one_direction_goes_on_to_both(tmp_path):
+    run = {"players": 3, **TINY}
+    one_way = arena("heuristic", against="greedy", resume=tmp_path, **run)
+    file = (tmp_path / "0-0-2.npz").stat().st_ino
+    both = arena("heuristic", "greedy", resume=tmp_path, **run)
+    assert both.results[0] == one_way.results[0]
+    assert both.results == arena("heuristic", "greedy", **run).results
+    assert (tmp_path / "0-0-2.npz").stat().st_ino == file
 
 
-def test_a_policy_that_cannot_repeat_itself_resumes_on_a_digest_that_it_declares(tmp_path):
-    def run(name, folder):
-        return arena(name, "greedy", resume=tmp_path / folder, deals=2).results
+def test_a_folder_of_the_first_release_knows_a_checkpoint_by_its_file(tmp_path):
+    checkpoint = shutil.copytree(resolve("champion").checkpoint, tmp_path / "net")
+    folder = shutil.copytree(DATA / "arena-chunks-champion-v1", tmp_path / "chunks")
+    stored = json.loads((folder / "run.json").read_text())
 
-    name = f"{__name__}:erratic"
-    assert run(f"{name}@digest=1", "a") == run(f"{name}@digest=1", "a")
-    with pytest.raises(ValueError, match=r"the digest of .*erratic has changed"):
-        run(f"{name}@digest=2", "a")
-    first = run(name, "b")
-    with pytest.raises(ValueError, match="add @digest=unchanged to its name"):
-        run(name, "b")
-    assert run(f"{name}@digest=unchanged", "b") == first
+    def resume(weights):
+        sha256 = hashlib.sha256(weights).hexdigest()
+        stored["entrants"][0] = {"name": "net", "source": str(checkpoint), "sha256": sha256}
+        (folder / "run.json").write_text(json.dumps(stored))
+        return arena(checkpoint, "heuristic", deals=4, rounds=1, resume=folder)
 
-
-@pytest.mark.slow
-def test_a_program_is_judged_by_its_play_and_not_by_its_files(tmp_path):
-    def run(pick, comment=""):
-        (tmp_path / "pick.py").write_text(f"PICK = {pick}{comment}")
-        command = shlex.join([sys.executable, "-B", "-S", str(tmp_path / "bot.py")])
-        return arena(f"exec:{command}", "greedy", resume=tmp_path / "chunks", **TINY).results
-
-    (tmp_path / "bot.py").write_text(
-        "import json, sys, pick\n"
-        "for line in sys.stdin: print(json.loads(line)['legal_actions'][pick.PICK], flush=True)"
-    )
-    assert run(0) == run(0, "  # the first")
-    with pytest.raises(ValueError, match="has changed"):
-        run(-1)
+    assert resume((checkpoint / "weights.safetensors").read_bytes()).results[0]["games"] == 8
+    with pytest.raises(ValueError, match="cannot be resumed"):
+        resume(b"other weights")
 
 
 @pytest.mark.parametrize("players", [2, 3])
 def test_a_new_member_plays_only_its_own_pairs(players, tmp_path):
-    run, members = {"players": players, "deals": 4, "rounds": 1}, ["heuristic", first_legal]
+    run = {"players": players, "deals": 4, "rounds": 1}
+    first, last = declaring(first_legal, "v1"), declaring(last_legal, "v1")
+    members = ["heuristic", first]
     arena(*members, resume=tmp_path, **run)
-    for place, member in [(2, "random"), (1, last_legal), (4, "greedy")]:
+    for place, member in [(2, "random"), (1, last), (4, "greedy")]:
         files = {path: path.stat().st_ino for path in tmp_path.glob("*.npz")}
         members.insert(place, member)
         league, fresh = arena(*members, resume=tmp_path, **run), arena(*members, **run)
         assert files.items() <= {p: p.stat().st_ino for p in tmp_path.glob("*.npz")}.items()
         assert (league.results, league.cross_play) == (fresh.results, fresh.cross_play)
     with pytest.raises(ValueError, match="random played, and is missing"):
-        arena("heuristic", last_legal, first_legal, "champion", "greedy", resume=tmp_path, **run)
+        arena("heuristic", last, first, "champion", "greedy", resume=tmp_path, **run)
 
 
 def test_two_runs_do_not_share_a_folder_at_once(tmp_path):
@@ -208,13 +170,11 @@ def test_results_give_each_built_in_policy_a_digest(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "entrants", "settings"), list(released_runs.runs()))
-def test_the_same_seeds_give_the_figures_of_the_first_release(
-    name, entrants, settings, monkeypatch
-):
-    """It gave an object one copy for all its seats, which is how its folders are checked."""
-    if not all(isinstance(entrant, str) for entrant in entrants):
-        monkeypatch.setattr(running, "Schedule", functools.partial(running.Schedule, one_copy=True))
-    released = json.loads((DATA / "arena-runs-0.1.0.json").read_text())[name]
+def test_the_same_seeds_give_the_figures_of_a_release(name, entrants, settings):
+    """The first release gave an object one copy for all its seats, and so played otherwise."""
+    has_objects = not all(isinstance(entrant, str) for entrant in entrants)
+    stored = DATA / f"arena-runs-{'0.3.0' if has_objects else '0.1.0'}.json"
+    released = json.loads(stored.read_text())[name]
     figures = released_runs.figures_of(entrants, settings)
     assert figures["ratings"] == released["ratings"]
     for now, then in zip(figures["results"], released["results"], strict=True):

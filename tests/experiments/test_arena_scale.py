@@ -135,7 +135,7 @@ def test_a_policy_that_always_kills_its_worker_ends_the_run(monkeypatch):
 
 
 def test_a_killed_run_resumes(bot, tmp_path):
-    words = ["arena", bot, "greedy", "--deals", "64", "-o", "rounds=1"]
+    words = ["arena", f"{bot}@digest=v1", "greedy", "--deals", "64", "-o", "rounds=1"]
     assert jailbreak(*words, "--json", "whole.json", "--csv", "whole.csv") == 0
     (tmp_path / "slow").touch()
     words += ["--resume", "chunks", "--json", "resumed.json", "--csv", "resumed.csv"]
@@ -154,23 +154,6 @@ def test_a_killed_run_resumes(bot, tmp_path):
     assert csv_rows(tmp_path / "resumed.csv") == csv_rows(tmp_path / "whole.csv")
 
 
-def test_finished_chunks_are_not_played_again(tmp_path):
-    calls = []
-
-    def counted(observation, mask):
-        calls.append(1)
-        return first_legal(observation, mask)
-
-    first, whole = arena(counted, "greedy", resume=tmp_path, **SHORT), len(calls)
-    assert arena(counted, "greedy", resume=tmp_path, **SHORT).results == first.results
-    assert 0 < len(calls) - whole < whole / 3  # a few deals, to see that it plays as it did
-    counted.digest = "version 1"
-    arena(counted, "greedy", resume=tmp_path / "declared", **SHORT)
-    calls.clear()
-    assert arena(counted, "greedy", resume=tmp_path / "declared", **SHORT).results == first.results
-    assert calls == []
-
-
 def test_a_full_disk_keeps_the_finished_chunks(tmp_path, monkeypatch):
     room, real = iter(range(4)), os.fsync
 
@@ -181,10 +164,10 @@ def test_a_full_disk_keeps_the_finished_chunks(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", fsync)
-        arena(first_legal, "greedy", resume=tmp_path, **SHORT)
+        arena("heuristic", "greedy", resume=tmp_path, **SHORT)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", *[".npz"] * 3]
-    resumed = arena(first_legal, "greedy", resume=tmp_path, **SHORT)
-    assert resumed.results == arena(first_legal, "greedy", **SHORT).results
+    resumed = arena("heuristic", "greedy", resume=tmp_path, **SHORT)
+    assert resumed.results == arena("heuristic", "greedy", **SHORT).results
 
 
 def test_chunks_of_another_run_are_refused(bot, tmp_path):

@@ -17,7 +17,9 @@ EXPECTED = json.loads((DATA / "expected.json").read_text())
 @pytest.fixture
 def bot(monkeypatch):
     monkeypatch.syspath_prepend(DATA)
-    return importlib.import_module("stored_bot").last_legal
+    function = importlib.import_module("stored_bot").last_legal
+    monkeypatch.setattr(function, "digest", "unchanged", raising=False)
+    return function
 
 
 def chunks_of(folder):
@@ -40,21 +42,21 @@ def test_an_evaluation_resumes(bot, tmp_path):
     assert chunks_of(folder) == before
 
 
-def test_a_changed_entrant_is_refused(tmp_path):
-    def last_legal(observation, mask):
-        return int(mask.argmax())
-
+def test_a_function_has_to_be_vouched_for(bot, tmp_path, monkeypatch):
+    monkeypatch.delattr(bot, "digest")
     folder = shutil.copytree(DATA / "arena-resume", tmp_path / "chunks")
-    with pytest.raises(ValueError, match="last_legal has changed"):
-        arena(last_legal, "heuristic", deals=4, rounds=1, resume=folder)
+    with pytest.raises(ValueError, match="@digest=unchanged"):
+        arena(bot, "heuristic", deals=4, rounds=1, resume=folder)
 
 
 @pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
 def test_an_object_with_state_resumes_and_a_new_member_joins(release, tmp_path):
     folder = shutil.copytree(DATA.with_name(release) / "arena-resume-object", tmp_path / "chunks")
     before, run = chunks_of(folder), {"players": 3, "deals": 2, "rounds": 1, "resume": folder}
-    share = arena(Moody(), "random", **run).results[0]["win_share"]
+    moody = Moody()
+    moody.digest = "unchanged"
+    share = arena(moody, "random", **run).results[0]["win_share"]
     for _ in range(2):  # the second time, the folder has chunks of both releases
-        league = arena(Moody(), "random", "greedy", **run)
+        league = arena(moody, "random", "greedy", **run)
         assert league.matrix()[0, 1] == share
         assert before.items() < chunks_of(folder).items()

@@ -25,9 +25,10 @@ from jailbreak_experiments.evaluation.groups import Groups, learning_curves, res
 from jailbreak_experiments.evaluation.result import CURVE_AXES, CURVE_DEALS, Evaluation
 from jailbreak_experiments.intervals import Estimate, score_of, share_of, together
 from jailbreak_experiments.reports.table import Row
-from jailbreak_experiments.tournament.dealer import PolicyError
+from jailbreak_experiments.tournament.journal import stored_settings
 from jailbreak_experiments.tournament.outcomes import Outcomes
-from jailbreak_experiments.tournament.run import run_schedule, stored_settings
+from jailbreak_experiments.tournament.referee import PolicyError
+from jailbreak_experiments.tournament.run import run_schedule
 from jailbreak_experiments.tournament.schedule import (
     CONDITIONS,
     Conditions,

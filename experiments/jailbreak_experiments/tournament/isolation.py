@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.language import LanguageModel
 from jailbreak_agents.entrants.mixture import Mixture
 from jailbreak_agents.entrants.program import Program
 from jailbreak_agents.networks.policy import TrainedPolicy
@@ -22,7 +24,12 @@ from jailbreak_env.engine.policy import Baseline, BatchPolicy, FunctionPolicy
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import OUR_PACKAGES
 
-DEEPEST, WIDEST = 7, 64  # limits of the search for a policy's generators and programs
+# The limits of the search for a policy's generators and programs, and where it does not look.
+DEEPEST = 7
+WIDEST = 64
+LIBRARIES = (*OUR_PACKAGES, "numpy")
+# Our classes that hold an object of the user's, which has to be copied as a policy is.
+WRAPPERS = (FunctionPolicy, TrainedPolicy, LanguageModel, Mixture, Entrant)
 
 # The global generators belong to the process, and a Dask worker may have several threads.
 one_at_a_time = threading.RLock()
@@ -41,15 +48,17 @@ def is_compiled(policy: Any) -> bool:
 
 
 def is_copied(policy: Any) -> bool:
-    """Whether it could remember a game. Ours keep nothing, and a plain function has no `self`."""
+    """Whether it could remember a game.
+
+    A plain function has no `self` to remember with, and a class may say that it is `stateless`.
+    A subclass does not inherit that, since it may add state.
+    """
     if type(policy) is Mixture:
         return any(is_copied(member.policy) for member in policy.members)
     if type(policy) is FunctionPolicy:
         return not inspect.isfunction(policy.function)
-    home = type(policy).__module__
-    if isinstance(policy, TrainedPolicy) and home.startswith("jailbreak_agents."):
-        return users_network(policy) is not None
-    return not (type(policy) is Baseline or home.startswith("jailbreak_agents.ladder."))
+    is_stateless = "stateless" in vars(type(policy)) and policy.stateless
+    return not (is_stateless or is_compiled(policy))
 
 
 class Programs(dict[str, Program]):
@@ -97,19 +106,24 @@ def _thread_pools(_modules_loaded: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _copy(value: Any, stand_ins: dict[int, Any], by_parts: bool = True) -> Any:
+def _copy(value: Any, stand_ins: dict[int, Program], by_parts: bool = True) -> Any:
     """A deep copy, in which an attribute that holds a lock, a socket or the like is shared."""
     with contextlib.suppress(Exception):
         return copy.deepcopy(value, dict(stand_ins))
+    if not by_parts or hasattr(value, "__del__"):  # which would close what is shared
+        return value
+    if type(value) is tuple:  # such as a mixture's members
+        return tuple(_copy(part, stand_ins) for part in value)
     with contextlib.suppress(Exception):
-        if by_parts and not hasattr(value, "__del__"):  # which would close what is shared
-            twin, wraps = copy.copy(value), type(value).__module__.startswith(OUR_PACKAGES)
-            vars(twin).update({n: _copy(v, stand_ins, wraps) for n, v in vars(value).items()})
-            return twin
+        twin = copy.copy(value)
+        for name, part in vars(value).items():
+            vars(twin)[name] = _copy(part, stand_ins, by_parts=isinstance(value, WRAPPERS))
+        return twin
     return value
 
 
-def _has_dice(value: Any) -> bool:
+def _has_dice(value: object) -> bool:
+    """Whether it is a random generator that can be seeded."""
     torch_generator = getattr(sys.modules.get("torch"), "Generator", random.Random)
     kinds = np.random.Generator, np.random.RandomState, random.Random, torch_generator, BatchPolicy
     return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
@@ -145,18 +159,20 @@ def _reach(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[
             yield from _reach(part, f"{path}.{name}", seen, depth - 1)
 
 
-def _parts(value: Any) -> list[tuple[Any, Any]]:
+def _parts(value: Any) -> list[tuple[object, Any]]:
+    """What a value holds or uses, each under a name or a number."""
     if isinstance(value, BatchPolicy) and not is_copied(value):
         return []
     if type(value) is Mixture:
         return [(place, member.policy) for place, member in enumerate(value.members)]
     if inspect.isfunction(value):
+        if (value.__module__ or "").partition(".")[0] in LIBRARIES:
+            return []
         with contextlib.suppress(ValueError):  # a closure's cell may still be empty
-            reach = inspect.getclosurevars(value)
-            shared = {n: v for n, v in value.__globals__.items() if _has_dice(v)}
-            named = {**shared, **reach.globals, **reach.nonlocals, **(value.__kwdefaults__ or {})}
-            ours = value.__module__ and value.__module__.startswith(("jailbreak_", "numpy"))
-            return [] if ours else [*sorted(named.items()), *enumerate(value.__defaults__ or ())]
+            used = inspect.getclosurevars(value)
+            named = {name: each for name, each in value.__globals__.items() if _has_dice(each)}
+            named |= {**used.globals, **used.nonlocals, **(value.__kwdefaults__ or {})}
+            return [*sorted(named.items()), *enumerate(value.__defaults__ or ())]
     if inspect.ismethod(value):
         return [("self", value.__self__), ("function", value.__func__)]
     if isinstance(value, functools.partial):

@@ -10,7 +10,8 @@ import numpy as np
 
 from jailbreak_env.engine.rewards import NOBODY, margins, win_shares
 from jailbreak_experiments.reports.table import Row
-from jailbreak_experiments.tournament.dealer import Conduct, Scoresheet
+from jailbreak_experiments.tournament.dealer import Scoresheet
+from jailbreak_experiments.tournament.referee import Conduct
 from jailbreak_experiments.tournament.schedule import Chunk, Schedule
 
 BLOCK = 8192  # deals measured at a time, to keep the temporary arrays small
@@ -25,6 +26,8 @@ def blank_sheet(schedule: Schedule, match: int, deals: int) -> Scoresheet:
     if schedule.forfeits:
         sheet["offenders"] = np.full(games, NOBODY, np.int8)
         sheet["paid"] = np.zeros(seats)  # the margin as an environment pays it, with the penalty
+    if schedule.reward:
+        sheet["reward"] = np.zeros(seats)
     for name in _tallies(schedule):
         sheet[name] = np.zeros(seats)
     return sheet

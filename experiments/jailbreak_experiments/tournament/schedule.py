@@ -19,8 +19,11 @@ from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_env.support.errors import as_integer, brief, check_choice, check_flag, check_integer
 from jailbreak_env.support.files import PathLike
 from jailbreak_experiments.tournament.isolation import is_compiled, is_copied
+from jailbreak_experiments.tournament.reward import MeasuredReward
 
-MOST_DEALS, MOST_ENTRANTS, MOST_WORKERS = 10_000_000, 64, 512
+MOST_DEALS = 10_000_000
+MOST_ENTRANTS = 64
+MOST_WORKERS = 512
 LONGEST_TIME_LIMIT = 86_400  # seconds
 ENOUGH_GAMES = 48  # at a time, to hide the engine's overhead from a policy that is asked singly
 # Streams of a run's seed. The trainers use low numbers, so seed 0 here is not their seed 0.
@@ -47,7 +50,7 @@ class Conditions:
         check_choice("on_fault", self.on_fault, ("raise", "forfeit"))
         check_flag("progress", self.progress)
         check_integer("workers", self.workers, 1, MOST_WORKERS)
-        limit: Any = self.time_limit
+        limit = self.time_limit
         is_number = isinstance(limit, numbers.Real) and not isinstance(limit, bool)
         if limit is not None and not (is_number and 0 < limit <= LONGEST_TIME_LIMIT):
             raise ValueError(
@@ -122,12 +125,13 @@ class Schedule:
     growing: bool = False  # cut the deals so that the first N are played alike, whatever follows
     ration: int | None = None  # of decisions, for a listed entrant in a chunk; see `Rationed`
     keep_moves: bool = False
-    one_copy: bool = False  # of a policy for all its seats: only to repeat an old folder's chunks
+    reward: MeasuredReward | None = None
+    seed_drawn_for: int = 0  # an evaluation's note, which a new resume folder keeps for it
 
     def __post_init__(self) -> None:
         for entrant in self.measured if self.conditions.time_limit else ():
-            homes = (type(each.policy).__module__ for each in entrant.members or [entrant])
-            if any(home.startswith("jailbreak_agents.entrants.language") for home in homes):
+            policies = [each.policy for each in entrant.members or [entrant]]
+            if any(getattr(policy, "waits_for_server", False) for policy in policies):
                 raise ValueError(
                     f"a time limit would blame {entrant.name} for the delays of its server. "
                     "Limit its replies instead, as in llm:MODEL,max_tokens=N"
@@ -154,23 +158,30 @@ class Schedule:
         stages = self.stages()
         ends = stages if self.stop_early else sorted({stages[0], self.deals})
         for first, last in itertools.pairwise([0, *ends]):
+            cuts = [deals for deals in [0, *stages] if first <= deals <= last]
             for index, match in enumerate(self.matches):
-                cuts, size = [n for n in [0, *stages] if first <= n <= last], self._size(match)
-                starts = [n for pair in itertools.pairwise(cuts) for n in range(*pair, size)]
+                size = self._size(match)
+                starts = [deal for span in itertools.pairwise(cuts) for deal in range(*span, size)]
                 edges = [*starts[:: self.joined(match)], last]
                 yield from (Chunk(index, *pair) for pair in itertools.pairwise(edges))
 
     def stages(self) -> list[int]:
         """The numbers of deals after which the run may stop."""
-        stages, deals = [], 0
-        while self.growing and (deals := deals + max(deals // 8, 2)) < self.deals:
+        stages = []
+        deals = 2
+        while self.growing and deals < self.deals:
             stages.append(deals)
+            deals += max(deals // 8, 2)
         return [*stages, self.deals]
 
     def joined(self, match: Match) -> int:
-        """Copies and the members of a mixture each get a part of the games, so they need more."""
-        if match.joined or self.one_copy:
-            return match.joined or 1
+        """How many chunks of a match are played as one.
+
+        Each copy of a policy, and each member of a mixture, gets only a part of a chunk's games.
+        Larger chunks keep their batches large.
+        """
+        if match.joined:
+            return match.joined
         entrants = [self.entrants[index] for index in match.entrants]
         copied = [each.player(self.spec) for each in entrants if is_copied(each.policy)]
         parts = 1 if self.growing else min(max(len(each.members) for each in entrants), 4)
@@ -181,7 +192,7 @@ class Schedule:
         return max(parts, 1)
 
     def _size(self, match: Match) -> int:
-        """Few let a slow policy show progress and spread over workers; many make large batches."""
+        """The deals in a chunk. Few spread a slow policy over workers; many make large batches."""
         if match.once or all(is_compiled(self.entrants[each].policy) for each in match.lineup):
             return 1024
         return 256 if self.growing else min(max(self.deals // 32, 2), 256)
@@ -209,11 +220,13 @@ class Schedule:
             "time_limit": self.conditions.time_limit and float(self.conditions.time_limit),
             "on_fault": self.conditions.on_fault,
             "stop_early": self.stop_early,
+            "reward": self.reward.describe() if self.reward else None,
         }
 
     def command(self, verb: str, entrants: Sequence[Entrant], words: Sequence[str]) -> str | None:
         """The line that repeats the run, unless an entrant or a network was a Python object."""
-        given, limit = self.conditions.network or [], self.conditions.time_limit
+        given = self.conditions.network or []
+        limit = self.conditions.time_limit
         networks = given if isinstance(given, list | tuple) else [given]
         texts = [*networks, *(entrant.source for entrant in self.measured)]
         if not all(isinstance(text, str) for text in texts):
@@ -236,20 +249,22 @@ class Schedule:
         return list(dict.fromkeys(filter(None, found)))
 
 
-def rotated(seated: Any) -> np.ndarray:
+def rotated(seated: Sequence[int] | np.ndarray) -> np.ndarray:
     """Who sits at `[rotation, seat]`, if all move one seat on each time."""
     seats = np.arange(len(seated))
     return np.take(seated, seats - seats[:, None])
 
 
 def lineups(design: str, count: int, players: int) -> list[tuple[int, ...]]:
+    """The entrant in each seat of each match. A field is the last of the `count` entrants."""
     if design == "mixed":
         return [tuple(range(count))]
-    pairs: Any = [(one, count - 1) for one in range(count - 1)]
-    if design in ALL_PAIRS:
-        # With two seats, A against B is already B against A.
-        pick = itertools.combinations if players == 2 else itertools.permutations
-        pairs = pick(range(count), 2)
+    if design == "field":
+        pairs = [(one, count - 1) for one in range(count - 1)]
+    elif players == 2:  # A against B is already B against A
+        pairs = list(itertools.combinations(range(count), 2))
+    else:
+        pairs = list(itertools.permutations(range(count), 2))
     return [(one, *[other] * (players - 1)) for one, other in pairs]
 
 
