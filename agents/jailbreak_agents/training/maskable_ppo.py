@@ -106,13 +106,13 @@ class MaskablePPOTrainer(TorchTrainer):
     def state(self) -> Tensors:
         optimizer = self._model.policy.optimizer
         if self._settings.policy == "MovePolicy":
-            return {name: each.numpy() for name, each in optimizer.state_dict().items()}
+            return optimizer.moments()
         return torch_state(optimizer)
 
     def _set_state(self, state: Tensors) -> None:
         optimizer = self._model.policy.optimizer
         if self._settings.policy == "MovePolicy":
-            optimizer.load_state_dict(state)
+            optimizer.set_moments(state)
         else:
             set_adam_state(optimizer, state)
 
