@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jailbreak_agents
-from jailbreak_agents.advice import EVALUATIONS, Trials, candidates, weigh
+from jailbreak_agents.advice import EVALUATIONS, Trials, advised_move, weigh
 from jailbreak_env import Game, IllegalActionError, View, action_id, hunt
 from jailbreak_experiments.cli import main
 
@@ -53,10 +53,10 @@ def test_the_confidence_holds_over_all_the_moves_compared():
     dice, wrong = np.random.default_rng(0), 0
     for _ in range(100):
         chances = {move: dice.random(30) for move in range(20)}
-        wrong += len(Trials(chances, chances, 30, 0).contenders()) < 20
+        wrong += len(Trials(chances, chances, 30).contenders()) < 20
     assert wrong <= 10  # 5% of 100 is 5, and over 10 has a chance of 1%
     chances[0] = chances[0] + 0.5
-    assert Trials(chances, chances, 30, 0).contenders() == [0]
+    assert Trials(chances, chances, 30).contenders() == [0]
 
 
 def test_the_last_turn_before_daybreak_is_counted_exactly():
@@ -117,7 +117,7 @@ def test_a_gamble_is_worth_the_mean_over_the_deals_that_are_possible():
 @pytest.mark.slow
 def test_standard_errors_are_the_spread_between_seeds():
     view = View.from_position(endgame([1, 3, 4, 4, 6], [3, 5, 5, 6, 7], [1, 3, 7, 8, "L"]))
-    first, second = candidates(view)[:2]
+    first, second = "play 4 4", "play 3 4"
     trials = [weigh(view, [first, second], seed=seed, deals=32) for seed in range(60)]
     for found in ([t.worth(first) for t in trials], [t.lead(first, second) for t in trials]):
         means, errors = np.array(found).T
@@ -129,8 +129,10 @@ def test_standard_errors_are_the_spread_between_seeds():
 def test_values_depend_on_the_seed_and_on_no_hidden_card():
     view = Game(3, seed=1).view(0)
     views = (view, view.sample_game(5).view(0))
-    first, twin = (weigh(each, candidates(view), seed=7, evaluations=1) for each in views)
-    other = weigh(view, candidates(view), seed=8, evaluations=1)
+    moves = view.legal_actions()[:4]
+    assert advised_move(views[0]) == advised_move(views[1])
+    first, twin = (weigh(each, moves, seed=7, evaluations=1) for each in views)
+    other = weigh(view, moves, seed=8, evaluations=1)
     for move, points in first.points.items():
         assert points.tolist() == twin.points[move].tolist() != other.points[move].tolist()
 

@@ -12,9 +12,13 @@ from recorded import POSITION
 pytestmark = pytest.mark.slow
 
 STAND_IN = "A game of 1 A.M. Jailbreak. Run this cell to play, or to continue."
+DECK, TAKE_7 = "draw from the deck", "take the 7 from the cell"
 SETUP = f"""\
+import functools
 import jailbreak_env
 from jailbreak_experiments import Replay, play
+
+play = functools.partial(play, record=None)  # or each test would be offered the last one's game
 
 def steady(observation, mask):
     return mask.argmax()
@@ -56,7 +60,7 @@ def lab(lab):
 def test_a_double_click_makes_one_move(lab, gap_ms):
     board = Board(lab, "play(steady, hint=steady, position=POSITION | {'tunnel': [1]})")
     board.click("pass")
-    board.button("draw deck").hover()
+    board.button(DECK).hover()
     for count in (1, 2):
         lab.page.mouse.down(click_count=count)
         lab.page.mouse.up(click_count=count)
@@ -78,7 +82,7 @@ def test_only_enter_plays_what_was_typed(lab):
     expect(board.log).to_have_text("You played 3 L4 5")
     expect(board.entry).to_have_value("")
     lab.page.keyboard.type("hint\n")  # the box has kept the focus
-    expect(board.box).to_contain_text("Hint from steady: draw deck")
+    expect(board.box).to_contain_text("Hint from steady: draw from the deck")
     expect(board.entry).to_have_value("")
     board.entry.press_sequentially("7")
     board.table.click()
@@ -86,15 +90,24 @@ def test_only_enter_plays_what_was_typed(lab):
     expect(board.log).to_contain_text("took 7 from the cell")
 
 
+def test_the_keyboard_keeps_its_place_from_move_to_move(lab):
+    board = Board(lab, "play(steady, hint=steady, position=POSITION)")
+    board.button("play 3").press("Enter")
+    expect(board.button(DECK)).to_be_visible()
+    lab.page.keyboard.press("Tab")
+    lab.page.keyboard.press("Space")
+    expect(board.log).to_have_text("You played 3, then drew 8 from the deck")
+
+
 def test_a_round_ends_on_its_final_table_and_the_log_keeps_all(lab):
     board = Board(lab, "play(steady, hint=steady, position=POSITION, seed=0)")
-    board.click("play 3 L4 5", "draw 7", "stop", "play 7 7")
+    board.click("play 3 L4 5", TAKE_7, "stop", "play 7 7")
     expect(board.table).to_contain_text("The round is over")
     expect(board.log).to_contain_text("You played 7 7 and escaped")
     expect(board.log).to_contain_text("points by seat: 0, 4")
     board.click("Next round")
     expect(board.table).to_contain_text("Round 2 of 3")
-    board.click("pass", "draw deck", "draw deck")
+    board.click("pass", DECK, DECK)
     board.settle()
     assert board.log.inner_text().startswith("You played 3 L4 5, then")
     lines, window = board.log.bounding_box(), board.log.locator("..").bounding_box()
@@ -105,7 +118,7 @@ def test_a_round_ends_on_its_final_table_and_the_log_keeps_all(lab):
 def test_a_finished_game_is_offered_a_review(lab):
     position = {**POSITION, "hands": [[3, 4, 5], [8]]}
     board = Board(lab, f"play(steady, hint=steady, position={position}, rounds=1)")
-    board.click("play 3", "draw deck", "stop", "Review my moves")
+    board.click("play 3", DECK, "stop", "Review my moves")
     page = board.box.frame_locator("iframe")
     page.locator("#mistakes button").first.click()
     expect(page.locator(".verdict:visible")).to_contain_text("Better: play 3 4 5")
@@ -132,7 +145,7 @@ def test_four_players_fit_a_laptop_and_a_split_pane(lab):
 def test_a_game_outlives_its_kernel_and_its_notebook_reopens_without_errors(lab):
     source = "play(steady, hint=steady, position=POSITION, record='kept.jsonl')"
     board = Board(lab, source)
-    board.click("play 3 L4 5", "draw 7")
+    board.click("play 3 L4 5", TAKE_7)
     assert "Run this cell" not in board.cell.inner_text()
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(board.cell.get_by_text(STAND_IN)).to_be_visible()
@@ -148,6 +161,7 @@ def test_a_game_outlives_its_kernel_and_its_notebook_reopens_without_errors(lab)
     old.click()  # new cells go below the active one
     lab.run(SETUP)
     board = Board(lab, source)
+    expect(board.box.get_by_role("button")).to_have_text(["Continue my last game", "New game"])
     board.click("Continue my last game", "stop")
     expect(board.log).to_contain_text("You played 3 L4 5, then took 7 from the cell, then declined")
     (record,) = records.read(lab.folder / "kept.jsonl")

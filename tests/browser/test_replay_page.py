@@ -1,5 +1,7 @@
 """The replay page."""
 
+import re
+
 import pytest
 
 import jailbreak_agents
@@ -75,10 +77,26 @@ def test_keys_slider_and_list_step_through_the_game(page, watch):
     assert cards(page, ".made") == "3 5 L"
     page.keyboard.press("ArrowRight")  # the slider has the focus, and must not step too
     assert cards(page, ".middle .made") == "7"
-    page.click("text=5. Seat 1: draw deck")
+    page.click("text=5. Seat 1: draw from the deck")
     assert cards(page, ".made") == "x4"
     page.click("#back")
     assert cards(page, ".made") == "1 1"
+    page.click("text=1. Seat 0: play 3 L4 5")
+    page.keyboard.press("Space")
+    assert (page.inner_text("#play"), words(page)[:6]) == ("Pause", "Move 2")
+
+
+def test_the_list_of_moves_has_rounds_and_follows_the_game(page, watch):
+    watch(Replay(eager_record(2, 0, rounds=2)))
+    assert page.locator("#moves h2").all_text_contents() == ["Round 1 of 2", "Round 2 of 2"]
+    for screen in (LAPTOP, PHONE):
+        page.set_viewport_size(screen)
+        page.keyboard.press("End")
+        page.keyboard.press("ArrowLeft")
+        assert is_whole(page, "#moves .current")
+    page.set_viewport_size(SMALL_PHONE)
+    page.click("#moves button >> nth=30")
+    assert is_whole(page, "#moves .current")
 
 
 @in_both_browsers
@@ -98,6 +116,8 @@ def test_a_mistake_is_on_the_table_that_its_player_faced(page, watch, reviewed):
     assert words(page) == f"Move 1 of 4 · Seat 0 Chose {BLUNDER}"
     assert cards(page, ".made") == cards(page, ".better") == ""
     assert page.locator("[data-seat='0']:visible").count() == 0
+    assert page.locator("#mistakes:visible, #next-mistake:visible").count() == 0
+    assert "This seat made no clear mistake" in words(page, "#more")
 
     page.keyboard.press("Home")
     page.click("text=New to the game?")
@@ -124,6 +144,9 @@ def test_the_board_and_the_words_are_on_every_screen_together(page, watch):
         assert smallest_text(page) >= 11
         assert not is_cut_off(page)
         assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
+    assert "30% → 20%" in words(page, "#mistakes")
+    assert "from 20% to 30%" in words(page)
+    assert "expects" not in words(page)
     first, second = page.locator(".who b").all_text_contents()[:2]
     assert ("-1/" in first, "-2/" in second) == (True, True)
     assert all(name in page.text_content("#players") for name in LONG_NAMES)
@@ -158,8 +181,8 @@ def test_it_works_inline_in_both_themes_and_names_stay_text(page):
     inline = Replay(short_record([name, "\ud800"]), policy=lambda _seen, mask: mask.argmax())
     page.set_content(inline._repr_html_())
     frame = page.frames[1]
-    frame.click("text=2. Seat 0: draw 7")
-    assert "<lambda> would choose: draw deck" in words(frame)
+    frame.click("text=2. Seat 0: take the 7 from the cell")
+    assert "<lambda> would choose: draw from the deck" in words(frame)
     assert f"Seat 0: {name}" in frame.locator("option").all_text_contents()
     assert frame.locator("#x").count() == 0
     page.emulate_media(color_scheme="null")  # or Playwright's own choice would overrule the page's
@@ -182,7 +205,13 @@ def test_a_picture_takes_the_notebooks_text_colour_and_fits_its_pane(page, pane)
 
 
 def test_hunt_replays(page, watch):
-    watch(Replay(records.Record.from_moves(hunt.Game(10, seed=0), ["pass"] * 3)))
+    watch(Replay(records.Record.from_moves(hunt.Game(10, seed=0), ["hunt"] * 9)))
+    for screen in ({"width": 750, "height": 342}, {"width": 375, "height": 553}):
+        page.set_viewport_size(screen)
+        page.keyboard.press("Home")
+        for _ in range(9):
+            page.keyboard.press("ArrowRight")
+        assert is_whole(page, ".to-move")
     page.keyboard.press("End")
-    assert words(page) == "The game was left unfinished Just before: seat 2 passed."
+    assert re.match(r"The game is unfinished Just before: seat 8 turned \w+[♣♦♥♠]", words(page))
     assert page.locator(".seat").count() == 10

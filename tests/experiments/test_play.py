@@ -12,7 +12,8 @@ import sys
 import pytest
 
 from jailbreak_agents import Mixture
-from jailbreak_agents.ladder.names import BEST_CHAMPION, BEST_MASTER
+from jailbreak_agents.advice import ADVISER
+from jailbreak_agents.ladder.names import BEST_CHAMPION
 from jailbreak_env import Game, action_name, records
 from jailbreak_experiments import Replay, play
 from jailbreak_experiments.cli import main
@@ -50,6 +51,10 @@ def sit(tmp_path, monkeypatch, capsys):
         (["345", "7", "no"], ["play 3 4 5", "draw 7", "stop"]),
         (["3 4 5", "deck", "take 6"], ["play 3 4 5", "draw deck", "draw 6"]),
         ([" PLAY 5-4-3 ", "D"], ["play 3 4 5", "draw deck"]),
+        (
+            ["3", "take the 7 from the cell", "draw from the deck"],
+            ["play 3", "draw 7", "draw deck"],
+        ),
         (["3 l 5"], ["play 3 L4 5"]),
         (["3L5"], ["play 3 L4 5"]),
         (["5, leader, 7"], ["play 5 L6 7"]),
@@ -88,12 +93,12 @@ def test_a_refused_move_gives_its_reason_and_costs_nothing(sit, line, reason):
     assert record.moves == ["play 3"]
 
 
-def test_the_defaults_are_the_strongest_and_other_hands_stay_hidden(sit):
+def test_the_defaults_are_the_champion_and_the_adviser_and_other_hands_stay_hidden(sit):
     output, _ = sit(
         ["hint", "quit", "3"], position={**POSITION, "hands": [[3, 5, "L"], [1, 1, 8, 8]]}
     )
     assert f"Seat 1: {BEST_CHAMPION}" in output
-    assert f"Hint from {BEST_MASTER}: play 3 L4 5" in output
+    assert f"Hint from {ADVISER}: play 3 L4 5" in output
     assert "3 5 L" in output
     assert "1 1 8 8" not in output
     assert "You left the game." in output
@@ -176,7 +181,7 @@ def test_it_says_that_it_saved_only_what_it_did(sit, monkeypatch):
 
     assert "is the last one in" not in sit(["quit"], "greedy")[0]
     assert re.search("is the last one in .*games.jsonl", sit(["3"], "greedy")[0])
-    monkeypatch.setattr("jailbreak_experiments.human.sitting.update", no_room)
+    monkeypatch.setattr("jailbreak_experiments.human.saving.update", no_room)
     position = {**POSITION, "hands": [[3], [1]]}
     output, _ = sit(["3"], "greedy", "-o", "rounds=1", position=position, status=1)
     assert "You win!" in output
@@ -251,8 +256,8 @@ def boxes(widget):
     return [part for part in parts(widget) if hasattr(part, "continuous_update")]
 
 
-def enter(widget, typed):
-    entry, _file = boxes(widget)
+def enter(widget, typed, box=0):
+    entry = boxes(widget)[box]
     entry.value = typed
     entry._handle_custom_msg({"event": "submit"}, [])
 
@@ -262,6 +267,7 @@ def steady(_observation, mask):
 
 
 CONTROLS = ["Hint", "New game", "Save"]
+TAKE_7 = "take the 7 from the cell"
 
 
 def test_a_game_is_won_by_clicking(tmp_path):
@@ -274,10 +280,12 @@ def test_a_game_is_won_by_clicking(tmp_path):
     enter(widget, "hint")
     assert "Hint from steady: play L1" in shown(widget)
 
+    enter(widget, "help")
+    assert "shoot 6, s6" in shown(widget)
     enter(widget, "<b>")
     assert "&lt;b&gt;&#x27; is not a move" in shown(widget)
     enter(widget, "345")
-    click(widget, "draw 7", "stop")
+    click(widget, TAKE_7, "stop")
     assert "<p>You played 3 L4 5, then took 7 from the cell, then declined" in shown(widget)
     assert '<p class="new">Seat 1 played 1' in shown(widget)
     last = buttons(widget)["play 7 7"]
@@ -289,7 +297,9 @@ def test_a_game_is_won_by_clicking(tmp_path):
     assert (record.players, record.scores) == (["person", "steady"], [0, 4])
     assert record == widget.record == Replay(widget).record
 
-    click(widget, "New game", "Keep this game")
+    click(widget, "New game")
+    assert list(buttons(widget)) == ["Keep this game", "Start a new game"]
+    click(widget, "Keep this game")
     assert widget.record == record
     click(widget, "New game", "Start a new game")
     assert list(buttons(widget)) == [*legal, *CONTROLS]
@@ -301,7 +311,7 @@ def test_the_widgets_state_is_the_same_whatever_the_person_cannot_see():
     def state(theirs, deck, seed):
         position = {**POSITION, "hands": [[3, 5], theirs], "deck": deck}
         widget = play(steady, position=position, seed=seed, record=None)
-        click(widget, "play 3", "draw 7", "stop")
+        click(widget, "play 3", TAKE_7, "stop")
         return shown(widget), list(buttons(widget)), repr(widget)
 
     assert state([1, 4, 4], [8, 3, 1, 6, 4], 1) == state([1, 6, 8], [8, 5, 5, 1, 3], 2)
@@ -319,16 +329,72 @@ def test_a_game_that_was_left_goes_on_as_if_it_never_had_been(table):
     move(play(steady, seed=5, **settings), 8)
     assert "Continue my last game" not in buttons(play("random", **settings))
     again = play(steady, **settings)
+    assert list(buttons(again)) == ["Continue my last game", "New game"]
+    assert not boxes(again)
     click(again, "Continue my last game")
     move(again, 12)
     assert list(records.read("runs/played.jsonl")) == [whole.record]
+
+
+@pytest.mark.parametrize("record", ["played.jsonl", None])
+def test_a_cell_that_saves_in_another_file_still_continues(record):
+    def cell():
+        widget = play(steady, position=POSITION, record=record)
+        widget.save("mine.jsonl")
+        return widget
+
+    click(cell(), "play 3", TAKE_7)
+    again = cell()
+    click(again, "Continue my last game", "stop")
+    assert again.record.moves[:3] == ["play 3", "draw 7", "stop"]
+    for path in filter(None, [record, "mine.jsonl"]):
+        assert list(records.read(path)) == [again.record]
+
+
+def test_a_finished_game_is_offered_for_review_when_the_cell_is_run_again(monkeypatch):
+    def cell():
+        return play(steady, position={**POSITION, "hands": [[3, 4, 5], [8]]}, rounds=1)
+
+    def stop(*_arguments, **_settings):
+        raise KeyboardInterrupt
+
+    first = cell()
+    click(first, "play 3", "draw from the deck", "stop")
+    again = cell()
+    assert list(buttons(again)) == ["Review my last game", "New game"]
+    with monkeypatch.context() as patch:
+        patch.setattr("jailbreak_experiments.replay.review.weigh", stop)
+        click(again, "Review my last game")
+    assert "Stopped." in shown(again)
+    click(again, "Review my moves")
+    assert "clear mistake" in shown(again)
+    assert list(records.read("runs/played.jsonl")) == [first.record]
+
+
+@pytest.mark.slow
+def test_a_review_agrees_with_every_hint(monkeypatch):
+    widget = play("greedy", num_players=3, rounds=1, seed=1)
+    while widget.record.end == "unfinished":
+        click(widget, "Hint")
+        enter(widget, re.search(f"Hint from {ADVISER}: (.*?)<", shown(widget))[1])
+    monkeypatch.delattr("jailbreak_experiments.replay.review.weigh")  # no move is in dispute
+    review = Replay("runs/played.jsonl", seat=0, review=True).review
+    assert review.decisions > 10
+    assert not review.mistakes
+
+
+def test_hunts_words_have_the_suits_of_its_cards():
+    widget = play(game="hunt", seed=0, record=None)
+    click(widget, "hunt")
+    assert re.search(r"You turned \w+[♣♦♥♠]", shown(widget))
+    assert not re.search(r"\b\w0?[CDHS]\b", widget.children[0].value)
 
 
 def test_a_failed_save_loses_nothing_and_can_be_tried_again(tmp_path):
     widget = play(steady, position=POSITION, hint=steady, record="games.jsonl")
     click(widget, "play 3")
     with full_disk((tmp_path / "games.jsonl").stat().st_size):
-        click(widget, "draw 7")
+        click(widget, TAKE_7)
         assert "Not saved" in shown(widget)
         click(widget, "New game")
         assert "will be lost" in shown(widget)
@@ -338,9 +404,11 @@ def test_a_failed_save_loses_nothing_and_can_be_tried_again(tmp_path):
     assert f"saved in {tmp_path / 'games.jsonl'}" in shown(widget)
 
     (tmp_path / "notes.txt").write_text("mine")
-    for name in ("notes.txt", "other.jsonl"):
-        boxes(widget)[1].value = name
-        click(widget, "Save")
+    boxes(widget)[1].value = "notes.txt"
+    click(widget, "Save")
+    assert "not of records" in shown(widget)
+    enter(widget, "other.jsonl", box=1)
+    assert "not of records" not in shown(widget)
     assert (tmp_path / "notes.txt").read_text() == "mine"
     assert list(records.read("other.jsonl")) == [widget.record]
 
@@ -352,8 +420,9 @@ def test_an_opponent_that_never_learned_the_rules_is_marked():
 def test_a_failing_opponent_is_named_in_the_widget_and_can_be_asked_again():
     answers = ["stop", "draw deck", "play 1", 175]
     widget = play(lambda _observation, _mask: answers.pop(), position=POSITION)
-    click(widget, "play 3", "draw 7", "stop")
-    assert "Policy &lt;lambda&gt; made an illegal move" in shown(widget)
+    click(widget, "play 3", TAKE_7, "stop")
+    assert "Policy &lt;lambda&gt; gave no legal move" in shown(widget)
+    assert "8 8" not in shown(widget)  # as in a list of the moves that it had
     assert len(next(records.read("runs/played.jsonl")).moves) == 3
     click(widget, "Try again")
     assert widget.record.moves[3:] == ["play 1", "draw deck", "stop"]
@@ -362,7 +431,7 @@ def test_a_failing_opponent_is_named_in_the_widget_and_can_be_asked_again():
 def test_a_mixture_plays_and_advises():
     league = Mixture({"greedy": 1, "heuristic": 1})
     widget = play(league, hint=league, position=POSITION)
-    click(widget, "play 3", "draw 7", "stop", "Hint")
+    click(widget, "play 3", TAKE_7, "stop", "Hint")
     assert "Hint from" in shown(widget)
     assert "would choose" in Replay(widget, policy=league)._repr_html_()
 

@@ -242,7 +242,7 @@ def test_all_that_is_made_for_one_seat_is_the_same_whatever_it_never_saw(tmp_pat
     [
         (MOVES, "finished", "Game over, seat 0 wins"),
         (MOVES[:3], "forfeited", "Forfeited by seat 1"),
-        (MOVES[:3], "unfinished", "The game was left unfinished"),
+        (MOVES[:3], "unfinished", "The game is unfinished"),
     ],
 )
 def test_the_page_says_which_game_it_is_and_how_that_ended(tmp_path, moves, end, words):
@@ -253,17 +253,45 @@ def test_the_page_says_which_game_it_is_and_how_that_ended(tmp_path, moves, end,
     assert f"<h1>{words}</h1>" in page
 
 
+def test_the_page_opens_with_the_winners_name_the_scores_and_the_way_to_a_review():
+    page = " ".join(html.unescape(Replay(short_record(["ann", "bob"]))._repr_html_()).split())
+    assert (
+        "Won by ann (seat 0).</b> Fewest points win: ann (seat 0) has 0, bob (seat 1) has 3."
+        in page
+    )
+    assert "add <code>--review" in page
+    assert "Chose <b>take the 7 from the cell" in page
+
+
+def test_a_persons_game_opens_no_other_hand_until_it_is_over(tmp_path):
+    def made(theirs, deck, **settings):
+        start = Game.from_position({**POSITION, "hands": [[3, 5], theirs], "deck": deck})
+        moves = ["play 3", "draw 7", "stop", "play 1"]
+        record = records.Record.from_moves(start, moves, ["person", "b"])
+        replay = Replay(record, policy="greedy", **settings)
+        gif = tmp_path / "a.gif"
+        replay.save_gif(gif)
+        frames = gif.read_bytes()
+        gif.unlink()
+        return replay._repr_html_(), frames
+
+    tables = ([1, 4, 4], [8, 3, 1]), ([1, 6, 8], [8, 5, 5])
+    assert made(*tables[0]) == made(*tables[1])
+    assert made(*tables[0], all_hands=True) != made(*tables[1], all_hands=True)
+    assert "All hands" in Replay(short_record(["person", "b"]))._repr_html_()
+
+
 def test_noise_alone_is_seldom_marked(monkeypatch):
     """With moves that are all worth the same, and a noise far above the least loss."""
     dice = np.random.default_rng(0)
 
-    def noise(_view, moves, *, seed, evaluations=None, deals=50):
+    def noise(_view, moves, *, seed, deals):
         chances = {move: dice.random(deals) for move in moves}
-        return Trials(chances, chances, deals, 10**5)
+        return Trials(chances, chances, deals)
 
     monkeypatch.setattr("jailbreak_experiments.replay.review.weigh", noise)
     monkeypatch.setattr(
-        "jailbreak_experiments.replay.review.candidates", lambda view: view.legal_actions()[:3]
+        "jailbreak_experiments.replay.review.advised_move", lambda view: view.legal_actions()[0]
     )
     record = eager_record(2, 0, rounds=1)
     marked = [bool(Replay(record, review=True).review.mistakes) for _ in range(60)]

@@ -39,7 +39,9 @@ def record_command(
     """
     from jailbreak_experiments.collection import record_games
 
-    spec, options, names = find_spec(game), flags.rule_options(game, preset, option), policies or []
+    spec = find_spec(game)
+    options = flags.rule_options(game, preset, option)
+    names = policies or []
     size = options.setdefault("num_players", max(len(names), 2) if players is None else players)
     if players not in (None, size):
         raise ValueError(f"--players is {players}, but the preset or options seat {size}")
@@ -65,7 +67,7 @@ def play_command(
     ] = None,
     seat: Annotated[int | None, flag("N", "Your seat.  [default: the first to move]")] = None,
     seed: Annotated[int | None, flag("N", "Decides the cards.  [default: a new one]")] = None,
-    hint: Annotated[str | None, flag("POLICY", "Who gives hints.")] = None,
+    hint: Annotated[str | None, flag("POLICY", "Who gives hints, in place of the adviser.")] = None,
     position: Annotated[Path | None, flag("FILE", "Start from a position, as JSON.")] = None,
     record: Annotated[Path | None, flag("FILE", "Add the game to this file of records.")] = None,
     game: flags.Game = MAIN_GAME,
@@ -76,8 +78,8 @@ def play_command(
 ) -> None:
     """Play against any policies in the terminal.
 
-    By default you meet the strongest champion, and the strongest master gives hints. In Hunt its
-    baseline does both. After a game of 1 A.M. Jailbreak, you are offered a review.
+    By default you meet the latest champion. One adviser gives the hints, and after the game offers
+    to review your moves. In Hunt, always-hunt plays and gives the hints, and there is no review.
 
     Example: jailbreak play master-v2 heuristic --record games.jsonl
     """
@@ -87,8 +89,18 @@ def play_command(
     options = flags.rule_options(game, preset, option)
     if players is not None:
         options["num_players"] = players
-    loading = {"allow_pickle": allow_pickle, "network": network}
-    sitting = Sitting(opponents or [], game, options, seat, seed, position, hint, record, **loading)
+    sitting = Sitting(
+        opponents or [],
+        game=game,
+        options=options,
+        seat=seat,
+        seed=seed,
+        position=position,
+        hint=hint,
+        record=record,
+        network=network,
+        allow_pickle=allow_pickle,
+    )
     Terminal(sitting).play()
 
 
@@ -102,7 +114,7 @@ def replay_command(
     all_hands: Annotated[bool, switch("--all-hands", "Show every hand.")] = False,
     policy: Annotated[str | None, flag("NAME", "Show this policy's opinion of each move.")] = None,
     review: Annotated[
-        bool, switch("--review", "Find the decisions that cost most; takes up to a minute.")
+        bool, switch("--review", "Mark the moves that lost most of the chance to win.")
     ] = False,
     gif: Annotated[Path | None, flag("FILE", "Save an animation.")] = None,
     theme: Annotated[str, flag("light|dark", "The GIF's colours.")] = "light",
@@ -170,7 +182,7 @@ def advise_command(
 
     Example: jailbreak advise table.json
     """
-    from jailbreak_experiments.replay.review import advise
+    from jailbreak_experiments.replay.advise import advise
     from jailbreak_experiments.reports.table import show
 
     view = View.from_position(table, **flags.rule_options(MAIN_GAME, preset, options))

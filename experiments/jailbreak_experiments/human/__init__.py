@@ -1,41 +1,61 @@
 """A person at the table against policies, in a terminal or a notebook."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike
-from jailbreak_experiments.human.sitting import FILE, Sitting
+from jailbreak_experiments.human.saving import FILE
+from jailbreak_experiments.human.sitting import Sitting
+
+if TYPE_CHECKING:
+    from jailbreak_experiments.human.board import Board
 
 
 def play(
-    *opponents: Any,
+    *opponents: object,
     game: str = MAIN_GAME,
     seat: int | None = None,
     seed: int | None = None,
-    position: Any = None,
-    hint: Any = None,
+    position: Mapping[str, object] | PathLike | None = None,
+    hint: object = None,
     record: PathLike | None = FILE,
-    network: Any = None,
-    **options: Any,
-) -> Any:
-    """A widget in which a person plays against policies. It needs the `notebook` extra.
-
-    Its `record` is the game so far, and `save(path)` stores that in another file.
+    network: object = None,
+    **options: object,
+) -> "Board":
+    """Play against policies in a notebook, by clicking. It needs the `notebook` extra.
 
     Args:
-        opponents: one policy or name for all other seats, or one each from the person's left.
-            By default the strongest champion, or the baseline of a game that it does not play.
-        seat: the person's, by default the first to move.
-        position: a position to start from, or the path of its JSON file.
-        hint: the policy that gives hints: by default the strongest master, or that baseline.
-        record: the file that holds each game, move by move, or None. If the last game there at
-            such a table is unfinished, the widget offers to continue it.
-        network: as for `jailbreak_agents.load`, for a run that has a network of its own.
-        options: rule options, such as `num_players=3`.
+        *opponents: a policy, or its name or path, for all other seats; or one for each seat, from
+            your left. By default you meet the latest champion, or in Hunt `always-hunt`.
+        game: "one_am" or "hunt".
+        seat: yours, from 0. By default it is the first to move.
+        seed: decides the cards. By default it is a new one.
+        position: a table to start from, as `Game.from_position` takes it.
+        hint: a policy to give the hints. By default they come from the adviser that also reviews
+            your moves, or in Hunt from `always-hunt`.
+        record: the file that stores each move, or None for no file. If it has an earlier game with
+            the same players and rules, the widget first offers to continue or to review that.
+        network: the class of the network, if an opponent is a run that trained one of your own.
+        **options: rule options, such as `num_players=3` or `rounds=1`.
+
+    Returns:
+        The widget, which a notebook displays. Its `record` is the game so far, and `save(path)`
+        stores the game in one more file.
     """
     require_extra("notebook", "ipywidgets")
     from jailbreak_experiments.human.board import Board
 
-    sitting = Sitting(opponents, game, options, seat, seed, position, hint, record, network=network)
+    sitting = Sitting(
+        opponents,
+        game=game,
+        options=options,
+        seat=seat,
+        seed=seed,
+        position=position,
+        hint=hint,
+        record=record,
+        network=network,
+    )
     return Board(sitting)

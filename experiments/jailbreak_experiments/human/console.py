@@ -14,6 +14,7 @@ from jailbreak_env.support.errors import printable
 from jailbreak_env.support.signals import stop_requests
 from jailbreak_experiments.human.sitting import Sitting
 from jailbreak_experiments.replay.review import review_game, why_no_review
+from jailbreak_experiments.replay.wording import with_suits
 from jailbreak_experiments.reports.table import show
 
 COMMANDS = "Type a move, or #1 for the first in the list. Also: hint, table, help, quit."
@@ -34,14 +35,16 @@ class Terminal:
             with stop_requests():  # a closing terminal can send several signals
                 sitting.dismiss()
                 sitting.save()
+            for error in sitting.files.errors.values():
+                raise error
             with contextlib.suppress(OSError):  # after a hang-up there is no terminal
                 if not sitting.game.is_over:
                     self._say("You left the game.")
                 self._say(f"For the same cards again, add --seed {sitting.seed}")
-                if sitting.is_saved:
-                    self._say(f"The game is the last one in {sitting.path}")
+                for path in sitting.files.holding(sitting.record()):
+                    self._say(f"The game is the last one in {path}")
         if sitting.game.is_over and not why_no_review(sitting.record()):
-            answer = self._ask("Review your decisions? It takes up to a minute. [y/N] ") or ""
+            answer = self._ask("Review your decisions? [y/N] ") or ""
             if answer.strip().lower() in ("y", "yes", "review"):
                 show(review_game(sitting.record(), sitting.seat).table())
 
@@ -59,9 +62,8 @@ class Terminal:
             self._say(warning, "red")
         while True:
             for words in sitting.opponents_move():
-                self._say(words)
-            with contextlib.suppress(OSError):  # the save at the end reports what still fails
-                sitting.save()
+                self._say(self._with_suits(words))
+            sitting.save()  # the save at the end reports what still fails
             self._show_table()
             if sitting.between_rounds:
                 self._say("")
@@ -85,42 +87,46 @@ class Terminal:
 
     def _take_turn(self) -> bool:
         """Ask until a move is made. Returns False if the person leaves instead."""
-        while (typed := self._ask("Your move: ")) is not None:
+        while True:
+            typed = self._ask("Your move: ")
+            if typed is None:
+                return False
             command = typed.strip().lower()
             if command in ("quit", "exit", "q"):
                 return False
             try:
                 if command == "hint":
-                    self._say(self._sitting.hint()[1], "cyan")
+                    self._say(self._sitting.hint().words, "cyan")
                 elif command in ("help", "?"):
                     self._help()
                 elif command in ("table", "moves", "list"):
                     self._show_table()
                 elif command:
-                    self._say(self._sitting.move(typed))
+                    self._say(self._with_suits(self._sitting.move(typed)))
                     return True
                 else:
                     self._say(COMMANDS)
             except ValueError as error:
                 self._say(f"{sentence(str(error))}.", "red")
-        return False
 
     def _help(self) -> None:
         self._say(f"{self._sitting.spec.move_help}\n{COMMANDS}")
 
     def _show_table(self) -> None:
         sitting = self._sitting
-        scene, rows = sitting.scene(), Table.grid(padding=(0, 2))
+        scene = sitting.scene()
+        rows = Table.grid(padding=(0, 2))
         for pile in scene.middle:
             rows.add_row(f"  {pile.label}", "", self._pile(pile) or "empty")
         labels = seat_labels(len(scene.seats), sitting.names, 24)
         for number, (label, seat) in enumerate(zip(labels, scene.seats, strict=True)):
             marker = ">" if number == scene.to_move else " "
             cards = [self._pile(pile) for pile in seat.piles if pile.cards]
+            note = f"({self._with_suits(seat.note)})" if seat.note else ""
             rows.add_row(
                 Text(f"{marker} {label}", "bold" if number == sitting.seat else ""),
                 plural(seat.score, "point"),
-                Text("  ").join([*cards, Text(f"({seat.note})" if seat.note else "", "dim")]),
+                Text("  ").join([*cards, Text(note, "dim")]),
             )
         self._say("")
         self._say(sentence(": ".join(filter(None, [scene.stage, scene.status]))), "bold")
@@ -146,6 +152,9 @@ class Terminal:
         else:
             words = card.mark + card.face
         return Text.assemble((words or "?", f"{ink} on {paper}"))
+
+    def _with_suits(self, words: str) -> str:
+        return words if self._console.options.ascii_only else with_suits(words)
 
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(Text(printable(text), style), soft_wrap=not self._console.is_terminal)

@@ -3,87 +3,123 @@
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from jailbreak_agents import advice
+from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import BUILT_IN
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_agents.ladder.names import BEST_CHAMPION, BEST_MASTER
+from jailbreak_agents.ladder.names import BEST_CHAMPION
 from jailbreak_agents.users_code import random_state_seeded
-from jailbreak_env.engine.game import before_deal
+from jailbreak_env.engine.game import BaseGame, before_deal
 from jailbreak_env.engine.moves import move_names
-from jailbreak_env.engine.play import CALLER, WrongAnswerError, deal
+from jailbreak_env.engine.play import CALLER, deal
 from jailbreak_env.engine.rewards import shares_of
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, derive_seed
 from jailbreak_env.pictures.scene import Scene
-from jailbreak_env.records.record import UNFINISHED, Record
-from jailbreak_env.records.storage import check_appendable, read_last, update
-from jailbreak_env.support.errors import brief, check_integer, check_seed, describe_exception
-from jailbreak_env.support.files import PathLike, real_path
-from jailbreak_experiments.replay.opinions import Adviser, dismiss, single_player, spelled
+from jailbreak_env.records.record import Record
+from jailbreak_env.support.errors import (
+    IllegalActionError,
+    brief,
+    check_integer,
+    check_seed,
+    describe_exception,
+)
+from jailbreak_env.support.files import PathLike
+from jailbreak_experiments.human.saving import GameFiles
+from jailbreak_experiments.replay.opinions import Onlooker, dismiss, single_player
+from jailbreak_experiments.replay.replay import PERSON
+from jailbreak_experiments.replay.wording import in_words, spelled
 
-FILE = "runs/played.jsonl"  # where a notebook's games go
-RECENT = 20  # games at the end of a file, among which one to continue is sought
+SEEDS = 10**9  # short enough to type again
+
+
+class Turn(NamedTuple):
+    seat: int | None  # None for a deal
+    words: str
+
+
+class Hint(NamedTuple):
+    move: str  # as `Sitting.moves` lists it
+    words: str
 
 
 class Sitting:
-    """Takes the arguments of `play`. `loading` is passed on to `jailbreak_agents.load`.
+    """Takes the arguments of `play`.
 
-    `table` is the game as it is shown: after a round's last move, that round's final table, until
-    `next_round` is called. `turns` has a seat and a sentence for each turn, and None for a deal.
+    `table` is the game as it is shown. After a round's last move it stays that round's final table,
+    until `next_round` is called.
     """
 
-    turns: list[tuple[int | None, str]]
-    _stored: Record | None  # this game, as the file has it
+    table: BaseGame
+    turns: list[Turn]
 
     def __init__(
         self,
-        opponents: Sequence[Any],
+        opponents: Sequence[object],
+        *,
         game: str,
-        options: Mapping[str, Any],
+        options: Mapping[str, object],
         seat: int | None,
         seed: int | None,
-        position: Any,
-        hint: Any,
+        position: Mapping[str, object] | PathLike | None,
+        hint: object,
         record: PathLike | None,
-        **loading: Any,
+        network: object,
+        allow_pickle: bool = False,
     ) -> None:
-        self.spec, self._position, self._options = find_spec(game), position, dict(options)
-        # Short enough to type again.
-        seed = secrets.randbelow(10**9) if seed is None else check_seed(seed)
+        self.spec = find_spec(game)
+        self._position = position
+        self._options = dict(options)
         if position is None:
             self._options.setdefault("num_players", max(len(opponents), 1) + 1)
+        seed = secrets.randbelow(SEEDS) if seed is None else check_seed(seed)
         start = self._deal(seed)
         count = start.num_players
         self.seat = check_integer("seat", start.to_move if seat is None else seat, 0, count - 1)
-        if len(opponents) not in (0, 1, count - 1):
+
+        baseline = BUILT_IN + self.spec.yardstick
+        if not opponents:
+            opponents = [BUILT_IN + BEST_CHAMPION if game == MAIN_GAME else baseline]
+        if len(opponents) not in (1, count - 1):
             raise ValueError(
                 f"{count} players need one opponent for all other seats or {count - 1} "
                 f"of them, not {len(opponents)}"
             )
+        if hint is None and game != MAIN_GAME:
+            hint = baseline
 
-        opponent, adviser = BEST_CHAMPION, BEST_MASTER
-        if game != MAIN_GAME:
-            opponent = adviser = self.spec.yardstick
-        from_left = (list(opponents) or [BUILT_IN + opponent]) * (count - 1)
-        given = [BUILT_IN + adviser if hint is None else hint, *from_left]
-        entrants = []  # one for each seat; the person's gives the hints
-        for each in range(count):
-            dice = derive_seed(seed, POLICIES, each)
-            entrants.append(resolve(given[(each - self.seat) % count], seed=dice, **loading))
-        self._players = [single_player(entrant, self.spec) for entrant in entrants]
-        self.warnings = sorted({each.unlearned(start.options) or "" for each in entrants} - {""})
+        def load(policy: object, seat: int) -> Entrant:
+            own_seed = derive_seed(seed, POLICIES, seat)
+            return resolve(policy, seed=own_seed, allow_pickle=allow_pickle, network=network)
+
+        self._other_seats = [(self.seat + steps) % count for steps in range(1, count)]
+        from_left = list(opponents) * (count - 1) if len(opponents) == 1 else opponents
+        entrants = list(map(load, from_left, self._other_seats))
+        self._opponents = [single_player(entrant, self.spec) for entrant in entrants]
         self.names = self._names("you")
-        self.path: Path | None = None
+
+        warnings = [entrant.unlearned(start.options) for entrant in entrants]
+        if hint is None:
+            self._hint_player = None  # the adviser gives the hints
+            warnings.append(advice.unlearned(start.view(self.seat)))
+        else:
+            hinting = load(hint, self.seat)
+            self._hint_player = single_player(hinting, self.spec)
+            warnings.append(hinting.unlearned(start.options))
+        self.warnings = sorted({warning for warning in warnings if warning})
+
+        self.files = GameFiles()
         if record is not None:
-            self.store_in(record)
+            self.files.add(record)
         self._begin(start, seed)
 
     @property
-    def game(self) -> Any:
+    def game(self) -> BaseGame:
         """A copy of the game as it stands."""
         return self._games.game(0)
 
@@ -93,74 +129,64 @@ class Sitting:
 
     @property
     def has_moved(self) -> bool:
-        return any(seat == self.seat for seat, _ in self.turns)
-
-    @property
-    def is_saved(self) -> bool:
-        return self._stored == self.record()
+        return any(turn.seat == self.seat for turn in self.turns)
 
     def next_round(self) -> None:
         self.table = self.game
-        self.turns.append((None, self.scene().stage))
+        self.turns.append(Turn(None, self.scene().stage))
 
     def next_game(self) -> None:
         self.dismiss()
-        seed = derive_seed(self.seed, NEXT_GAME) % 10**9
+        seed = derive_seed(self.seed, NEXT_GAME) % SEEDS
         self._begin(self._deal(seed), seed)
 
     def dismiss(self) -> None:
         """Stop the outside programs."""
-        for player in self._players:
-            dismiss(player)
+        for player in [*self._opponents, self._hint_player]:
+            if player is not None:
+                dismiss(player)
 
     def record(self) -> Record:
         moves = move_names(self.spec, self._games.log.of(0))
-        return Record.from_moves(self._start, moves, self._names("person"))
-
-    def store_in(self, path: PathLike) -> None:
-        """Choose the file for `save`."""
-        check_appendable(path)
-        if real_path(path) != self.path:
-            self.path, self._stored = real_path(path), None
+        return Record.from_moves(self._start, moves, self._names(PERSON))
 
     def save(self) -> None:
-        """Bring the file up to date, once the person has moved. A failure may be tried again."""
-        if self.path and self.has_moved and (record := self.record()) != self._stored:
-            update(self.path, self._stored, record)
-            self._stored = record
+        """Bring the files up to date, once the person has moved. They keep their own errors."""
+        if self.has_moved:
+            self.files.save(self.record())
 
-    def left_unfinished(self) -> Record | None:
-        """The file's last game with these players and rules, if it can go on."""
-        table = self.spec.name, self._start.options, self._names("person")
-        for record in reversed(read_last(self.path, RECENT) if self.path else []):
+    def last_game(self) -> Record | None:
+        """The latest stored game with these players and rules."""
+        table = self.spec.name, self._start.options, self._names(PERSON)
+        for record in self.files.recent_games():
             if (record.game, record.options, record.players) == table:
-                return record if record.end == UNFINISHED else None
+                return record
         return None
 
     def resume(self, record: Record) -> None:
-        """Go on with a game of the file. The seed in its first table decides the later deals."""
+        """Take up a stored game. The seed in its first table decides the later deals."""
         start = next(record.games())
-        self._begin(start, start.states["seed"].item())
+        self._begin(start, start.states["seed"].item(), record)
         for move in record.moves:
             self._make(*self.spec.parse_move(self.table.states[0], move))
             if self.between_rounds:
                 self.next_round()
-        self._stored = record
 
     def moves(self) -> list[str]:
-        """The person's legal moves, with the leaders that each would spend."""
-        return [spelled(self.table, action) for action in self._view().legal_actions()]
+        """The person's legal moves in words, with the leaders that each would spend."""
+        return [in_words(spelled(self.table, action)) for action in self._view().legal_actions()]
 
     def move(self, typed: str) -> str:
         """Make the person's move and say what happened, or raise ValueError with the reason."""
-        legal, state = self._view().legal_actions(), self.table.states[0]
-        if not legal:
-            raise ValueError("you have no move to make now")
-        if listed := re.fullmatch(r"\s*#\s*([0-9]{1,9})\s*", typed):
-            if not 1 <= int(listed[1]) <= len(legal):
-                raise ValueError(f"the list runs from #1 to #{len(legal)}, not to {brief(typed)}")
-            return self._make(legal[int(listed[1]) - 1], 0)
-        return self._make(*self.spec.parse_move(state, self.spec.read_typed(state, typed)))
+        legal = self._legal_actions()
+        listed = re.fullmatch(r"\s*#\s*([0-9]{1,9})\s*", typed)
+        if not listed:
+            state = self.table.states[0]
+            return self._make(*self.spec.parse_move(state, self.spec.read_typed(state, typed)))
+        number = int(listed[1])
+        if not 1 <= number <= len(legal):
+            raise ValueError(f"the list runs from #1 to #{len(legal)}, not to {brief(typed)}")
+        return self._make(legal[number - 1], 0)
 
     def opponents_move(self) -> Iterator[str]:
         """Play up to the person's turn or the end of the round, and say what happens."""
@@ -170,30 +196,47 @@ class Sitting:
                 next(steps)
             yield self._tell()
 
-    def hint(self) -> tuple[str, str]:
-        """A move, and the advice in words. The adviser sees no more than the person does."""
-        if not self.moves():
-            raise ValueError("you have no move to make now")
-        name = self._adviser.choice(self.table)
-        return name, f"Hint from {self._adviser.name}: {name}"
+    def hint(self) -> Hint:
+        """Whoever gives it sees no more than the person does."""
+        self._legal_actions()
+        if self._onlooker is None:
+            giver = advice.ADVISER
+            move = in_words(spelled(self.table, advice.advised_move(self._view())))
+        else:
+            giver = self._onlooker.name
+            move = in_words(self._onlooker.choice(self.table))
+        return Hint(move, f"Hint from {giver}: {move}")
 
     def outcome(self) -> str:
         states = self._games.states
         if states["truncated"][0]:
             return "The game reached its length limit."
         share = shares_of(self.spec, states)[0, self.seat]
-        return "You win!" if share == 1 else "You share the win." if share else "You lose."
+        if share == 1:
+            return "You win!"
+        return "You share the win." if share else "You lose."
 
     def scene(self) -> Scene:
         return self.spec.scene(self._view().states[0], (self.seat,))
 
-    def _view(self) -> Any:
+    def _view(self) -> BaseView:
         return self.table.view(self.seat)
 
-    def _names(self, person: str) -> list[str]:
-        return [person if seat == self.seat else p.name for seat, p in enumerate(self._players)]
+    def _legal_actions(self) -> list[int]:
+        """The person's. Raises ValueError if there is none."""
+        legal = self._view().legal_actions()
+        if not legal:
+            raise ValueError("you have no move to make now")
+        return legal
 
-    def _deal(self, seed: int) -> Any:
+    def _names(self, person: str) -> list[str]:
+        """By seat."""
+        names = [person] * (len(self._opponents) + 1)
+        for seat, opponent in zip(self._other_seats, self._opponents, strict=True):
+            names[seat] = opponent.name
+        return names
+
+    def _deal(self, seed: int) -> BaseGame:
         if self._position is None:
             return self.spec.game_type(seed=seed, **self._options)
         game = self.spec.game_type.from_position(self._position, seed=seed, **self._options)
@@ -201,42 +244,49 @@ class Sitting:
             raise ValueError("the position's game is already over")
         return game
 
-    def _begin(self, start: Any, seed: int) -> None:
+    def _begin(self, start: BaseGame, seed: int, continued: Record | None = None) -> None:
         """If a policy's `new_game` fails, the game before stays as it was."""
-        seating = [CALLER if seat == self.seat else seat for seat in range(start.num_players)]
+        seating = np.full(start.num_players, CALLER)
+        seating[self._other_seats] = range(len(self._opponents))
+        referee = _Referee([opponent.name for opponent in self._opponents])
         with random_state_seeded(derive_seed(seed, POLICIES)):
-            self._seats = deal(
-                self._players,
+            seats = deal(
+                self._opponents,
                 start.options,
                 [seed],
                 seating,
                 starts=[start],
-                referee=lambda _games: _Referee(self.names),
+                referee=lambda _games: referee,
                 keep_log=True,
             )
-        self.seed, self._games = seed, self._seats.games
-        self._start = self.table = start
-        self.turns, self._stored = [], None
-        self._adviser = Adviser(self._players[self.seat], seed)
+        self.files.begin(continued)
+        self.seed = seed
+        self.table = start
+        self.turns = []
+        self._start = start
+        self._seats = seats
+        self._games = seats.games
+        self._onlooker = None if self._hint_player is None else Onlooker(self._hint_player, seed)
 
     def _make(self, action: int, detail: int) -> str:
         if not self._games.try_step(self._games.rows, np.array([action]), np.array([detail])):
             why = self.spec.why_illegal(self.table.states[0], action)
-            raise ValueError(f"you cannot {self.spec.action_names[action]}: {why}")
+            raise ValueError(f"you cannot {in_words(self.spec.action_names[action])}: {why}")
         return self._tell()
 
     def _tell(self) -> str:
         """Show the move that the engine has just made, and put it in words."""
-        (move,), mover = move_names(self.spec, self._games.log.of(0)[-1:]), self.table.to_move
+        mover = self.table.to_move
+        (move,) = move_names(self.spec, self._games.log.of(0)[-1:])
         self.table = before_deal(self.table, move) or self.game
         # Only the table can say how a round ended, and with what points.
         news = str(self.scene().last_move if self.table.is_over else self._view().history[-1])
         deed = re.sub(rf"\bseat {self.seat}\b", "you", news.removeprefix(f"seat {mover} "))
         words = f"You {deed}" if mover == self.seat else f"Seat {mover} {deed}"
-        if self.turns and self.turns[-1][0] == mover:
-            self.turns[-1] = mover, f"{self.turns[-1][1]}, then {deed}"
+        if self.turns and self.turns[-1].seat == mover:
+            self.turns[-1] = Turn(mover, f"{self.turns[-1].words}, then {deed}")
         else:
-            self.turns.append((mover, words))
+            self.turns.append(Turn(mover, words))
         return words
 
 
@@ -250,5 +300,10 @@ class _Referee:
         pass
 
     def fault(self, player: int, row: int, error: BaseException) -> None:
-        deed = error if isinstance(error, WrongAnswerError) else describe_exception(error)
-        raise ValueError(f"policy {self._names[player]} {deed}") from error
+        name = self._names[player]
+        if isinstance(error, IllegalActionError):  # which lists the legal moves, and so the hand
+            raise ValueError(
+                f"policy {name} gave no legal move. The details would show its cards, "
+                "so try it in the arena to see them"
+            ) from None
+        raise ValueError(f"policy {name} {describe_exception(error)}") from error
