@@ -13,7 +13,8 @@ ERROR = 0.05
 STAKES = np.geomspace(0.004, 0.9, 12)  # shares of its wealth that each gambler bets on a value
 ELO = 400 / np.log(10)
 PRIOR_WINS = 0.5  # for each side of each pairing, so that a policy with no wins stays finite
-RESAMPLES, MOST_BLOCKS = 400, 500
+RESAMPLES = 400
+MOST_BLOCKS = 500  # of deals, which are resampled whole
 
 
 class Estimate(NamedTuple):
@@ -36,7 +37,8 @@ def together(gains: Sequence[Callable[[float], Estimate]]) -> list[Estimate]:
     The undecided share the error equally, so each verdict that is reached helps the rest.
     """
     found: dict[int, Estimate] = {}
-    undecided, before = list(range(len(gains))), 0
+    undecided = list(range(len(gains)))
+    before = 0
     while undecided and len(undecided) != before:
         before = len(undecided)
         found |= {place: gains[place](ERROR / before) for place in undecided}
@@ -46,7 +48,8 @@ def together(gains: Sequence[Callable[[float], Estimate]]) -> list[Estimate]:
 
 def mean_of(values: np.ndarray, error: float = ERROR) -> Estimate:
     """Student's t interval."""
-    count, mean = len(values), float(values.mean())
+    count = len(values)
+    mean = float(values.mean())
     if count < 2:
         return Estimate(mean, None)
     reach = float(special.stdtrit(count - 1, 1 - error / 2) * values.std(ddof=1) / np.sqrt(count))
@@ -62,13 +65,15 @@ def share_of(
     the Agresti-Coull interval. Unlike a t interval, it keeps a width when all values are equal.
     """
     z = special.ndtri(1 - error / 2)
-    added, mean = z**2 / 2, float(values.mean())
+    added = z**2 / 2
+    mean = float(values.mean())
     count = len(values) + 2 * added
     centre = (values.sum() + added * (lowest + highest)) / count
     squares = np.square(values - centre).sum()
     squares += added * ((lowest - centre) ** 2 + (highest - centre) ** 2)
     reach = z * np.sqrt(squares) / count
-    low, high = max(centre - reach, lowest), min(centre + reach, highest)
+    low = max(centre - reach, lowest)
+    high = min(centre + reach, highest)
     return Estimate(mean, [float(min(low, mean)), float(max(high, mean))])
 
 
@@ -98,34 +103,101 @@ def anytime_share_of(
             return 0
         return brentq(evidence_above, 1e-9, highest - lowest, (gains, counts, error))
 
-    low, high = lowest + least_mean(distinct - lowest), highest - least_mean(highest - distinct)
+    low = lowest + least_mean(distinct - lowest)
+    high = highest - least_mean(highest - distinct)
     return Estimate(float(values.mean()), [float(low), float(high)])
 
 
-def score_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = ERROR) -> Estimate:
-    """A mean share, or the difference of two on the same deals, as Welch's t interval.
+def mean_of_runs(values: np.ndarray, error: float = ERROR) -> Estimate:
+    """From values at `[run, deal]`. The interval of a single run covers only the deals."""
+    return mean_of(values[0], error) if len(values) == 1 else figure_of(values, error=error)
 
-    Each is one policy's shares at `[deal]`, or those of a group of runs at `[run, deal]`. A group
-    adds the variance between its runs to the variance between deals.
+
+def share_of_runs(values: np.ndarray, highest: float = 1, error: float = ERROR) -> Estimate:
+    """From shares at `[run, deal]`. The interval of a single run covers only the deals."""
+    if len(values) == 1:
+        return share_of(values[0], 0, highest, error)
+    return score_of(values, error=error)
+
+
+def score_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = ERROR) -> Estimate:
+    """`figure_of` for shares, whose bounds give an interval even to values that are all alike."""
+    sample = _Sample(ours, theirs)
+    lowest = 0 if theirs is None else -1
+    if sample.has_single_run:
+        return Estimate(sample.mean, None)
+    if not sample.has_spread:
+        return share_of(sample.by_deal, lowest, error=error)
+    reach = sample.reach(error)
+    return Estimate(sample.mean, [max(sample.mean - reach, lowest), min(sample.mean + reach, 1)])
+
+
+def figure_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = ERROR) -> Estimate:
+    """A mean, or the difference of two on the same deals.
+
+    Each is one policy's values at `[deal]`, which get Student's t interval, or a group's at
+    `[run, deal]`, whose interval also covers the choice of its runs. So one run has none.
     """
-    sides = [ours] if theirs is None else [ours, -theirs]
-    by_deal = np.sum([np.atleast_2d(side).mean(axis=0) for side in sides], axis=0)
-    by_run = [side.mean(axis=1) for side in sides if side.ndim == 2]
-    lowest, mean = 0 if theirs is None else -1, float(by_deal.mean())
-    if any(len(runs) < 2 for runs in by_run):
-        return Estimate(mean, None)
-    sizes = np.array([len(sample) for sample in (by_deal, *by_run)])
-    if len(by_deal) < 2 or max(map(np.ptp, (by_deal, *by_run))) < 1e-12:  # no spread to go by
-        return share_of(by_deal, lowest, error=error)
-    variances = np.array([sample.var(ddof=1) for sample in (by_deal, *by_run)]) / sizes
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    if by_run:
-        # Welch's formula is too generous when a small group happens to look steady.
-        # This cap leaves it alone for two groups of one size.
-        runs = sizes[1:]
-        freedom = min(freedom, (runs.min() - 1) * runs.sum() / runs.max())
-    reach = float(special.stdtrit(freedom, 1 - error / 2) * np.sqrt(variances.sum()))
-    return Estimate(mean, [max(mean - reach, lowest), min(mean + reach, 1)])
+    sample = _Sample(ours, theirs)
+    # A few deals may agree by chance. It takes as many as a sign test needs to say otherwise.
+    is_fluke = not sample.has_spread and 2 * 0.5 ** len(sample.by_deal) > error
+    if sample.has_single_run or is_fluke:
+        return Estimate(sample.mean, None)
+    reach = sample.reach(error) if sample.has_spread else 0
+    return Estimate(sample.mean, [sample.mean - reach, sample.mean + reach])
+
+
+class _Sample:
+    """The values of a policy or a group, less those of another if there is one."""
+
+    def __init__(self, ours: np.ndarray, theirs: np.ndarray | None) -> None:
+        sides = [ours] if theirs is None else [ours, -theirs]
+        self.groups = [side for side in sides if side.ndim == 2]
+        self.by_deal = np.sum([np.atleast_2d(side).mean(axis=0) for side in sides], axis=0)
+        self.by_run = [group.mean(axis=1) for group in self.groups]
+        self.mean = float(self.by_deal.mean())
+        self.has_single_run = any(len(group) == 1 for group in self.groups)
+        spread = max(map(np.ptp, [self.by_deal, *self.by_run]))
+        self.has_spread = len(self.by_deal) > 1 and spread > 1e-12
+
+    def reach(self, error: float) -> float:
+        """Half the interval's width, from the spread between deals and that between runs.
+
+        Each has the t quantile of its own degrees of freedom, and they add in quadrature, as in
+        Banerjee's interval. So the few runs widen only their own part.
+        """
+        deals = len(self.by_deal)
+        deal_quantile = special.stdtrit(deals - 1, 1 - error / 2)
+        from_deals = deal_quantile**2 * self.by_deal.var(ddof=1) / deals
+        if not self.groups:
+            return float(np.sqrt(from_deals))
+
+        runs = np.array([len(means) for means in self.by_run])
+        variances = np.array([means.var(ddof=1) for means in self.by_run]) / runs
+        from_runs = special.stdtrit(_freedom(variances, runs), 1 - error / 2) ** 2 * variances.sum()
+        # The luck of one run in one deal shows in both spreads, and is counted once.
+        in_both = deal_quantile**2 * sum(map(_residual_variance, self.groups))
+        return float(np.sqrt(from_deals + max(from_runs - in_both, 0)))
+
+
+def _freedom(variances: np.ndarray, sizes: np.ndarray) -> float:
+    """Welch's degrees of freedom, for the sum of the variances of some samples' means.
+
+    His formula is too generous when a small sample happens to look steady, so it has a cap, which
+    leaves it alone for samples of one size.
+    """
+    cap = (sizes.min() - 1) * sizes.sum() / sizes.max()
+    if not variances.any():
+        return cap
+    shares = variances / variances.sum()
+    return min(1 / (shares**2 / (sizes - 1)).sum(), cap)
+
+
+def _residual_variance(values: np.ndarray) -> float:
+    """Of the mean of values at `[run, deal]`: the part that neither runs nor deals explain."""
+    runs, deals = values.shape
+    residuals = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+    return np.square(residuals).sum() / ((runs - 1) * (deals - 1)) / values.size
 
 
 def ratio_terms(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -147,7 +219,8 @@ def slope_of(causes: np.ndarray, effects: np.ndarray) -> Estimate:
     """The least-squares slope. Rows are independent; the values within a row need not be."""
     causes = (causes - causes.mean()).reshape(len(causes), -1)
     effects = (effects - effects.mean()).reshape(len(effects), -1)
-    spreads, products = np.square(causes).sum(axis=1), (causes * effects).sum(axis=1)
+    spreads = np.square(causes).sum(axis=1)
+    products = (causes * effects).sum(axis=1)
     if not spreads.any():
         raise ValueError("too few deals: they are all alike in what is being studied")
     slope = products.sum() / spreads.sum()

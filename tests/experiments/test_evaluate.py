@@ -278,6 +278,16 @@ def test_curves_go_by_cpu_time_or_are_left_out_and_are_saved_as_named(runs, tmp_
     assert "CPU seconds of training" in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 
+def test_a_group_is_drawn_or_named(runs, tmp_path):
+    apart = [save_run(tmp_path / "a", 7, {2000: 1}), save_run(tmp_path / "b", 8, {3000: 1})]
+    by_iteration = save_run(tmp_path / "c", 9, {5: 1}, steps=4096)
+    groups = {"drawn": by_iteration, "functions": ["greedy", first_legal], "apart": apart}
+    result = evaluate(groups=groups, **QUICK)
+    assert [(point["name"], point["steps"]) for point in result.curves] == [("drawn", 4096)]
+    for name in ("functions", "apart"):
+        assert f"{name} has no learning curve" in str(result)
+
+
 def test_an_unreadable_old_checkpoint_costs_only_its_point(runs, tmp_path):
     damaged = shutil.copytree(runs / "good-1", tmp_path / "damaged")
     (damaged / "checkpoints/000000001000/weights.safetensors").unlink()

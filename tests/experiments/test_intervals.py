@@ -11,6 +11,7 @@ from jailbreak_experiments.intervals import (
     STAKES,
     anytime_share_of,
     evidence_above,
+    figure_of,
     mean_of,
     rate,
     score_of,
@@ -181,22 +182,36 @@ def test_coverage_of_ratings(monkeypatch):
     assert 0.88 < np.mean(covered) < 1
 
 
-def runs_of_one_method(dice, runs, seed_spread, deals=40):
+def runs_of_one_method(dice, runs, seed_spread, deal_spread, deals=40):
     """Scores at `[run, deal]`: an effect of the run, one of the deal, and noise."""
-    noise = dice.normal(0, 0.05, (runs, deals))
-    return 0.5 + dice.normal(0, seed_spread, (runs, 1)) + dice.normal(0, 0.04, deals) + noise
+    effects = dice.normal(0, seed_spread, (runs, 1)) + dice.normal(0, deal_spread, deals)
+    return 0.5 + effects + dice.normal(0, 0.05, (runs, deals))
 
 
-@pytest.mark.parametrize(("sizes", "seed_spread"), [((3, 3), 0.05), ((3, 3), 0), ((2, 10), 0.05)])
-def test_groups_of_one_method_are_seldom_called_different(sizes, seed_spread):
-    dice, verdicts, covered = np.random.default_rng(0), [], []
-    for _ in range(1500):
-        both = runs_of_one_method(dice, sum(sizes), seed_spread)
-        verdicts.append(score_of(both[: sizes[0]], both[sizes[0] :]).verdict)
+@pytest.mark.parametrize(
+    ("sizes", "spreads"),
+    [((3, 3), (0.05, 0.04)), ((3, 3), (0.01, 0.04)), ((3, 3), (0, 0.2)), ((2, 10), (0.05, 0.04))],
+)
+def test_groups_of_one_method_are_seldom_called_different(sizes, spreads):
+    dice, different, covered = np.random.default_rng(0), [], []
+    for _ in range(1000):
+        both = runs_of_one_method(dice, sum(sizes), *spreads)
+        different.append(score_of(both[: sizes[0]], both[sizes[0] :]).verdict != "undecided")
         covered.append(covers(score_of(both[: sizes[0]]).interval, 0.5))
-    print(sizes, seed_spread, f"called different: {np.mean(np.array(verdicts) != 'undecided'):.1%}")
-    assert np.mean(np.array(verdicts) != "undecided") <= 0.05
+    print(sizes, spreads, f"different: {np.mean(different):.1%}, covered: {np.mean(covered):.1%}")
+    assert np.mean(different) <= 0.05
     assert np.mean(covered) > 0.94
+
+
+def test_runs_that_play_alike_have_the_interval_of_one():
+    shares = np.random.default_rng(0).uniform(size=50)
+    over_deals = stats.ttest_1samp(shares, 0).confidence_interval()
+    assert score_of(np.array([shares] * 3)).interval == pytest.approx(list(over_deals))
+
+
+def test_a_few_deals_that_happen_to_agree_give_no_verdict():
+    assert figure_of(np.ones(5), np.zeros(5)).verdict == "undecided"  # by chance, once in 16
+    assert figure_of(np.ones(6), np.zeros(6)).verdict == "better"
 
 
 def test_with_no_spread_between_deals_the_interval_is_welchs():

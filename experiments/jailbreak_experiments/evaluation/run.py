@@ -21,10 +21,16 @@ from jailbreak_agents.ladder.names import SHIPPED
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.support.errors import check_choice, check_integer, check_names, check_seed
 from jailbreak_env.support.files import user_path
-from jailbreak_experiments.evaluation.groups import Groups, learning_curves, resolve_groups
+from jailbreak_experiments.evaluation.curves import learning_curves
 from jailbreak_experiments.evaluation.result import CURVE_AXES, CURVE_DEALS, Evaluation
-from jailbreak_experiments.intervals import Estimate, score_of, share_of, together
+from jailbreak_experiments.intervals import Estimate, score_of, share_of_runs, together
 from jailbreak_experiments.reports.table import Row
+from jailbreak_experiments.tournament.groups import (
+    Groups,
+    group_flags,
+    group_warnings,
+    resolve_groups,
+)
 from jailbreak_experiments.tournament.journal import stored_settings
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.referee import PolicyError
@@ -176,7 +182,7 @@ def evaluate(
     deals = chosen.deals if deals is None else check_integer("deals", deals, 1, chosen.deals)
     sizes = sorted(table_sizes(TABLE_SIZES if players is None else players))
     check_choice("curves_by", curves_by, [*CURVE_AXES, None])
-    members = resolve_groups(groups, shared, len(policies))
+    members = resolve_groups(groups, SPEC, shared, len(policies))
     lone = [shared.resolve(policy, SPEC) for policy in policies]
     entrants = [*lone, *itertools.chain(*members.values())]
 
@@ -256,15 +262,7 @@ def _warnings(
     if is_repeat:
         yield "This is a repeat of an earlier evaluation's games. Leave out the seed for new ones."
     yield from schedule.warnings()
-    for group, runs in members.items():
-        starts = {run.training and run.training.warm_start for run in runs}
-        if len(runs) == 1:
-            yield (
-                f"{group} has a single run, which cannot show how much the training seed "
-                "matters. Its interval covers the deals only, and it gets no verdict."
-            )
-        elif len(starts) == 1 and (start := starts.pop()):
-            yield f"The runs of {group} all began as {start}, whose seed its interval cannot cover."
+    yield from group_warnings(members)
     if len(lone) + len(members) > 1 and any(e.training and not e.built_in for e in lone):
         yield (
             "A verdict on a single run is about that network, not about its method: another "
@@ -315,16 +313,14 @@ def _figures(protocol: Protocol, outcomes: Outcomes, members: Groups, official: 
 def _estimate(shares: np.ndarray, is_coarse: bool) -> Estimate:
     """From shares at `[deal]` or `[run, deal]`. Those of one table are coarse: often 0 or 1."""
     runs = np.atleast_2d(shares)
-    if len(runs) > 1:
-        return score_of(runs)
-    return share_of(runs[0]) if is_coarse else score_of(runs[0])
+    return share_of_runs(runs) if is_coarse or len(runs) > 1 else score_of(runs[0])
 
 
 def _command(
     protocol: Protocol, schedule: Schedule, lone: list[Entrant], members: Groups, by: str | None
 ) -> str | None:
-    if any("=" in name for name in members):  # which the flag could not name
+    words = group_flags(members)
+    if words is None:
         return None
-    words = [f"--group={name}={run.source}" for name in members for run in members[name]]
     words += ["--curves-by", by or "none"] if members and by != "steps" else []
     return schedule.command("evaluate", lone, [*words, "--protocol", protocol.name])

@@ -1,45 +1,38 @@
-"""Groups of runs: finding them, checking that they are a fair sample, and their learning curves."""
+"""Groups of runs, each of one method: finding them, and checking that they are a fair sample."""
 
 import glob
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import LANGUAGE_MODEL, PROGRAM, SAMPLED, check_name
 from jailbreak_agents.entrants.provenance import Training
-from jailbreak_agents.networks.checkpoint import checkpoints_of
-from jailbreak_env.one_am.game import SPEC
+from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import user_path
-from jailbreak_experiments.intervals import score_of
 from jailbreak_experiments.tournament.schedule import MOST_ENTRANTS, Conditions
 
-CURVE_POINTS = 8
-
 Groups = Mapping[str, Sequence[Entrant]]
-Curve = dict[float, Entrant]  # a run's checkpoints, by their steps or their CPU seconds
 
 
-def resolve_groups(groups: Any, shared: Conditions, others: int) -> Groups:
-    """Each name with its runs. So many `others` are scored beside them."""
+def resolve_groups(groups: object, spec: GameSpec, conditions: Conditions, others: int) -> Groups:
+    """Each name with its runs, loaded. So many `others` play beside them."""
     if not isinstance(groups, Mapping | None):
         raise ValueError(f"groups maps each name to its runs, and cannot be {brief(groups)}")
     runs = {check_name(name): _find_runs(name, given) for name, given in (groups or {}).items()}
-    if not 1 <= (count := others + sum(map(len, runs.values()))) <= MOST_ENTRANTS:
-        raise ValueError(f"evaluate takes 1 to {MOST_ENTRANTS} policies or runs, not {count}")
-    members = {name: [shared.resolve(run, SPEC) for run in runs[name]] for name in runs}
+    count = others + sum(map(len, runs.values()))
+    if not 1 <= count <= MOST_ENTRANTS:
+        raise ValueError(f"this takes 1 to {MOST_ENTRANTS} policies or runs, not {count}")
+    members = {name: [conditions.resolve(run, spec) for run in runs[name]] for name in runs}
     _check_groups(members)
     return members
 
 
-def _find_runs(group: str, given: Any) -> list[Any]:
+def _find_runs(group: str, given: object) -> list[object]:
     """A group is a policy or a list of them, in which a pattern stands for the runs it matches."""
-    runs: list[Any] = []
+    runs: list[object] = []
     for each in given if isinstance(given, list | tuple) else [given]:
         text = os.fspath(each) if isinstance(each, str | os.PathLike) else ""
         is_pattern = glob.escape(text) != text and not text.startswith((PROGRAM, LANGUAGE_MODEL))
@@ -62,7 +55,8 @@ def _check_groups(groups: Groups) -> None:
     """Refuse runs that are unfinished, counted twice or not independent: they bias a mean."""
     members = [(group, run) for group, runs in groups.items() for run in runs]
     for group, run in members:
-        if run.is_latest_of_run and not (training := _training(run)).finished:
+        training = _training(run)
+        if run.is_latest_of_run and not training.finished:
             planned = f" of {training.planned_steps:,}" if training.planned_steps else ""
             raise ValueError(
                 f"group {group}: {run.name} is unfinished, at {training.steps or 0:,}{planned} "
@@ -99,10 +93,10 @@ def _kinship(one: Entrant, other: Entrant) -> str | None:
     """Why two policies cannot count as independent runs, if they cannot."""
     ours = _training(one)
     theirs = _training(other)
-    folder = _run_folder(one)
+    folder = run_folder(one)
     if _are_the_same(one, other):
         return "are the same policy"
-    if folder and folder == _run_folder(other):
+    if folder and folder == run_folder(other):
         return "are checkpoints of one run"
     if ours.seed is not None and (ours.seed, ours.warm_start) == (theirs.seed, theirs.warm_start):
         return f"were both trained with seed {ours.seed}"
@@ -123,65 +117,30 @@ def _lengths_differ(one: Training, other: Training) -> bool:
     return any(None not in pair and pair[0] != pair[1] for pair in lengths)
 
 
-def _run_folder(run: Entrant) -> Path | None:
+def run_folder(run: Entrant) -> Path | None:
+    """That of the training run, if the policy is one of its numbered checkpoints."""
     checkpoint = run.checkpoint and run.checkpoint.resolve()
     if checkpoint and checkpoint.parent.name == "checkpoints" and checkpoint.name.isdecimal():
         return checkpoint.parent.parent
     return None
 
 
-def learning_curves(
-    groups: Groups,
-    by: str,
-    shared: Conditions,
-    score: Callable[[list[Entrant]], np.ndarray],
-    warn: Callable[[str], None],
-) -> list[dict[str, Any]]:
-    """For the groups whose runs all have checkpoints. `score` gives those at `[policy, deal]`."""
-    curves = {}
+def group_warnings(groups: Groups) -> Iterator[str]:
+    """Which groups' intervals cannot cover the luck of the training seed."""
     for group, runs in groups.items():
-        if all(map(_run_folder, runs)):
-            found = [dict(_checkpoints(run, by, shared, warn)) for run in runs]
-            if all(found):
-                curves[group] = found
-            else:
-                warn(f"{group} has no learning curve: not all its runs stored their {by}.")
-    points = [entrant for runs in curves.values() for run in runs for entrant in run.values()]
-    scores = dict(zip(points, score(points), strict=True)) if points else {}
-    return [{"name": name, **at} for name in curves for at in _mean_curve(curves[name], scores, by)]
+        starts = {_training(run).warm_start for run in runs}
+        if len(runs) == 1:
+            yield (
+                f"{group} has a single run, which cannot show how much the training seed "
+                "matters. Its interval covers the deals only, and it gets no verdict."
+            )
+        elif len(starts) == 1 and all(starts):
+            (start,) = starts
+            yield f"The runs of {group} all began as {start}, whose seed its interval cannot cover."
 
 
-def _checkpoints(
-    run: Entrant, by: str, shared: Conditions, warn: Callable[[str], None]
-) -> Iterator[tuple[float, Entrant]]:
-    """Evenly spaced, up to the one that is scored. Each checkpoint is named after its steps."""
-    last = Path(run.checkpoint or "")
-    kept = [path for path in checkpoints_of(last.parent.parent) if int(path.name) <= int(last.name)]
-    sampled = SAMPLED if run.name.endswith(SAMPLED) else ""
-    for place in np.unique(np.linspace(len(kept) - 1, 0, CURVE_POINTS).round().astype(int)):
-        try:
-            entrant = shared.resolve(Path(f"{kept[place]}{sampled}"), SPEC)
-        except ValueError as error:
-            warn(f"The learning curve of {run.name} leaves out a point: {error}")
-            continue
-        at = int(kept[place].name) if by == "steps" else _training(entrant).cpu_seconds
-        if at is not None:
-            yield at, entrant
-
-
-def _mean_curve(
-    runs: Sequence[Curve], scores: Mapping[Entrant, np.ndarray], by: str
-) -> Iterator[dict[str, Any]]:
-    """From each checkpoint's scores by deal, over the span that all the runs share.
-
-    Runs need not have saved at the same moments, so each is interpolated at those of the first.
-    """
-    first, last = max(min(run) for run in runs), min(max(run) for run in runs)
-    by_deal = [np.array([scores[entrant] for entrant in run.values()]).T for run in runs]
-    for at in sorted({first, last, *runs[0]}):
-        if first <= at <= last:
-            values = [
-                [np.interp(at, list(run), deal) for deal in deals]
-                for run, deals in zip(runs, by_deal, strict=True)
-            ]
-            yield {by: at, **score_of(np.array(values)).under("score")}
+def group_flags(groups: Groups) -> list[str] | None:
+    """The words that give these groups to a command. None if a flag cannot spell a name."""
+    if any("=" in name for name in groups):
+        return None
+    return [f"--group={name}={run.source}" for name, runs in groups.items() for run in runs]
