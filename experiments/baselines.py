@@ -14,7 +14,7 @@ from pathlib import Path
 from jailbreak_agents import selfplay, train
 from jailbreak_agents.ladder.names import LADDER
 from jailbreak_env.support.files import atomic_file
-from jailbreak_env.support.outputs import MARK, Kind, write_output
+from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments import evaluate
 from jailbreak_experiments.evaluation import published
 from jailbreak_experiments.reports.table import Table, percent
@@ -33,7 +33,6 @@ METHODS = {
 SEARCHES = [name for name in LADDER if name.startswith(("search", "master"))]
 FAST = ["random", "greedy", *(name for name in LADDER if name not in SEARCHES)]
 FULL, SHORT = "jailbreak-score-v2", "jailbreak-score-v2-short"
-MARKDOWN = Kind("the table of baselines", b"<!-- Baselines of " + MARK.encode())
 
 
 def train_all(work, seconds, seeds):
@@ -86,8 +85,8 @@ def main(arguments=None):
         with atomic_file(published.FILE) as file:
             file.write(f"{json.dumps(shares, indent=1)}\n".encode())
     table = one_table([methods, ladder, score("searches", SHORT, SEARCHES)])
-    heading = f"<!-- Baselines of {MARK}: {given.seeds} runs of {given.seconds:g} CPU seconds -->"
-    write_output(given.out / "table.md", MARKDOWN, f"{heading}\n\n{table.markdown()}\n")
+    heading = f"<!-- Baselines: {given.seeds} runs of {given.seconds:g} CPU seconds -->"
+    write_output(given.out / "table.md", f"{heading}\n\n{table.markdown()}\n")
     print(table.text())
 
 

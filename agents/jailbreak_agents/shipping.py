@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from jailbreak_agents.entrants.names import input_files
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.ladder.foresight.planner import Planner
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike, user_path
-from jailbreak_env.support.outputs import ONNX, check_outputs, write_output
+from jailbreak_env.support.outputs import check_outputs, write_output
 
 
 def export(
@@ -39,7 +40,7 @@ def export(
     """
     require_extra("train", "torch")
     require_extra("onnx", "onnx", "onnxruntime")
-    check_outputs((out, ONNX))
+    check_outputs(out, inputs=input_files(source))
     if user_path(out).suffix.lower() != ".onnx":
         raise ValueError(f"{out} must end in .onnx, since that is how `load` knows the file")
     from torch import nn
@@ -59,4 +60,4 @@ def export(
         content = as_onnx(entrant.policy)
     except ValueError as error:
         raise ValueError(f"cannot export {entrant.name}: {error}") from error.__cause__
-    write_output(out, ONNX, content)
+    write_output(out, content)

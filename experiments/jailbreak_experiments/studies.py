@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.entrants.names import input_files
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import __version__
 from jailbreak_env.engine.play import Seats
@@ -22,7 +23,7 @@ from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.one_am.state import LEADER, OPTIONAL_DRAW, TABLE_SIZES, TURN
 from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import check_integer, check_seed, printable
-from jailbreak_env.support.outputs import RESULT, SVG, Kind, check_outputs, save_each, write_output
+from jailbreak_env.support.outputs import check_outputs, save_each, write_output
 from jailbreak_env.support.progress import Progress
 from jailbreak_experiments.collection import deal_blocks
 from jailbreak_experiments.intervals import ERROR, mean_of, share_of, slope_of
@@ -34,7 +35,7 @@ from jailbreak_experiments.tournament.schedule import DEAL_STREAM, DICE_STREAM, 
 BATCH = 500  # games in play at a time
 FORMAT, VERSION = "jailbreak-study", 1
 FEWEST_DEALS, MOST_DEALS = 2, 1_000_000
-KINDS = {"md": Kind("a study's tables", rb"\*\*.*deals for each table"), "json": RESULT, "svg": SVG}
+SUFFIXES = ("md", "json", "svg")
 # The phase in which each move is offered, and its actions. Some other move is always legal.
 MOVES = {
     "shooting ahead": (TURN, range(SHOOT, DRAW_DECK)),
@@ -138,7 +139,8 @@ class Denied(BatchPolicy):
 
 def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> None:
     """Run each study, print its tables and save its files."""
-    check_outputs(*((out / f"{name}.{end}", KINDS[end]) for name in names for end in KINDS))
+    inputs = input_files(*(entrant.source for entrant in lab.entrants))
+    check_outputs(*(out / f"{name}.{end}" for name in names for end in SUFFIXES), inputs=inputs)
     deals = None if deals is None else check_integer("deals", deals, FEWEST_DEALS, MOST_DEALS)
     rules = [SPEC.check_options({"num_players": size}) for size in TABLE_SIZES]
     unlearned = [text for each in lab.entrants for text in map(each.unlearned, rules) if text]
@@ -161,8 +163,8 @@ def publish(lab: Lab, names: Sequence[str], deals: int | None, out: Path) -> Non
         parts += [f"{count:,} deals for each table, seed {lab.seed}.", f"![{question}]({name}.svg)"]
         texts = "\n\n".join(parts), json.dumps(document, indent=1), plot.html()
         saves = [
-            (out / f"{name}.{end}", functools.partial(write_output, kind=kind, content=f"{text}\n"))
-            for (end, kind), text in zip(KINDS.items(), texts, strict=True)
+            (out / f"{name}.{end}", functools.partial(write_output, content=f"{text}\n"))
+            for end, text in zip(SUFFIXES, texts, strict=True)
         ]
         save_each(*saves)
         print(printable(f"Saved {out / name}.md, .json and .svg"), end="\n\n")

@@ -13,7 +13,7 @@ from jailbreak_env.pictures.layout import INK, WIDTH, Box, Shape, Text, height_o
 from jailbreak_env.pictures.scene import Scene
 from jailbreak_env.support.errors import check_choice, check_integer
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import MARK, PNG, SVG, output_file, write_output
+from jailbreak_env.support.outputs import output_file, write_output
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -55,15 +55,12 @@ class Picture:
 
     def save(self, path: PathLike, theme: str = "light", scale: int = 1) -> None:
         """Write a .png or .svg file."""
-        from PIL.PngImagePlugin import PngInfo
-
         if check_choice("the file's suffix", Path(path).suffix.lower(), (".png", ".svg")) == ".svg":
-            write_output(path, SVG, self.svg(theme))
+            write_output(path, self.svg(theme))
             return
-        image, notes = self.image(theme, scale), PngInfo()
-        notes.add_text("Software", MARK)
-        with output_file(path, PNG) as file:
-            image.save(file, "PNG", optimize=True, pnginfo=notes)
+        image = self.image(theme, scale)
+        with output_file(path) as file:
+            image.save(file, "PNG", optimize=True)
 
     def html(self) -> str:
         """For a notebook, in its colours. In a narrow pane, the SVG's text would be too small."""

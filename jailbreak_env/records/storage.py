@@ -25,14 +25,14 @@ from jailbreak_env.support.files import (
     real_path,
     user_path,
 )
-from jailbreak_env.support.outputs import RECORDS, output_file
+from jailbreak_env.support.outputs import output_file
 
 RecordSource = PathLike | Record | Iterable[Record]
 
 
 def write(path: PathLike, records: Record | Iterable[Record]) -> None:
-    """Write a new file, which appears once it is whole. Earlier records there move aside."""
-    with output_file(path, RECORDS) as file:
+    """Write a new file, which appears once it is whole. A file in its way moves aside."""
+    with output_file(path) as file:
         file.writelines(map(to_line, [records] if isinstance(records, Record) else records))
 
 

@@ -156,11 +156,8 @@ def test_what_cannot_be_exported_leaves_no_file(tmp_path, capfd):
 
 
 @pytest.mark.parametrize("release", ["released", "0.2.0"])
-def test_an_export_replaces_only_an_export(release, tmp_path):
+def test_an_export_moves_an_earlier_file_aside(release, tmp_path):
     out, source = tmp_path / "a.onnx", DATA / release / "model.zip"
-    out.write_bytes(b"the user's own")
-    with pytest.raises(ValueError, match="not an exported policy"):
-        export(source, out, allow_pickle=True)
     shutil.copy(STORED, out)
     with pytest.warns(UserWarning, match="moved to"):
         export(source, out, allow_pickle=True)

@@ -16,9 +16,6 @@ from jailbreak_env.support.errors import users_code
 from jailbreak_env.support.outputs import check_outputs, output_file, write_output
 from jailbreak_env.support.progress import Progress
 
-DATA = Path(__file__).parents[1] / "data"
-RESULT = '{{"format": "jailbreak-arena", "deals": {}}}'
-
 
 def contents(folder):
     return {path.name: path.read_text() for path in folder.iterdir()}
@@ -61,44 +58,34 @@ def test_a_folder_appears_whole_and_replaces_none(tmp_path):
     assert contents(tmp_path / "out") == {"a": "first"} and len(list(tmp_path.iterdir())) == 1
 
 
-def test_an_earlier_result_moves_aside_unless_it_is_the_same(tmp_path):
+def test_any_file_in_the_way_moves_aside_unless_it_is_empty_or_the_same(tmp_path):
     (tmp_path / "r").touch()
-    write_output(tmp_path / "r", outputs.RESULT, RESULT.format(1))
-    write_output(tmp_path / "r", outputs.RESULT, RESULT.format(1))
-    for deals in (2, 3):
-        with pytest.warns(UserWarning, match=f"moved to .*r.old{deals - 1}"):
-            write_output(tmp_path / "r", outputs.RESULT, RESULT.format(deals))
-    kept = {"r.old1": RESULT.format(1), "r.old2": RESULT.format(2), "r": RESULT.format(3)}
-    assert contents(tmp_path) == kept
+    write_output(tmp_path / "r", "1")
+    write_output(tmp_path / "r", "1")
+    for number in (2, 3):
+        with pytest.warns(UserWarning, match=f"moved to .*r.old{number - 1}"):
+            write_output(tmp_path / "r", str(number))
+    assert contents(tmp_path) == {"r.old1": "1", "r.old2": "2", "r": "3"}
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        *((f"{each}-v1.json", outputs.RESULT) for each in ("arena", "bench", "evaluation")),
-        *((f"{each}-v1.json", outputs.RESULT) for each in ("exploit", "study")),
-        *((f"{each}-v1.jsonl", outputs.RECORDS) for each in ("record", "hunt-record")),
-        ("checkpoint-v1-td/checkpoint.json", None),
-        ("0.2.0/arena-resume/run.json", None),
-        ("0.2.0/stored_bot.py", None),
-        ("0.2.0/model.zip", None),
-    ],
-)
-def test_a_stored_file_gives_way_only_to_its_own_kind(tmp_path, name, kind):
-    (tmp_path / "out").write_bytes((DATA / name).read_bytes())
-    for each in (each for each in vars(outputs).values() if isinstance(each, outputs.Kind)):
-        if each is kind:
-            check_outputs((tmp_path / "out", each))
-        else:
-            with pytest.raises(ValueError, match="would replace it"):
-                write_output(tmp_path / "out", each, "new")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [(DATA / name).read_bytes()]
+@pytest.mark.parametrize("name", ["a.svg", "a.png"])
+def test_a_picture_moves_aside_too(tmp_path, name):
+    Game(seed=0).picture().save(tmp_path / name)
+    first = (tmp_path / name).read_bytes()
+    with pytest.warns(UserWarning, match="moved to"):
+        Game(seed=1).picture().save(tmp_path / name)
+    assert (tmp_path / f"{name}.old1").read_bytes() == first != (tmp_path / name).read_bytes()
 
 
-def test_a_picture_of_the_table_is_drawn_over(tmp_path):
-    for seed in (0, 1):
-        write_output(tmp_path / "a.svg", outputs.SVG, svg := Game(seed=seed).picture().svg())
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [svg.encode()]
+def test_an_output_is_neither_an_input_nor_another_output(tmp_path):
+    (tmp_path / "in").write_text("games")
+    (tmp_path / "link").symlink_to(tmp_path / "in")
+    (tmp_path / "hard").hardlink_to(tmp_path / "in")
+    for name in ("in", "link", "hard"):
+        with pytest.raises(ValueError, match="is also an input"):
+            check_outputs(None, tmp_path / name, inputs=[tmp_path / "in"])
+    with pytest.raises(ValueError, match="two outputs name the same file"):
+        check_outputs(tmp_path / "new", tmp_path / "folder" / ".." / "new")
 
 
 def test_a_file_that_is_open_for_a_moment_is_waited_for(tmp_path, held_open):
@@ -107,23 +94,19 @@ def test_a_file_that_is_open_for_a_moment_is_waited_for(tmp_path, held_open):
     assert contents(tmp_path) == {"r": "new"}
 
 
-def test_work_is_kept_if_its_place_stays_open_or_is_taken_meanwhile(tmp_path, held_open):
-    (tmp_path / "r").write_text(RESULT.format(1))
+def test_work_is_kept_if_its_place_stays_open(tmp_path, held_open):
+    (tmp_path / "r").write_text("earlier")
     held_open["r"] = 100
-    with pytest.raises(OSError, match=r"is in .*r\.new1"):
-        write_output(tmp_path / "r", outputs.RESULT, "work")
-    with pytest.raises(OSError, match=r"s\.new1"), output_file(tmp_path / "s", outputs.CSV) as file:
-        file.write(b"more")
-        (tmp_path / "s").write_text("notes")
-    kept = {"r": RESULT.format(1), "r.new1": "work", "s": "notes", "s.new1": "more"}
-    assert contents(tmp_path) == kept
-
-
-def test_an_output_whose_place_was_taken_during_the_work_is_saved_beside_it(tmp_path):
-    (tmp_path / "r").write_text("notes")
     with pytest.raises(OSError, match=r"r was not saved.* is in .*r\.new1"):
-        outputs.save_each((tmp_path / "r", lambda path: write_output(path, outputs.CSV, "work")))
-    assert contents(tmp_path) == {"r": "notes", "r.new1": "work"}
+        outputs.save_each((tmp_path / "r", lambda path: write_output(path, "work")))
+    assert contents(tmp_path) == {"r": "earlier", "r.new1": "work"}
+
+
+def test_a_file_that_appears_during_the_work_moves_aside(tmp_path):
+    with pytest.warns(UserWarning, match="moved to"), output_file(tmp_path / "s") as file:
+        file.write(b"work")
+        (tmp_path / "s").write_text("notes")
+    assert contents(tmp_path) == {"s": "work", "s.old1": "notes"}
 
 
 def test_a_folder_that_cannot_be_written_is_tried_once(tmp_path, monkeypatch):
@@ -135,7 +118,7 @@ def test_a_folder_that_cannot_be_written_is_tried_once(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"cannot write .* denied"):
         patch.setattr(os, "open", refuse)
-        check_outputs((tmp_path / "new" / "r", outputs.RESULT))
+        check_outputs(tmp_path / "new" / "r")
     assert len(tries) == 1
 
 

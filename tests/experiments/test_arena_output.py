@@ -203,8 +203,6 @@ def test_games_that_were_stored_are_never_lost(tmp_path, capsys):
     assert jailbreak(*words, "--record", path) == jailbreak(*words, "--record", path) == 0
     assert (capsys.readouterr().err, list(tmp_path.iterdir())) == ("", [path])
     before = path.read_bytes()
-    assert jailbreak(*words, "--json", path) == 1
-    assert "holds stored games" in capsys.readouterr().err
     assert jailbreak(*words, "--seed", 1, "--record", path) == 0
     assert "was moved to" in capsys.readouterr().err
     assert (tmp_path / "games.jsonl.old1").read_bytes() == before != path.read_bytes()

@@ -73,9 +73,9 @@ def test_an_output_may_start_at_home_and_be_a_link(command, tmp_path):
     assert "jailbreak-arena" in (tmp_path / "real.json").read_text()
 
 
-def test_a_repeated_command_replaces_its_outputs_and_another_keeps_them(command, tmp_path):
+def test_another_command_keeps_the_earlier_outputs(command, tmp_path):
     line = "arena greedy random --json out/r.json --html out/r.html --csv out/r.csv --deals "
-    for deals, files in (("2", 3), ("2", 3), ("3", 6)):
+    for deals, files in (("2", 3), ("3", 6)):
         assert command(line + deals)[0] == 0
         assert len(list((tmp_path / "out").iterdir())) == files
     assert json.loads((tmp_path / "out" / "r.json.old1").read_text())["deals"] == 2
@@ -86,13 +86,15 @@ def test_a_repeated_command_replaces_its_outputs_and_another_keeps_them(command,
     [
         *(f"arena shared_bots:fails greedy --{flag}" for flag in ("json", "html", "csv", "record")),
         *(f"evaluate shared_bots:fails --{flag}" for flag in ("json", "html", "csv", "latex")),
-        *("record shared_bots:fails --out", "play shared_bots:fails --record", "bench --json"),
-        *("replay absent.jsonl --html", "replay absent.jsonl --gif"),
+        *("record shared_bots:fails --out", "play shared_bots:fails --record"),
+        *("replay shared_bots.py --html", "replay absent.jsonl --policy shared_bots:fails --gif"),
+        "arena --load shared_bots.py --html",
+        "arena greedy random --network shared_bots:Net --json",
     ],
 )
-def test_a_users_file_is_refused_as_an_output_before_any_work(command, tmp_path, line):
+def test_an_input_is_refused_as_an_output_before_any_work(command, tmp_path, line):
     status, _, errors = command(f"{line} shared_bots.py")
-    assert status == 1 and ("would replace it" in errors or "will not add to" in errors)
+    assert status == 1 and ("is also an input" in errors or "will not add to" in errors)
     assert (tmp_path / "shared_bots.py").read_text() == BOTS
 
 

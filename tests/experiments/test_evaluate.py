@@ -353,12 +353,11 @@ def test_the_time_limit_spares_the_opponents():
     assert result.results == evaluate("greedy", **QUICK).results
 
 
-@pytest.mark.parametrize("flag", ["--json", "--html", "--csv", "--latex", "--curves"])
-def test_no_output_replaces_a_file_of_the_users(flag, tmp_path, capsys):
-    (tmp_path / "mine.svg").write_text("mine")
-    assert jailbreak("evaluate", "--group", "a=search", flag, tmp_path / "mine.svg") == 1
-    assert "this would replace it" in capsys.readouterr().err
-    assert (tmp_path / "mine.svg").read_text() == "mine"
+def test_no_output_displaces_a_file_of_a_run_or_of_the_resume_folder(runs, tmp_path, capsys):
+    words = ["evaluate", "--group", f"a={runs}/good-*@sampled", "--resume", tmp_path]
+    for path in (runs / "good-1/checkpoints/000000001000/checkpoint.json", tmp_path / "run.json"):
+        assert jailbreak(*words, "--json", path) == 1
+        assert "is also an input" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

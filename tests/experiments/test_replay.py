@@ -67,7 +67,7 @@ def test_the_gif_has_a_frame_for_each_moment(tmp_path):
         (["--number", 0], "numbered from 1"),
         (["--number", 2], "game 2 (line 2): move 1 ('pass')"),
         (["--seat", 2], "seat must be an integer from 0 to 1"),
-        (["--html", "games.jsonl"], "holds stored games"),
+        (["--html", "games.jsonl"], "is also an input"),
         (["--seat", 1, "--all-hands"], "one or the other"),
         (["--theme", "dark"], "add --gif"),
         (["--gif", "a.gif", "--last", 8], "last must be an integer from 0 to 7"),

@@ -34,9 +34,9 @@ from jailbreak_env.support.errors import (
     require_extra,
 )
 from jailbreak_env.support.files import PathLike, locked, real_path, typed_number
-from jailbreak_env.support.outputs import Kind, check_outputs
+from jailbreak_env.support.outputs import check_outputs
 
-TRANSCRIPTS = Kind("a file of transcripts", rb'\{"format": "jailbreak-transcript"')
+TRANSCRIPT_START = b'{"format": "jailbreak-transcript"'
 LONGEST_ECHO = 2000  # characters of a bad reply that go back: a whole one may fill the context
 ANSWERED_BY = "answered by "  # in `counts`, before the name of a model that was not the one asked
 SETTINGS = (*SAMPLING, "concurrency", "timeout", "max_retries", "retries", "transcripts")
@@ -92,7 +92,7 @@ class LanguageModel(BatchPolicy):
         if not callable(ask):
             raise ValueError(f"ask must be a function of a list of conversations, not {brief(ask)}")
         super().__init__()
-        check_outputs((transcripts, TRANSCRIPTS))
+        _check_transcripts(transcripts)
         self.ask = ask
         self.retries = check_integer("retries", retries, 0, MOST_RETRIES)
         self.name = name
@@ -248,6 +248,15 @@ class ServedModel(LanguageModel):
 
     def _transcript(self, decision: _Decision) -> dict[str, object]:
         return super()._transcript(decision) | {"answered_by": self.ask.answered_by}
+
+
+def _check_transcripts(path: PathLike | None) -> None:
+    """They are appended, which would spoil a file of any other format."""
+    check_outputs(path)
+    if path is not None and real_path(path).exists():
+        with real_path(path).open("rb") as file:
+            if not TRANSCRIPT_START.startswith(file.read(len(TRANSCRIPT_START))):
+                raise ValueError(f"will not add to {path}: it is not a file of transcripts")
 
 
 def from_server(text: str) -> ServedModel:

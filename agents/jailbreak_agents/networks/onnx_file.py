@@ -22,11 +22,11 @@ from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.engine.view import Views
 from jailbreak_env.support.files import parse_json
-from jailbreak_env.support.outputs import MARK
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or importing it reports to Microsoft
 import onnxruntime
 
+MARK = "jailbreak-env"  # the producer, and the key of our metadata
 VERSION = 1
 OUTPUTS = ["move_logits", "values"]
 _UNSUMMED = "sha256:" + "0" * 64  # stands in the checksum's place while that is worked out

@@ -31,7 +31,7 @@ from jailbreak_env.support.errors import (
     require_extra,
 )
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import RESULT, check_outputs, write_output
+from jailbreak_env.support.outputs import check_outputs, write_output
 from jailbreak_experiments.benchmark import workloads
 from jailbreak_experiments.benchmark.workloads import GAMES, PLAYERS, Work, Workload
 from jailbreak_experiments.reports.table import Row, Table, percent
@@ -95,7 +95,7 @@ class Effort:
 def run(names: Sequence[str], effort: Effort, out: PathLike | None) -> None:
     """Print each table as soon as it is measured, and save them all as JSON."""
     check_names("section", names, SECTIONS)
-    check_outputs((out, RESULT))
+    check_outputs(out)
     machine, sections = describe_machine(), {}
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     print("{processor}, {cores} cores, {system}.".format(**machine))
@@ -110,7 +110,7 @@ def run(names: Sequence[str], effort: Effort, out: PathLike | None) -> None:
     if out:
         results = {"format": FORMAT, "version": VERSION, "machine": machine}
         results |= {"seconds": effort.seconds, "repeats": effort.repeats, "sections": sections}
-        write_output(out, RESULT, json.dumps(results, indent=1) + "\n")
+        write_output(out, json.dumps(results, indent=1) + "\n")
 
 
 def markdown(section: Row) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Callable
@@ -10,14 +11,13 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_agents.entrants.names import BUILT_IN
+from jailbreak_agents.entrants.names import BUILT_IN, input_files
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env.engine.probabilities import check_knowable
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.one_am.game import SPEC
-from jailbreak_env.support import outputs
 from jailbreak_env.support.errors import brief, check_choice, check_names, printable
-from jailbreak_env.support.outputs import HTML, RESULT, check_outputs, save_each
+from jailbreak_env.support.outputs import check_outputs, save_each
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.cli.flags import flag, switch
 
@@ -64,6 +64,14 @@ def _with_conditions(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def _inputs(sources: list[str | Path | None], conditions: dict[str, Any]) -> list[Path]:
+    """The files that a command reads: those of its policies, networks and resume folder."""
+    files = list(input_files(*sources, *conditions["network"] or []))
+    if conditions["resume"]:
+        files.append(conditions["resume"] / "run.json")
+    return files
+
+
 def _table_sizes(text: str | None) -> list[int] | None:
     if text is None:
         return None
@@ -107,7 +115,8 @@ def arena_command(
     from jailbreak_experiments.tournament.arena import RecordsNotSavedError, arena
     from jailbreak_experiments.tournament.result import ArenaResult
 
-    check_outputs((json, RESULT), (csv, outputs.CSV), (html, HTML), (record, outputs.RECORDS))
+    inputs = _inputs([*(policies or []), against, load], conditions)
+    check_outputs(json, csv, html, record, inputs=inputs)
     unsaved = None
     if load is not None:
         defaults = {each.name: each.default for each in context.command.params}
@@ -173,9 +182,8 @@ def evaluate_command(
 
     Example: jailbreak evaluate runs/a --json score.json
     """
-    from jailbreak_experiments.evaluation.result import SCORES_CSV
     from jailbreak_experiments.evaluation.run import evaluate
-    from jailbreak_experiments.reports.plot import curves_kind
+    from jailbreak_experiments.reports.plot import plot_format
     from jailbreak_experiments.reports.table import one_line
 
     groups: dict[str, list[str]] = {}
@@ -188,8 +196,10 @@ def evaluate_command(
     if curves and not has_curves:
         raise ValueError("--curves draws groups of runs, so it needs --group, and an axis")
     beside = json.with_suffix(".curves.svg") if json and has_curves and not curves else None
-    tables = (json, RESULT), (html, HTML), (csv, SCORES_CSV), (latex, outputs.LATEX)
-    check_outputs(*tables, (curves, curves_kind(curves)) if curves else (beside, outputs.SVG))
+    if curves:
+        plot_format(curves)
+    inputs = _inputs([*(policies or []), *itertools.chain(*groups.values())], conditions)
+    check_outputs(json, html, csv, latex, curves or beside, inputs=inputs)
     result = evaluate(
         *policies or [],
         groups=groups,

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
+from jailbreak_agents.entrants.names import input_files
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import View
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import check_integer, printable
-from jailbreak_env.support.outputs import GIF, HTML, check_outputs, save_each
+from jailbreak_env.support.outputs import check_outputs, save_each
 from jailbreak_experiments.cli import flags
 from jailbreak_experiments.cli.flags import flag, switch
 
@@ -134,7 +135,7 @@ def replay_command(
         raise ValueError("--theme, --first and --last are for a GIF: add --gif FILE")
     if html is None and (gif is None or policy is not None or review):
         html = records.with_suffix(".replay.html")  # NAME.html may be the arena's report
-    check_outputs((html, HTML), (gif, GIF))
+    check_outputs(html, gif, inputs=[records, *input_files(policy, *network or [])])
     replay = Replay(
         records,
         number,

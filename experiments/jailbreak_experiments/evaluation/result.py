@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import LATEX, MARK, Kind, write_output
+from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments import legacy
 from jailbreak_experiments.evaluation import published
 from jailbreak_experiments.reports import report, table
@@ -21,7 +21,6 @@ from jailbreak_experiments.reports.table import (
     told_apart,
 )
 
-SCORES_CSV = Kind("a table of scores", rb"name,score,score_low,score_high,")
 CURVE_DEALS = 50
 CURVE_AXES = {"steps": "decisions trained on", "cpu_seconds": "CPU seconds of training"}
 SCORE_TERMS = {
@@ -66,7 +65,7 @@ class Evaluation(Report):
             path: the file to write.
         """
         rows = [self._csv_row(name, row) for name, row in self._strongest_first()]
-        table.write_csv(path, SCORES_CSV, [list(rows[0]), *(list(row.values()) for row in rows)])
+        table.write_csv(path, [list(rows[0]), *(list(row.values()) for row in rows)])
 
     def _csv_row(self, name: str, row: Row) -> Row:
         document = self._document
@@ -108,7 +107,7 @@ class Evaluation(Report):
         heading = "score" if self._document["complete"] else f"score, {self._players()}"
         note = f"{self._definition()}. {self._setting()}"
         latex = Table("", ["policy", "runs", heading], rows, note).latex()
-        write_output(path, LATEX, f"% Scores from {MARK}\n{latex}\n")
+        write_output(path, f"% Scores from jailbreak-env\n{latex}\n")
 
     def _ranking(self) -> Ranking:
         names = told_apart(row["name"] for row in self.results)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import GIF, MARK, output_file
+from jailbreak_env.support.outputs import output_file
 
 MOST_FRAMES = 2000  # Pillow holds a GIF's frames in memory
 FRAME_MS = 700
@@ -23,7 +23,7 @@ def write_gif(path: PathLike, pictures: Sequence[Picture], theme: str) -> None:
         for picture in pictures
     )
     durations = [FRAME_MS] * (len(pictures) - 1) + [LAST_FRAME_MS]
-    with output_file(path, GIF) as file:
+    with output_file(path) as file:
         next(frames).save(
             file,
             "GIF",
@@ -31,7 +31,6 @@ def write_gif(path: PathLike, pictures: Sequence[Picture], theme: str) -> None:
             append_images=frames,
             duration=durations,
             loop=0,
-            comment=MARK,
         )
 
 

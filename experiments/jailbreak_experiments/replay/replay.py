@@ -14,7 +14,7 @@ from jailbreak_env.records.record import UNFINISHED, Record
 from jailbreak_env.records.storage import read_one
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import HTML, write_output
+from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments.replay.gif import MOST_FRAMES, write_gif
 from jailbreak_experiments.replay.moments import ALL_HANDS, MOVER, moments_of
 from jailbreak_experiments.replay.opinions import Onlooker, Opinion, dismiss, single_player
@@ -90,7 +90,7 @@ class Replay:
         Args:
             path: the file to write. One that is in the way moves aside.
         """
-        write_output(path, HTML, self._page())
+        write_output(path, self._page())
 
     def save_gif(
         self, path: PathLike, *, theme: str = "light", first: int = 0, last: int | None = None

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import MARK, PDF, PNG, SVG, Kind, write_output
+from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments.reports import render
 
 # The Okabe-Ito colours, which colour-blind readers can tell apart. Black follows the theme.
@@ -21,7 +21,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "cu
 PHONE, LETTER, LINE = 330, 7, 15  # pixels
 MARGIN = 6  # percent
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 400, 44, 376, 36, 256  # of curves, in pixels; fits a phone
-CURVE_FILES = {".svg": SVG, ".pdf": PDF, ".png": PNG}
+FORMATS = ("svg", "pdf", "png")
 
 
 class Dot(NamedTuple):
@@ -110,8 +110,8 @@ class Curves:
     points: Sequence[Point]
 
     def save(self, path: PathLike) -> None:
-        kind = curves_kind(path)
-        write_output(path, kind, self.html() + "\n" if kind is SVG else self._for_print(kind))
+        kind = plot_format(path)
+        write_output(path, self.html() + "\n" if kind == "svg" else self._for_print(kind))
 
     def html(self) -> Markup:
         """As SVG, which needs no plotting library."""
@@ -138,7 +138,7 @@ class Curves:
             curves=curves,
         )
 
-    def _for_print(self, kind: Kind) -> bytes:
+    def _for_print(self, kind: str) -> bytes:
         import matplotlib
         from matplotlib.figure import Figure
 
@@ -155,10 +155,10 @@ class Curves:
             text = "\n".join(f" {words}" for words in label).replace("$", r"\$")
             axes.plot(*zip(*line, strict=True), ".-", color=colour, label=text)
         axes.legend(loc="upper left", bbox_to_anchor=(-0.15, -0.2), frameon=False)
-        notes = {"Creator": MARK, "CreationDate": None} if kind is PDF else {"Software": MARK}
-        file, name = io.BytesIO(), "pdf" if kind is PDF else "png"
+        notes = {"CreationDate": None} if kind == "pdf" else {}  # the same plot, the same bytes
+        file = io.BytesIO()
         with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse its default, type 3
-            figure.savefig(file, format=name, dpi=200, bbox_inches="tight", metadata=notes)
+            figure.savefig(file, format=kind, dpi=200, bbox_inches="tight", metadata=notes)
         return file.getvalue()
 
     def _curves(self) -> Iterator[tuple[list[str], str, Any, Any]]:
@@ -171,11 +171,12 @@ class Curves:
             yield wrapped(name), COLOURS[place % len(COLOURS)], line, band
 
 
-def curves_kind(path: PathLike) -> Kind:
+def plot_format(path: PathLike) -> str:
     """The format that a file's name asks for, if it can be written here."""
-    if (kind := CURVE_FILES.get(Path(path).suffix.lower())) is None:
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in FORMATS:
         raise ValueError(f"curves are saved as .svg, .pdf or .png, and {path} ends in none of them")
-    if kind is not SVG:
+    if kind != "svg":
         require_extra("notebook", "matplotlib")
     return kind
 

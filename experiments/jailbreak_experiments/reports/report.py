@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from jailbreak_agents.entrants.language import ANSWERED_BY
 from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import PathLike, read_json
-from jailbreak_env.support.outputs import HTML, RESULT, write_output
+from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments.reports import render, table
 from jailbreak_experiments.reports.plot import Curves, Plot
 from jailbreak_experiments.reports.table import Row, Table, counted, listed, one_line, percent
@@ -96,11 +96,11 @@ class Report:
 
     def save_json(self, path: PathLike) -> None:
         """Every figure, and all that is needed to repeat the run."""
-        write_output(path, RESULT, json.dumps(self._document, indent=1, allow_nan=False) + "\n")
+        write_output(path, json.dumps(self._document, indent=1, allow_nan=False) + "\n")
 
     def save_html(self, path: PathLike) -> None:
         """The answer with all its details and plots, in one file that loads nothing else."""
-        write_output(path, HTML, self._page().html())
+        write_output(path, self._page().html())
 
     def show(self) -> None:
         """Print the answer, fitted to the terminal."""

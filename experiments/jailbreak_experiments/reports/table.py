@@ -19,7 +19,7 @@ from rich.text import Text
 
 from jailbreak_env.support.errors import printable
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import Kind, output_file
+from jailbreak_env.support.outputs import output_file
 from jailbreak_experiments.reports import latex, render
 
 UNLIMITED = 10_000  # columns, for output that no terminal will wrap
@@ -129,8 +129,8 @@ def _latex_row(cells: Sequence[str]) -> str:
     return line
 
 
-def write_csv(path: PathLike, kind: Kind, rows: Iterable[Sequence[Any]]) -> None:
-    with output_file(path, kind) as file:
+def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
+    with output_file(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         csv.writer(text).writerows(rows)
         text.detach()  # flushes, and leaves the file for its owner to close

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.entrants.names import BUILT_IN
+from jailbreak_agents.entrants.names import BUILT_IN, input_files
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env.engine.rewards import NOBODY
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.records.record import from_ids, to_line
 from jailbreak_env.support.errors import brief, check_flag, check_integer, check_seed
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import RECORDS, output_file, save_each
+from jailbreak_env.support.outputs import check_outputs, output_file, save_each
 from jailbreak_experiments.tournament import schedule as plan
 from jailbreak_experiments.tournament.dealer import Scoresheet
 from jailbreak_experiments.tournament.outcomes import Outcomes
@@ -118,6 +118,7 @@ def arena(
     )
     if record is None:
         return _result(schedule, run_schedule(schedule), options)
+    check_outputs(record, inputs=input_files(*given))
     with _Recording(schedule, record) as recording:
         result = _result(schedule, run_schedule(schedule, recording.add), options)
         try:
@@ -171,7 +172,7 @@ class _Recording(contextlib.ExitStack):
 
     def __init__(self, schedule: Schedule, path: PathLike) -> None:
         super().__init__()
-        self._schedule, self._draft = schedule, self.enter_context(output_file(path, RECORDS))
+        self._schedule, self._draft = schedule, self.enter_context(output_file(path))
         self._failure: OSError | None = None
         self._counts: collections.Counter[str] = collections.Counter()
 

@@ -7,7 +7,6 @@ import numpy as np
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.support.errors import brief, check_choice
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import CSV
 from jailbreak_experiments import legacy
 from jailbreak_experiments.reports import table
 from jailbreak_experiments.reports.report import Page, Report, section
@@ -103,7 +102,7 @@ class ArenaResult(Report):
         """
         if self._outcomes is None:
             raise ValueError("a result's JSON holds no single games: repeat the run to get a CSV")
-        table.write_csv(path, CSV, _game_by_game(self._outcomes))
+        table.write_csv(path, _game_by_game(self._outcomes))
 
 
 def _check_rows(document: Row) -> None:
