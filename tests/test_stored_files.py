@@ -43,17 +43,16 @@ def test_a_policy_keeps_its_moves_and_its_digest(name, code):
 
 
 def test_a_run_of_an_own_algorithm_resumes(code, tmp_path):
-    class Watched(code.Counting):
+    class Counting(code.Counting):
+        digest = "unchanged"
+
         def after_update(self):
             super().after_update()
             seen.append((self.updates, self.tally.tolist(), self.settings.value_weight))
 
     seen = []
-    Watched.__module__ = "stored_code"
-    Watched.__qualname__ = "Counting"
-    Watched.digest = "unchanged"
     folder = copied("run-own-algorithm", tmp_path)
-    jailbreak_agents.selfplay(folder, algorithm=Watched, steps=384, resume=True, **TRAINED)
+    jailbreak_agents.selfplay(folder, algorithm=Counting, steps=384, resume=True, **TRAINED)
     assert seen == [(3, [3, 3], 0.5)]
 
 

@@ -1,5 +1,6 @@
 """What reads only the runs of earlier releases."""
 
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
@@ -124,3 +125,13 @@ def _source(kind: type) -> list[str]:
         codes = [each.__code__ for each in vars(kind).values() if inspect.isfunction(each)]
         constants = [c for code in codes for c in code.co_consts if not inspect.iscode(c)]
         return [repr(constants), *(f"{code.co_code.hex()} {code.co_names}" for code in codes)]
+
+
+def baseline_digest(name: str) -> str:
+    """That of `random`, `greedy` or another baseline, made as stored results quote it."""
+
+    def sha(*parts: bytes) -> bytes:
+        return hashlib.sha256(b"".join(parts)).digest()
+
+    named = sha(b"dict", sha(b"tuple", sha(b"'name'"), sha(repr(name).encode())))
+    return sha(b"Baseline", sha(b"type", sha(b"'Baseline'")), named).hex()

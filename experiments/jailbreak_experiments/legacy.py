@@ -1,7 +1,7 @@
 """Reading what earlier releases stored, as if this one had."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,3 +86,15 @@ def evaluation(stored: dict[str, Any]) -> dict[str, Any]:
     warnings = [f"Not official: {stored['protocol']} is superseded.", *stored["warnings"]]
     later = {"version": 2, "command": None, "repeat": False}
     return stored | later | {"results": results, "warnings": warnings}
+
+
+def scored_identities(stored: Mapping[str, Any], opponents: Collection[str]) -> list[str]:
+    """What an evaluation's seed was tied to, up to release 0.3.0: each digest, or else the name.
+
+    `stored` is the `run.json` of its resume folder, which ends with the protocol's `opponents`.
+    """
+    try:
+        entrants = stored["entrants"][: -len(opponents)]
+        return [str(each.get("digest") or each["name"]) for each in entrants]
+    except (KeyError, TypeError, AttributeError):  # opening the folder reports the damage
+        return []

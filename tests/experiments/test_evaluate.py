@@ -140,6 +140,69 @@ def test_a_resumed_evaluation_keeps_its_seed_and_protocol(tmp_path):
         evaluate("heuristic", resume=tmp_path, seed=1)
 
 
+def test_a_seed_is_official_again_only_for_the_same_digest(tmp_path):
+    class Mine:
+        def act(self, view):
+            return view.legal_actions()[0]
+
+    def is_official(policy, **settings):
+        return evaluate(policy, protocol=SHORT, **settings).results[0]["official"]
+
+    first = evaluate(Mine(), protocol=SHORT)
+    assert first.results[0]["official"]
+    for _ in range(2):  # resuming does not make a given seed a fresh one
+        assert not is_official(Mine(), seed=first.seed, resume=tmp_path)
+        Mine.digest = "unchanged"
+    Mine.digest = "mine-v1"
+    seed = evaluate(Mine(), protocol=SHORT, deals=1, players=2).seed
+    assert is_official(Mine(), seed=seed)
+    Mine.digest = "mine-v2"
+    assert "not drawn for" in evaluate(Mine(), protocol=SHORT, seed=seed, deals=1).warnings[0]
+
+
+def test_a_resume_needs_a_digest_or_a_vouch_and_then_stays_official(tmp_path):
+    name = "arena_tools:first_legal"
+    first = evaluate(name, protocol=SHORT, resume=tmp_path)
+    max(tmp_path.glob("*.npz")).unlink()
+    with pytest.raises(ValueError, match="@digest=unchanged"):
+        evaluate(name, resume=tmp_path)
+    (row,) = evaluate(f"{name}@digest=unchanged", resume=tmp_path).results
+    assert (row["official"], row["digest"]) == (True, None)
+    assert row["score"] == first.results[0]["score"]
+    for _ in range(2):  # a policy that joins later could have known the deals
+        joined = evaluate(f"{name}@digest=unchanged", "greedy", resume=tmp_path)
+        assert [row["official"] for row in joined.results] == [False, False]
+
+
+def test_the_command_that_repeats_a_score_keeps_a_declared_digest(tmp_path):
+    evaluate("arena_tools:first_legal@digest=v1", **QUICK).save_json(tmp_path / "score.json")
+    command = json.loads((tmp_path / "score.json").read_text())["command"]
+    assert command.startswith("jailbreak evaluate arena_tools:first_legal@digest=v1 ")
+
+
+def test_a_table_size_is_taken_and_any_other_rule_is_refused():
+    by_rule = evaluate("greedy", deals=4, num_players=2, seed=0)
+    assert by_rule.results == evaluate("greedy", **QUICK).results
+    for rule in ({"rounds": 1}, {"game": "hunt"}, {"reward": "win"}):
+        with pytest.raises(ValueError, match=r"default rules.* Use arena"):
+            evaluate("greedy", **rule)
+
+
+def test_unseeded_networks_are_a_group_only_if_equally_long(tmp_path):
+    def unseeded(name, steps, **notes):
+        run = save_run(tmp_path / name, ord(name), {steps: 1}, finished=True, **notes)
+        (description,) = run.glob("checkpoints/*/checkpoint.json")
+        description.write_text(json.dumps(json.loads(description.read_text()) | {"seed": None}))
+        return run
+
+    one = unseeded("a", 100, updates=1)
+    for snapshot in (unseeded("b", 200), unseeded("c", 100, updates=2)):
+        with pytest.raises(ValueError, match="may be snapshots of one run"):
+            evaluate(groups={"ppo": [one, snapshot]})
+    group = [one, unseeded("d", 100, updates=1)]
+    assert len(evaluate(groups={"ppo": group}, curves_by=None, **QUICK).results[0]["runs"]) == 2
+
+
 def test_a_lookup_table_gains_nothing_on_fresh_deals():
     teacher, greedy = map(jailbreak_agents.load, ("champion-v1", "greedy"))
     table, small = {}, {"deals": 6, "players": 2}
@@ -296,7 +359,7 @@ def test_an_unreadable_old_checkpoint_costs_only_its_point(runs, tmp_path):
         for run in (runs / "good-1", damaged)
     )
     assert cut.results[0]["score"] == whole.results[0]["score"]
-    assert "leaves out a point" in cut.warnings[-1]
+    assert any("leaves out a point" in warning for warning in cut.warnings)
 
 
 def test_a_group_holds_only_finished_distinct_and_independent_runs(runs, tmp_path):

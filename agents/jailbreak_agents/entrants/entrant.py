@@ -45,6 +45,13 @@ class Entrant:
         """Whether the user says that it is the policy with which a resumed run began."""
         return (self.declared or self._stated) == UNCHANGED
 
+    @property
+    def argument(self) -> str | None:
+        """The text that gives this entrant again, with any digest that its name declared."""
+        if self.source and self.declared not in (None, UNCHANGED):
+            return f"{self.source}@digest={self.declared}"
+        return self.source
+
     @functools.cached_property
     def _stated(self) -> str | None:
         return stated_digest(self.policy)

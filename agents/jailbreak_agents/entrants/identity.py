@@ -1,7 +1,6 @@
 """A policy's identity is its digest. Nothing is recognised by its name or by how it plays."""
 
-import hashlib
-
+from jailbreak_agents.legacy import baseline_digest
 from jailbreak_env.engine.policy import Baseline, FunctionPolicy
 
 UNCHANGED = "unchanged"  # in a digest's place: the user's word that a policy is as it was
@@ -42,13 +41,3 @@ def check_unchanged(name: str, stored: str | None, digest: str | None, is_vouche
         f"If it is, vouch for it: add @digest={UNCHANGED} to its name, "
         f'or in Python set its digest = "{UNCHANGED}"'
     )
-
-
-def baseline_digest(name: str) -> str:
-    """Of its class and name, nested so that it equals the one that stored results quote."""
-
-    def sha(*parts: bytes) -> bytes:
-        return hashlib.sha256(b"".join(parts)).digest()
-
-    named = sha(b"dict", sha(b"tuple", sha(b"'name'"), sha(repr(name).encode())))
-    return sha(b"Baseline", sha(b"type", sha(b"'Baseline'")), named).hex()

@@ -143,4 +143,4 @@ def group_flags(groups: Groups) -> list[str] | None:
     """The words that give these groups to a command. None if a flag cannot spell a name."""
     if any("=" in name for name in groups):
         return None
-    return [f"--group={name}={run.source}" for name, runs in groups.items() for run in runs]
+    return [f"--group={name}={run.argument}" for name, runs in groups.items() for run in runs]

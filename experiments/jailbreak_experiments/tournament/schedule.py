@@ -231,7 +231,7 @@ class Schedule:
         texts = [*networks, *(entrant.source for entrant in self.measured)]
         if not all(isinstance(text, str) for text in texts):
             return None
-        sources = (str(entrant.source) for entrant in entrants)
+        sources = (str(entrant.argument) for entrant in entrants)
         words = [*(f"./{text}" if text.startswith("-") else text for text in sources), *words]
         words += ["--players", ",".join(map(str, self.table_sizes))]
         words += ["--deals", str(self.deals), "--seed", str(self.seed)]
