@@ -5,6 +5,7 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from jailbreak_agents.advice import action_values as action_values
+    from jailbreak_agents.algorithms.returns import advantages as advantages
     from jailbreak_agents.entrants.language import LanguageModel as LanguageModel
     from jailbreak_agents.entrants.mixture import Mixture as Mixture
     from jailbreak_agents.entrants.registry import load as load
@@ -21,6 +22,7 @@ _HOMES = {
     "Mixture": "entrants.mixture",
     "Run": "training.run",
     "action_values": "advice",
+    "advantages": "algorithms.returns",
     "export": "shipping",
     "load": "entrants.registry",
     "sample_worlds": "ladder.beliefs",

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jailbreak_agents.algorithms.choices import Choices, check_choices
 from jailbreak_agents.algorithms.learner_settings import LearnerSettings
 from jailbreak_agents.networks.inputs import pick_moves
-from jailbreak_env.support.errors import brief, users_code
+from jailbreak_env.support.errors import brief
 
 if TYPE_CHECKING:  # these import torch
     from torch import Tensor, nn
@@ -234,15 +234,13 @@ class Learner:
         return groups
 
     def _backpropagate(self, batch: "Minibatch") -> None:
-        with users_code(f"{type(self).__name__}.loss"):
-            loss = self.loss(batch)
+        loss = self.loss(batch)
         if not getattr(loss, "requires_grad", False) or loss.numel() != 1:
             raise ValueError(
                 f"{self._describe_loss()} must be one number that depends on the network's "
                 f"outputs, not {brief(loss)}"
             )
-        with users_code(f"the gradient of {self._describe_loss()}"):
-            (loss + self.network.take_distillation_loss()).backward()
+        (loss + self.network.take_distillation_loss()).backward()
         self.record(loss=loss)
 
     def _describe_loss(self) -> str:

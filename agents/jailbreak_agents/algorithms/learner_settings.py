@@ -20,7 +20,8 @@ class LearnerSettings(Settings, frozen=True):
     ] = 0.02
     move_features: Annotated[bool, about("Score each move by what it leaves in hand.")] = True
     move_layers: Annotated[
-        Widths, about("Widths of layers that score each move, from simpler features.")
+        Widths,
+        about("Score moves with such layers, on a smaller set of features with no lookahead."),
     ] = ()
     mirror: Annotated[bool, about("Read each value v as 9 - v when the hand leans high.")] = True
     full_state: Annotated[bool, about("Give your own loss the true state, as batch.state.")] = False
