@@ -23,7 +23,7 @@ class DeepMonteCarlo(TD):
 
     def act(self, inputs) -> Choices:
         values, _ = self.network(inputs)
-        at_random = (torch.rand_like(values) + inputs["action_mask"]).argmax(1)
+        at_random = (torch.rand_like(values) + inputs["action_mask"]).argmax(1)  # a legal one
         explores = torch.rand_like(values[:, 0]) < self.settings.epsilon
         actions = torch.where(explores, at_random, values.argmax(1))
         return Choices(actions, values.gather(1, actions[:, None])[:, 0])
@@ -41,9 +41,14 @@ def main(arguments: list[str] | None = None) -> ArenaResult:
     parser.add_argument("--deals", type=int, default=500, help="deals in the arena")
     parser.add_argument("--out", default="runs/monte-carlo", help="a run there is resumed")
     args = parser.parse_args(arguments)
-    table = {"players": 2, "options": {"rounds": 1}, "eval_deals": args.deals}
     run = jailbreak_agents.selfplay(
-        args.out, algorithm=DeepMonteCarlo, seconds=args.seconds, resume=True, **table
+        args.out,
+        algorithm=DeepMonteCarlo,
+        players=2,
+        options={"rounds": 1},
+        seconds=args.seconds,
+        eval_deals=args.deals,
+        resume=True,
     )
     return arena(run, "champion", players=2, deals=args.deals)
 

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor, nn
 
 import jailbreak_agents
-import jailbreak_env
 from jailbreak_agents.nn import MoveHead
 from jailbreak_experiments import ArenaResult, arena
 
-EVENT = jailbreak_env.Game().view(0).history_array(1).shape[1]
+EVENT_SIZE = 40  # numbers in a row of the history
 
 
 class Net(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.memory = nn.GRU(EVENT, 32, batch_first=True)
+        self.memory = nn.GRU(EVENT_SIZE, 32, batch_first=True)
         self.trunk = nn.Sequential(nn.LazyLinear(128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU())
-        self.policy, self.value = MoveHead(128), nn.Linear(128, 1)
+        self.policy = MoveHead(128)
+        self.value = nn.Linear(128, 1)
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         _, memory = self.memory(inputs["history"])

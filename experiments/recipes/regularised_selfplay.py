@@ -24,17 +24,22 @@ class Regularised(PPO):
     def loss(self, batch) -> torch.Tensor:
         settings = self.settings
         logits, values = self.network(batch.inputs)
-        odds, log_odds = logits.softmax(1), logits.log_softmax(1)
-        ratio = (log_odds.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs).exp()
-        advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
-        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-        gain = torch.minimum(ratio * advantages, clipped * advantages).mean()
+        log_probs = logits.log_softmax(1)
+        probs = logits.softmax(1)
 
-        entropy = -(odds * log_odds).sum(1).mean()
-        divergence = (odds * (log_odds - self.magnet(batch.inputs)[0].log_softmax(1))).sum(1).mean()
+        chosen = log_probs.gather(1, batch.actions[:, None])[:, 0]
+        ratio = (chosen - batch.log_probs).exp()
+        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
+        policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
+        value_loss = (values - batch.returns).square().mean()
+        entropy = -(probs * log_probs).sum(1).mean()
+
+        magnet_logits, _ = self.magnet(batch.inputs)
+        divergence = (probs * (log_probs - magnet_logits.log_softmax(1))).sum(1).mean()
         self.record(entropy=entropy, divergence=divergence)
-        gain = gain + self.schedule(settings.entropy, settings.final_entropy) * entropy
-        return (values - batch.returns).square().mean() + settings.pull * divergence - gain
+        entropy_weight = self.schedule(settings.entropy, settings.final_entropy)
+        return policy_loss + value_loss - entropy_weight * entropy + settings.pull * divergence
 
     def after_update(self) -> None:
         for slow, fast in zip(self.magnet.parameters(), self.network.parameters(), strict=True):
@@ -47,9 +52,14 @@ def main(arguments: list[str] | None = None) -> ArenaResult:
     parser.add_argument("--deals", type=int, default=500, help="deals in the arena")
     parser.add_argument("--out", default="runs/regularised", help="a run there is resumed")
     args = parser.parse_args(arguments)
-    table = {"players": 2, "options": {"rounds": 1}, "eval_deals": args.deals}
     run = jailbreak_agents.selfplay(
-        args.out, algorithm=Regularised, seconds=args.seconds, resume=True, **table
+        args.out,
+        algorithm=Regularised,
+        players=2,
+        options={"rounds": 1},
+        seconds=args.seconds,
+        eval_deals=args.deals,
+        resume=True,
     )
     return arena(run, "champion", players=2, deals=args.deals)
 

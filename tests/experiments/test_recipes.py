@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from jailbreak_agents import sample_worlds
+from jailbreak_agents import load, sample_worlds
 from jailbreak_env import Game, action_id, action_name
 
 pytestmark = pytest.mark.slow
@@ -84,6 +84,14 @@ def test_a_recipe_trains_and_enters_the_arena(command, updates):
 def test_a_recurrent_network_trains_by_self_play(tmp_path, updates):
     check_result(recipe("recurrent_selfplay")["main"]([*BRIEFLY, "--out", str(tmp_path)]))
     assert updates and all(updates)
+
+
+def test_ppo_in_a_single_file_learns_and_saves_a_run(tmp_path):
+    names = recipe("single_file_ppo")
+    result = names["main"](["--steps", "50000", "--deals", "20", "--out", str(tmp_path / "run")])
+    assert result.results[0]["mean_points"] < 17  # half of random play's
+    saved = load(tmp_path / "run", network=names["Net"])
+    assert (saved.training["seed"], saved.training["steps"]) == (0, 3 * 512 * 32)
 
 
 def test_rllib_trains_without_starting_ray(without_ray, updates):
