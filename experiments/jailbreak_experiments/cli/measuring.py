@@ -261,7 +261,8 @@ def ground_truth_command(
 
     Example: jailbreak ground-truth greedy cfr
     """
-    from jailbreak_experiments.exploitability.exact import Tree, exact_margins
+    from jailbreak_experiments.exploitability.exact import exact_margins
+    from jailbreak_experiments.exploitability.tree import Tree
 
     players = {
         name: check_knowable(resolve(name, network=network, allow_pickle=allow_pickle).player(SPEC))
