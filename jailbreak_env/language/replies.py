@@ -27,7 +27,7 @@ _START_OF_THOUGHT = re.compile(rf"<{_THOUGHT}>|\[think\]|<\|channel\|>analysis")
 _END_OF_THOUGHT = re.compile(rf"</{_THOUGHT}>|\[/think\]|<\|channel\|>final<\|message\|>")
 
 _LATEX_FONT = re.compile(r"\\(?:text|math)[a-z]*\{([^{}]*)\}")
-_LATEX_SPACE = re.compile(r"\\[^a-z\n]|\\quad|~")
+_LATEX_SPACE = re.compile(r"\\[^a-z\n]|\\quad|(?<!~)~(?!~)")  # "~~" strikes text out
 _EMPHASIS = re.compile(r"[$`#_\"'\u2018\u2019\u201c\u201d]|\*(?=\S)|(?<=\S)\*")  # not a bullet
 
 _MARKS = ("move", "answer", "action")  # as a tag, a label or a key in JSON

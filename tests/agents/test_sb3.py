@@ -1,10 +1,12 @@
 """`MovePolicy`, models as entrants, and what `train` adds to them."""
 
+import io
 import json
 import os
 import shutil
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -72,6 +74,15 @@ def test_a_model_is_evaluated_saved_and_trained_on(history, tmp_path):
         each.set_random_seed(1)
         each.learn(16)
     torch.testing.assert_close(loaded.policy.state_dict(), model.policy.state_dict())
+
+
+def test_a_zip_of_an_earlier_release_keeps_its_optimizers_state():
+    path = DATA / "0.3.0" / "move-policy.zip"
+    with zipfile.ZipFile(path) as archive:
+        stored = torch.load(io.BytesIO(archive.read("policy.optimizer.pth")))
+    model = MaskablePPO.load(path, device="cpu", custom_objects=BRIEF | {"learning_rate": 1e-3})
+    torch.testing.assert_close(model.policy.optimizer.state_dict()["state"], stored)
+    assert any(each.any() for each in stored.values())
 
 
 def test_policy_kwargs_choose_the_layers_and_the_optimizer():

@@ -197,8 +197,7 @@ def test_connecting_has_a_shorter_timeout_than_replying(server, monkeypatch):
 def test_a_result_names_the_model_that_answered_and_another_stops_the_run(server):
     server.extra = {"model": "first.gguf"}
     result = arena("llm:tiny", "greedy", deals=1, resume="kept", **SHORT)
-    counts = result.results[0]["counts"]
-    assert counts["answered by first.gguf"] == counts["replies"]
+    assert "llm:tiny was answered by first.gguf" in str(result)
     model = load("llm:tiny")
     model.act(views()[0])
 

@@ -75,6 +75,7 @@ def test_every_kind_of_move_is_read_in_every_mark(move, phase):
         ("I pass.", "marks no move"),
         ("I'll play the 3, the 4 and the 5.", "marks no move"),
         ("play 5 (x2)", "marks no move"),
+        ("~~pass~~", "marks no move"),
         ("Should I\npass?", "marks no move"),
         ("Legal moves: play 3, play 4, pass", "marks no move"),
         ("Options:\n- play 7\n- pass", "marks no move"),
