@@ -27,6 +27,11 @@ STUDIED_HELP = f"One to study; repeat it, weakest first.  [default: {' '.join(ST
 
 Json = Annotated[Path | None, flag("FILE", "Save the figures and the settings.")]
 Html = Annotated[Path | None, flag("FILE", "Save a report with plots.")]
+Latex = Annotated[Path | None, flag("FILE", "Save the table as LaTeX.")]
+Group = Annotated[
+    list[str] | None,
+    flag("NAME=RUNS", 'Runs of one method, as in "wide=runs/wide-*"; may be repeated.'),
+]
 
 
 def _condition_flags(
@@ -80,6 +85,16 @@ def _table_sizes(text: str | None) -> list[int] | None:
     return [int(size) for size in text.replace(",", " ").split()]
 
 
+def _groups(given: list[str] | None) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in given or []:
+        name, _, runs = (part.strip() for part in text.partition("="))
+        if not (name and runs):
+            raise ValueError(f'--group takes NAME=RUNS, such as "a=runs/a-*", not {brief(text)}')
+        groups.setdefault(name, []).append(runs)
+    return groups
+
+
 @_with_conditions
 def arena_command(
     context: typer.Context,
@@ -90,6 +105,7 @@ def arena_command(
     deals: Annotated[int, flag("N", "Deals; each is played from every seat.")] = 1000,
     seed: flags.Seed = 0,
     against: Annotated[str | None, flag("POLICY", "The one opponent that each meets.")] = None,
+    group: Group = None,
     mixed: Annotated[
         bool, switch("--mixed", "Seat them at one table, in the order given.")
     ] = False,
@@ -102,6 +118,8 @@ def arena_command(
     json: Json = None,
     csv: Annotated[Path | None, flag("FILE", "Save one row for each game.")] = None,
     html: Html = None,
+    latex: Latex = None,
+    plot: Annotated[Path | None, flag("FILE", "Save the table as a .svg, .pdf or .png.")] = None,
     record: Annotated[Path | None, flag("FILE", "Save every game's moves, to replay.")] = None,
     load: Annotated[Path | None, flag("FILE", "Show a saved result; play nothing.")] = None,
     **conditions: Any,
@@ -112,17 +130,21 @@ def arena_command(
 
     Example: jailbreak arena champion-v2 greedy --players 2 --deals 1000 --html report.html
     """
+    from jailbreak_experiments.reports.plot import plot_format
     from jailbreak_experiments.tournament.arena import RecordsNotSavedError, arena
     from jailbreak_experiments.tournament.result import ArenaResult
 
-    inputs = _inputs([*(policies or []), against, load], conditions)
-    check_outputs(json, csv, html, record, inputs=inputs)
+    groups = _groups(group)
+    if plot:
+        plot_format(plot)
+    sources = [*(policies or []), *itertools.chain(*groups.values()), against, load]
+    check_outputs(json, csv, html, latex, plot, record, inputs=_inputs(sources, conditions))
     unsaved = None
     if load is not None:
         defaults = {each.name: each.default for each in context.command.params}
         given = {name for name, now in context.params.items() if now not in (defaults[name], ())}
-        if given - {"load", "json", "html"}:
-            raise ValueError("--load plays no games, so it goes only with --json and --html")
+        if given - {"load", "json", "html", "latex", "plot"}:
+            raise ValueError("--load plays no games: it takes --json, --html, --latex and --plot")
         result = ArenaResult.load(load)
     else:
         options = flags.rule_options(game, preset, option)
@@ -135,16 +157,24 @@ def arena_command(
                 seed=seed,
                 game=game,
                 against=against,
+                groups=groups,
                 mixed=mixed,
                 record=record,
                 stop_early=stop_early,
                 **conditions | options,
             )
         except RecordsNotSavedError as error:
-            result, unsaved = error.result, error
+            result = error.result
+            unsaved = error
     try:
-        saved = (json, result.save_json), (html, result.save_html), (csv, result.save_csv)
-        save_each(*saved, failed=unsaved)
+        save_each(
+            (json, result.save_json),
+            (html, result.save_html),
+            (csv, result.save_csv),
+            (latex, result.save_latex),
+            (plot, result.save_plot),
+            failed=unsaved,
+        )
     finally:
         result.show()
 
@@ -152,10 +182,7 @@ def arena_command(
 @_with_conditions
 def evaluate_command(
     policies: flags.Policies = None,
-    group: Annotated[
-        list[str] | None,
-        flag("NAME=RUNS", 'Runs of one method, as in "wide=runs/wide-*"; may be repeated.'),
-    ] = None,
+    group: Group = None,
     protocol: Annotated[
         str | None,
         flag("NAME", "jailbreak-score-v2, or for a slow policy jailbreak-score-v2-short."),
@@ -166,7 +193,7 @@ def evaluate_command(
     json: Json = None,
     html: Html = None,
     csv: Annotated[Path | None, flag("FILE", "Save the table of scores as CSV.")] = None,
-    latex: Annotated[Path | None, flag("FILE", "Save the table of scores as LaTeX.")] = None,
+    latex: Latex = None,
     curves: Annotated[
         Path | None,
         flag("FILE", "Save learning curves as .svg, .pdf or .png.  [default: beside --json]"),
@@ -186,12 +213,7 @@ def evaluate_command(
     from jailbreak_experiments.reports.plot import plot_format
     from jailbreak_experiments.reports.table import one_line
 
-    groups: dict[str, list[str]] = {}
-    for text in group or []:
-        name, _, runs = (part.strip() for part in text.partition("="))
-        if not (name and runs):
-            raise ValueError(f'--group takes NAME=RUNS, such as "a=runs/a-*", not {brief(text)}')
-        groups.setdefault(name, []).append(runs)
+    groups = _groups(group)
     has_curves = bool(groups) and curves_by != "none"
     if curves and not has_curves:
         raise ValueError("--curves draws groups of runs, so it needs --group, and an axis")
@@ -212,8 +234,13 @@ def evaluate_command(
     )
     curves = curves or (beside if result.curves else None)
     try:
-        saved = (json, result.save_json), (html, result.save_html), (curves, result.save_curves)
-        save_each(*saved, (csv, result.save_csv), (latex, result.save_latex))
+        save_each(
+            (json, result.save_json),
+            (html, result.save_html),
+            (curves, result.save_curves),
+            (csv, result.save_csv),
+            (latex, result.save_latex),
+        )
     finally:
         result.show()
     if curves:

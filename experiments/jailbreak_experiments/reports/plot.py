@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -16,9 +16,15 @@ from jailbreak_env.support.files import PathLike
 from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments.reports import render
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # The Okabe-Ito colours, which colour-blind readers can tell apart. Black follows the theme.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "currentColor")
-PHONE, LETTER, LINE = 330, 7, 15  # pixels
+# In pixels: the width of a phone's screen and of a letter, and the height of a line.
+PHONE = 330
+LETTER = 7
+LINE = 15
 MARGIN = 6  # percent
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 400, 44, 376, 36, 256  # of curves, in pixels; fits a phone
 FORMATS = ("svg", "pdf", "png")
@@ -32,8 +38,35 @@ class Dot(NamedTuple):
     reference: float | None = None  # drawn as a dashed line across the dot's row
 
 
+class _Drawing:
+    """A plot draws itself as SVG, which needs no library, and with matplotlib for print."""
+
+    def html(self) -> Markup:
+        raise NotImplementedError
+
+    def _draw(self, axes: "Axes") -> None:
+        raise NotImplementedError
+
+    def save(self, path: PathLike) -> None:
+        kind = plot_format(path)
+        write_output(path, self.html() + "\n" if kind == "svg" else self._for_print(kind))
+
+    def _for_print(self, kind: str) -> bytes:
+        import matplotlib
+        from matplotlib.figure import Figure
+
+        notes = {"CreationDate": None} if kind == "pdf" else {}  # the same plot, the same bytes
+        file = io.BytesIO()
+        # Publishers refuse the default font type, 3. A user's name with $ in it is no formula.
+        with matplotlib.rc_context({"pdf.fonttype": 42, "text.parse_math": False}):
+            figure = Figure(figsize=(4, 3))
+            self._draw(figure.subplots())
+            figure.savefig(file, format=kind, dpi=200, bbox_inches="tight", metadata=notes)
+        return file.getvalue()
+
+
 @dataclasses.dataclass(frozen=True)
-class Plot:
+class Plot(_Drawing):
     """Dots in rows, as SVG that can be squeezed to any screen while its text keeps its size.
 
     For that, places across it are percentages, and its words are wrapped to a phone's width.
@@ -93,6 +126,30 @@ class Plot:
             marks=marks,
         )
 
+    def _draw(self, axes: "Axes") -> None:
+        rows = list(dict.fromkeys(dot.row for dot in self.dots))
+        series = list(dict.fromkeys(dot.series for dot in self.dots))
+        markers = {}  # one of each series, for the legend
+        for dot in self.dots:
+            row = rows.index(dot.row)
+            place = series.index(dot.series)
+            y = row + 0.5 * (place + 0.5) / len(series) - 0.25
+            colour = _printed(COLOURS[place % len(COLOURS)])
+            (markers[dot.series],) = axes.plot(self.scale * dot.mean, y, "o", color=colour, ms=4)
+            if dot.interval:
+                axes.hlines(y, *(self.scale * end for end in dot.interval), color=colour)
+            if dot.reference is not None:
+                axes.vlines(self.scale * dot.reference, row - 0.5, row + 0.5, "grey", "dashed")
+        axes.figure.set_size_inches(4, 0.7 + 0.5 * len(rows))  # type: ignore[union-attr]
+        axes.set(title=self.title, xlabel=self.axis, ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), rows)
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:zg}{self.unit}")
+        axes.grid(axis="x", alpha=0.3)
+        if len(series) > 1:
+            axes.legend(
+                markers.values(), series, bbox_to_anchor=(1, 1), loc="upper left", frameon=False
+            )
+
 
 class Point(NamedTuple):
     series: str
@@ -102,19 +159,14 @@ class Point(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Curves:
+class Curves(_Drawing):
     """Shares over the course of training, as lines with bands."""
 
     title: str
     axis: str
     points: Sequence[Point]
 
-    def save(self, path: PathLike) -> None:
-        kind = plot_format(path)
-        write_output(path, self.html() + "\n" if kind == "svg" else self._for_print(kind))
-
     def html(self) -> Markup:
-        """As SVG, which needs no plotting library."""
         across = round_ticks([0, *(point.at for point in self.points)])
         up = round_ticks([v for p in self.points for v in (p.mean, *(p.interval or ()))])
 
@@ -124,7 +176,8 @@ class Curves:
         def y(share: float) -> float:
             return round(float(np.interp(share, (up[0], up[-1]), (BOTTOM, TOP))), 1)
 
-        curves, below = [], BOTTOM + 58
+        curves = []
+        below = BOTTOM + 58  # where the next line of the legend goes
         for label, colour, line, band in self._curves():
             line, band = ([(x(at), y(share)) for at, share in each] for each in (line, band))
             curves.append((label, colour, line, band, below))
@@ -138,28 +191,16 @@ class Curves:
             curves=curves,
         )
 
-    def _for_print(self, kind: str) -> bytes:
-        import matplotlib
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(4, 3))
-        axes = figure.subplots()
+    def _draw(self, axes: "Axes") -> None:
         axes.set(title=self.title, xlabel=self.axis)
         axes.xaxis.set_major_formatter(lambda at, _: _in_short(at))
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
         axes.grid(alpha=0.3)
         for label, colour, line, band in self._curves():
-            colour = colour.replace("currentColor", "black")
-            axes.fill(*zip(*band, strict=True), color=colour, alpha=0.2, linewidth=0)
-            # Matplotlib would hide a label that starts with _, and typeset one that has $.
-            text = "\n".join(f" {words}" for words in label).replace("$", r"\$")
-            axes.plot(*zip(*line, strict=True), ".-", color=colour, label=text)
+            axes.fill(*zip(*band, strict=True), color=_printed(colour), alpha=0.2, linewidth=0)
+            text = "\n".join(f" {words}" for words in label)  # a leading _ would hide the label
+            axes.plot(*zip(*line, strict=True), ".-", color=_printed(colour), label=text)
         axes.legend(loc="upper left", bbox_to_anchor=(-0.15, -0.2), frameon=False)
-        notes = {"CreationDate": None} if kind == "pdf" else {}  # the same plot, the same bytes
-        file = io.BytesIO()
-        with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse its default, type 3
-            figure.savefig(file, format=kind, dpi=200, bbox_inches="tight", metadata=notes)
-        return file.getvalue()
 
     def _curves(self) -> Iterator[tuple[list[str], str, Any, Any]]:
         """Each one's label in lines, its colour, its points, and the corners of its band."""
@@ -175,10 +216,14 @@ def plot_format(path: PathLike) -> str:
     """The format that a file's name asks for, if it can be written here."""
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FORMATS:
-        raise ValueError(f"curves are saved as .svg, .pdf or .png, and {path} ends in none of them")
+        raise ValueError(f"a plot is saved as .svg, .pdf or .png, and {path} ends in none of them")
     if kind != "svg":
         require_extra("notebook", "matplotlib")
     return kind
+
+
+def _printed(colour: str) -> str:
+    return colour.replace("currentColor", "black")
 
 
 def _in_short(number: float) -> str:
@@ -201,13 +246,17 @@ def round_ticks(values: Sequence[float]) -> list[float]:
 
 def lay_out_legend(series: Sequence[str], top: int) -> tuple[list[dict[str, Any]], int]:
     """Each named series with its place and colour, and the legend's lower edge."""
-    entries, x, bottom = [], PHONE, top
+    entries = []
+    x = PHONE  # so that the first begins a line
+    bottom = top
     for place, name in enumerate(series if series != [""] else []):
         if x + LETTER * len(name) >= PHONE:
-            x, y = 12, bottom + 6
+            x = 12
+            y = bottom + 6
         lines = wrapped(name)
         entries.append({"x": x, "y": y, "lines": lines, "colour": COLOURS[place % len(COLOURS)]})
-        x, bottom = x + 24 + LETTER * len(name), y + LINE * len(lines) - 2
+        x += 24 + LETTER * len(name)
+        bottom = y + LINE * len(lines) - 2
     return entries, bottom
 
 

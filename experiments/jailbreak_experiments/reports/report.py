@@ -40,12 +40,13 @@ class Page:
     sections: Sequence[tuple[str, Sequence[Part]]]  # each under its heading
     terms: Mapping[str, str]
     command: str | None
+    plot: Plot | None = None  # which a notebook shows beneath the summary
 
     def in_brief(self) -> list[Table | str]:
         return ["\n".join(self.answer), self.summary, "\n".join(self.remarks)]
 
     def html(self) -> str:
-        return render("reports/templates/page.html", page=self)
+        return render("reports/templates/page.html", page=self, plot=None)  # its sections have it
 
 
 def section(name: str) -> Any:
@@ -68,11 +69,19 @@ class Report:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Open what `save_json` wrote, in this release or an earlier one."""
+        """Open what `save_json` wrote, in this release or an earlier one.
+
+        Args:
+            path: the JSON file.
+
+        Returns:
+            The result, which prints and saves as the one that was stored did.
+        """
         document = read_json(path, MOST_BYTES)
         if not isinstance(document, dict) or document.get("format") != cls.FORMAT:
             raise ValueError(f"{path} is not an {cls.FORMAT.removeprefix('jailbreak-')}'s result")
-        if type(version := document.get("version")) is not int or not 0 < version <= cls.VERSION:
+        version = document.get("version")
+        if type(version) is not int or not 0 < version <= cls.VERSION:
             raise ValueError(
                 f"{path} has format version {brief(version)}, "
                 f"and this release reads up to version {cls.VERSION}"
@@ -95,11 +104,19 @@ class Report:
         raise NotImplementedError
 
     def save_json(self, path: PathLike) -> None:
-        """Every figure, and all that is needed to repeat the run."""
+        """Save every figure, and all that is needed to repeat the run. `load` opens it.
+
+        Args:
+            path: the file to write.
+        """
         write_output(path, json.dumps(self._document, indent=1, allow_nan=False) + "\n")
 
     def save_html(self, path: PathLike) -> None:
-        """The answer with all its details and plots, in one file that loads nothing else."""
+        """Save the answer with all its details and plots, as one page that loads nothing else.
+
+        Args:
+            path: the file to write.
+        """
         write_output(path, self._page().html())
 
     def show(self) -> None:
@@ -110,7 +127,8 @@ class Report:
         return table.text_of(*self._page().in_brief())
 
     def _repr_html_(self) -> str:
-        return str(render("reports/templates/answer.html", page=self._page()))
+        page = self._page()
+        return str(render("reports/templates/answer.html", page=page, plot=page.plot))
 
 
 def cautions(document: Row, rows: Sequence[tuple[str, Row]]) -> Iterator[str]:

@@ -6,6 +6,7 @@ A row of results holds a figure and its interval as `key` and `key_ci`.
 import csv
 import dataclasses
 import io
+import math
 import re
 import shutil
 import sys
@@ -23,6 +24,7 @@ from jailbreak_env.support.outputs import output_file
 from jailbreak_experiments.reports import latex, render
 
 UNLIMITED = 10_000  # columns, for output that no terminal will wrap
+MOST_DECIMALS = 8
 FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # the last four are the full-width forms
 
 Row = dict[str, Any]
@@ -48,15 +50,27 @@ def listed(words: Sequence[str]) -> str:
 
 
 def percent(row: Row, key: str, sign: str = "") -> str:
-    text, interval = f"{100 * row[key]:{sign}z.1f}%", row[f"{key}_ci"]
+    text = f"{100 * row[key]:{sign}z.1f}%"
+    interval = row[f"{key}_ci"]
     if interval is None:
         return text
     return f"{text} [{100 * interval[0]:{sign}.1f}, {100 * interval[1]:{sign}.1f}]"
 
 
+def number(row: Row, key: str, sign: str = "") -> str:
+    """For a figure on any scale: with the decimals that show two digits of its interval's width."""
+    interval = row[f"{key}_ci"]
+    if interval is None or interval[0] == interval[1]:
+        return f"{row[key]:{sign}z.4g}"
+    decimals = min(max(1 - math.floor(math.log10(interval[1] - interval[0])), 0), MOST_DECIMALS)
+    mean, low, high = (f"{value:{sign}z.{decimals}f}" for value in (row[key], *interval))
+    return f"{mean} [{low}, {high}]"
+
+
 def plus_minus(row: Row, key: str, sign: str = "", scale: float = 1, digits: int = 2) -> str:
     """For an interval that is symmetric."""
-    text, interval = f"{scale * row[key]:{sign}z.{digits}f}", row[f"{key}_ci"]
+    text = f"{scale * row[key]:{sign}z.{digits}f}"
+    interval = row[f"{key}_ci"]
     if interval is None:
         return text
     return f"{text} ± {scale * (interval[1] - interval[0]) / 2:.{digits}f}"

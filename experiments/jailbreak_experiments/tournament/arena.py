@@ -1,28 +1,38 @@
-"""The arena: from its arguments to a schedule, and from the games to a result and records."""
+"""The arena: from its arguments to a schedule, and from the games to a result."""
 
-import collections
-import contextlib
-import itertools
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import BUILT_IN, input_files
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_env.engine.rewards import NOBODY
-from jailbreak_env.engine.spec import MAIN_GAME, find_spec
-from jailbreak_env.records.record import from_ids, to_line
+from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, check_flag, check_integer, check_seed
 from jailbreak_env.support.files import PathLike
-from jailbreak_env.support.outputs import check_outputs, output_file, save_each
-from jailbreak_experiments.tournament import schedule as plan
-from jailbreak_experiments.tournament.dealer import Scoresheet
+from jailbreak_env.support.outputs import check_outputs, save_each
+from jailbreak_experiments.reports.table import Row
+from jailbreak_experiments.tournament.groups import (
+    Groups,
+    group_flags,
+    group_warnings,
+    resolve_groups,
+)
 from jailbreak_experiments.tournament.outcomes import Outcomes
+from jailbreak_experiments.tournament.recording import Recording
 from jailbreak_experiments.tournament.result import ArenaResult
 from jailbreak_experiments.tournament.run import run_schedule
-from jailbreak_experiments.tournament.schedule import CONDITIONS, Chunk, Conditions, Match, Schedule
+from jailbreak_experiments.tournament.schedule import (
+    CONDITIONS,
+    MOST_DEALS,
+    MOST_ENTRANTS,
+    Conditions,
+    Match,
+    Schedule,
+    Subject,
+    find_anchor,
+    lineups,
+    table_sizes,
+)
 from jailbreak_experiments.tournament.summary import summarise
 
 
@@ -33,45 +43,57 @@ class RecordsNotSavedError(OSError):
 
 
 def arena(
-    *entrants: Any,
+    *entrants: object,
     players: int | Sequence[int] | None = None,
     deals: int = 1000,
     seed: int | None = 0,
     game: str = MAIN_GAME,
-    against: Any = None,
+    against: object = None,
+    groups: Mapping[str, object] | None = None,
     mixed: bool = False,
     names: Sequence[str] | None = None,
     record: PathLike | None = None,
     stop_early: bool = False,
     **options: Any,
 ) -> ArenaResult:
-    """Play policies against each other, every deal from every seat, and measure them.
+    """Play policies against each other, every deal from every seat, and say which is better.
 
-    An entrant is anything that `jailbreak_agents.load` takes, an object with `act(view)`, or a
-    function of observation and mask. Each sits among copies of each other one, and three or more
-    are also rated.
+    One seat of each entrant plays among copies of each other one. Three or more are also rated.
 
     Args:
-        players: a table size, or several; 2 unless the table is mixed.
-        deals: how many; each is played once for each rotation of the seats.
-        seed: decides the cards and the policies' dice.
-        against: the one opponent that each entrant meets, instead of all pairings.
+        entrants: the policies. Each is anything that `jailbreak_agents.load` takes, an object with
+            `act(view)`, a function of observation and mask, or a torch module.
+        players: a table size, or a list of them; 2 unless the table is mixed. The rule option
+            `num_players` means the same.
+        deals: how many. Each is played once for each rotation of the seats.
+        seed: decides the cards and the policies' random choices. None draws a fresh one.
+        game: "one_am" or "hunt".
+        against: the one opponent among whose copies each entrant and group plays. They are then
+            compared with each other, by how they do against it.
+        groups: for each method's name, its training runs: a list, or a pattern such as
+            "runs/wide-*". It needs `against`. A group gets one row, with its `runs` inside, and its
+            intervals and verdicts cover the training seeds as well as the deals.
         mixed: seat the entrants at one table, in the order given.
         names: what to call the entrants, and then `against`.
         record: a file for every game's moves, which `jailbreak_env.records` reads.
         stop_early: end once every comparison is decided; `deals` is then the most to play.
-        options: rule options, such as `rounds=1`, and any of the following.
+        options: rule options, such as `rounds=1`, which `help(jailbreak_env.env)` lists, and any of
+            the following.
 
     Keyword Args:
         network: your torch class, its "module:attr" or a list of them, for runs that trained one.
         allow_pickle: accept Stable-Baselines3 zips, which can run any code.
         time_limit: seconds for each decision.
-        on_fault: "forfeit" makes a fault lose that game, instead of stopping the run.
+        on_fault: "forfeit" makes a fault lose that game, where "raise" stops the run.
         workers: how many processes play. The results do not depend on it.
         cluster: the address of a Dask scheduler whose workers play.
         resume: a folder that keeps finished games. The same call, with or without more entrants,
-            goes on from them.
+            goes on from them. Your own policy or reward function then needs a `digest`.
         progress: show a bar, if in a terminal or a notebook; it does unless this is False.
+
+    Returns:
+        An `ArenaResult`, which prints its answer. `results[0]` has the first entrant's figures, and
+        `comparisons` the verdicts.
 
     Raises:
         PolicyError: a policy raised, chose an illegal move, or ran out of time.
@@ -80,49 +102,146 @@ def arena(
     """
     spec = find_spec(game)
     conditions = Conditions(**{name: options.pop(name) for name in CONDITIONS if name in options})
-    deals, seed = check_integer("deals", deals, 1, plan.MOST_DEALS), check_seed(seed)
+    deals = check_integer("deals", deals, 1, MOST_DEALS)
+    mixed = check_flag("mixed", mixed)
     stop_early = check_flag("stop_early", stop_early)
-    if check_flag("mixed", mixed) and against is not None:
-        raise ValueError("a mixed table names every seat, so it cannot be played against a field")
     given = [*entrants] if against is None else [*entrants, against]
-    if not 2 <= len(given) <= plan.MOST_ENTRANTS:
+    if mixed and against is not None:
+        raise ValueError("a mixed table names every seat, so it cannot be played against a field")
+    if groups and against is None:
         raise ValueError(
-            f"the arena takes 2 to {plan.MOST_ENTRANTS} policies, not {len(given)}; "
+            "groups are compared by how they do against one opponent: "
+            f"name it with `against`, such as {spec.yardstick}"
+        )
+    if stop_early and groups:
+        raise ValueError("groups cannot stop early, since more deals do not settle training seeds")
+    if not (groups or 2 <= len(given) <= MOST_ENTRANTS):
+        raise ValueError(
+            f"the arena takes 2 to {MOST_ENTRANTS} policies, not {len(given)}; "
             f"a good second one is {spec.yardstick}"
         )
-    if names is not None and (not isinstance(names, list | tuple) or len(names) != len(given)):
-        raise ValueError(f"give one name for each of the {len(given)} policies, not {brief(names)}")
     sizes = _table_sizes(players, options.pop("num_players", None), len(given) if mixed else None)
     tables = [spec.check_options({**options, "num_players": size}) for size in sizes]
-    listed = [conditions.resolve(each, spec, names and names[k]) for k, each in enumerate(given)]
+
+    members = resolve_groups(groups, spec, conditions, others=len(given))
+    listed = _resolve(given, names, spec, conditions)
+    opponents = [] if against is None else [listed.pop()]
+    subjects = []
+    for name, runs in members.items():
+        subjects.append(Subject(name, range(len(listed), len(listed) + len(runs)), is_group=True))
+        listed += runs
+    listed += opponents
 
     if mixed:
         design = "mixed"
-    elif len(given) == 2 and (against is None or sizes == [2]):  # two seats have one direction
-        design = "duel"
+    elif against is None:
+        design = "duel" if len(listed) == 2 else "pairings"
+    elif len(listed) == 2 and sizes == [2] and not members:
+        design = "duel"  # with two seats, one direction is both
     else:
-        design = "pairings" if against is None else "field"
-    seated = tuple(listed)
-    if design == "pairings" and plan.find_anchor(spec, listed) is None:  # ratings need one
-        seated += (resolve(BUILT_IN + spec.yardstick),)
-    matches = tuple(
+        design = "field"
+    seated = list(listed)
+    if design == "pairings" and find_anchor(spec, listed) is None:  # ratings need one
+        seated.append(resolve(BUILT_IN + spec.yardstick))
+    matches = [
         Match(lineup, table)
         for table in tables
-        for lineup in plan.lineups(design, len(seated), table["num_players"])
-    )
+        for lineup in lineups(design, len(seated), table["num_players"])
+    ]
     schedule = Schedule(
-        *(spec, design, seated, len(listed), matches, deals, seed, conditions),
+        spec=spec,
+        design=design,
+        entrants=tuple(seated),
+        listed=len(listed),
+        matches=tuple(matches),
+        deals=deals,
+        seed=check_seed(seed),
+        conditions=conditions,
         stop_early=stop_early,
         growing=stop_early,
         keep_moves=record is not None,
+        groups=tuple(subjects),
     )
+    # Before any game, since a model's digest has to be asked of its server.
+    described = {
+        "format": ArenaResult.FORMAT,
+        "version": ArenaResult.VERSION,
+        "command": _command(schedule, members, options),
+        **schedule.describe(),
+        "entrants": _describe_subjects(schedule),
+        "most_deals": deals,
+        "warnings": [*schedule.warnings(), *group_warnings(members)],
+    }
     if record is None:
-        return _result(schedule, run_schedule(schedule), options)
-    check_outputs(record, inputs=input_files(*given))
-    with _Recording(schedule, record) as recording:
-        result = _result(schedule, run_schedule(schedule, recording.add), options)
+        return _result(schedule, described, run_schedule(schedule))
+    return _play_and_record(schedule, described, record)
+
+
+def _table_sizes(players: object, num_players: object, seats_named: int | None) -> list[int]:
+    """From either spelling. A mixed table has as many seats as were named."""
+    if players is None and num_players is None:
+        return [seats_named or 2]
+    sizes = table_sizes(num_players if players is None else players)
+    if num_players is not None and table_sizes(num_players) != sizes:
+        raise ValueError(
+            f"players is {brief(players)}, but the options set num_players={brief(num_players)}"
+        )
+    if seats_named is not None and sizes != [seats_named]:
+        raise ValueError(
+            f"a mixed table has a seat for each of its {seats_named} policies, "
+            f"but players is {brief(players or num_players)}"
+        )
+    return sizes
+
+
+def _resolve(
+    given: list[object], names: Sequence[str] | None, spec: GameSpec, conditions: Conditions
+) -> list[Entrant]:
+    if names is None:
+        return [conditions.resolve(each, spec) for each in given]
+    if not isinstance(names, list | tuple) or len(names) != len(given):
+        raise ValueError(f"give one name for each of the {len(given)} policies, not {brief(names)}")
+    return [conditions.resolve(each, spec, name) for each, name in zip(given, names, strict=True)]
+
+
+def _describe_subjects(schedule: Schedule) -> list[Row]:
+    described = []
+    for subject in schedule.subjects():
+        runs = [schedule.entrants[index].describe() for index in subject.entrants]
+        described.append({"name": subject.name, "runs": runs} if subject.is_group else runs[0])
+    return described
+
+
+def _command(schedule: Schedule, members: Groups, options: Iterable[str]) -> str | None:
+    """The line that repeats the run, if text can name all of it. `options` were the user's."""
+    words = group_flags(members)
+    if words is None:
+        return None
+    grouped = [run for runs in members.values() for run in runs]
+    entrants = [entrant for entrant in schedule.measured if entrant not in grouped]
+    if schedule.design == "field":
+        words += ["--against", str(entrants.pop().argument)]
+    if schedule.design == "mixed":
+        words.append("--mixed")
+    if schedule.reward:
+        if schedule.reward.source is None:
+            return None
+        words += ["--reward", schedule.reward.source]
+    if schedule.spec.name != MAIN_GAME:
+        words += ["--game", schedule.spec.name]
+    for name in options:
+        words += ["--option", f"{name}={schedule.matches[0].options[name]}".lower()]
+    return schedule.command("arena", entrants, words)
+
+
+def _play_and_record(schedule: Schedule, described: Row, path: PathLike) -> ArenaResult:
+    sources = [entrant.source for entrant in schedule.entrants]
+    sources.append(schedule.reward.source if schedule.reward else None)
+    check_outputs(path, inputs=input_files(*sources))
+    with Recording(schedule, path) as recording:
+        result = _result(schedule, described, run_schedule(schedule, recording.add))
         try:
-            save_each((record, recording.save))
+            save_each((path, recording.save))
         except OSError as error:
             unsaved = RecordsNotSavedError(str(error))
             unsaved.result = result
@@ -130,81 +249,7 @@ def arena(
     return result
 
 
-def _table_sizes(players: Any, from_options: Any, seats_named: int | None) -> list[Any]:
-    if players is None:
-        players = (seats_named or 2) if from_options is None else from_options
-    sizes = plan.table_sizes(players)
-    if from_options is not None and sizes != [from_options]:
-        raise ValueError(
-            f"players is {brief(players)}, but the options set num_players={brief(from_options)}"
-        )
-    if seats_named is not None and sizes != [seats_named]:
-        raise ValueError(
-            f"a mixed table has a seat for each of its {seats_named} policies, "
-            f"but players is {brief(players)}"
-        )
-    return sizes
-
-
-def _result(schedule: Schedule, outcomes: Outcomes, options: Iterable[str]) -> ArenaResult:
-    """`outcomes` may end before `schedule` does. `options` are the rule options that were given."""
-    listed = list(schedule.measured)
-    words = ["--against", listed.pop().source or ""] if schedule.design == "field" else []
-    words += ["--mixed"] if schedule.design == "mixed" else []
-    words += ["--game", schedule.spec.name] if schedule.spec.name != MAIN_GAME else []
-    for name in options:
-        words += ["--option", f"{name}={schedule.matches[0].options[name]}".lower()]
-    document = {
-        "format": ArenaResult.FORMAT,
-        "version": ArenaResult.VERSION,
-        "command": schedule.command("arena", listed, words),
-        **outcomes.schedule.describe(),
-        "most_deals": schedule.deals,
-        "tallies": outcomes.tallies,
-        "warnings": schedule.warnings(),
-        **summarise(outcomes, looks=len(schedule.stages())),
-    }
-    return ArenaResult(document, outcomes)
-
-
-class _Recording(contextlib.ExitStack):
-    """Writes games as they come. If that fails, the run goes on, and only `save` raises."""
-
-    def __init__(self, schedule: Schedule, path: PathLike) -> None:
-        super().__init__()
-        self._schedule, self._draft = schedule, self.enter_context(output_file(path))
-        self._failure: OSError | None = None
-        self._counts: collections.Counter[str] = collections.Counter()
-
-    def add(self, chunk: Chunk, sheet: Scoresheet) -> None:
-        try:
-            if self._failure is None:
-                self._draft.writelines(self._lines(chunk, sheet))
-        except OSError as error:
-            self._failure = error
-            with contextlib.suppress(OSError):
-                self.__exit__(OSError, error, None)  # gives back the room that the draft took
-
-    def save(self, path: PathLike) -> None:
-        if self._failure is not None:
-            raise self._failure
-        self.close()
-        if repeats := self._counts["repeats"]:
-            warnings.warn(
-                f"{repeats:,} of the {self._counts['games']:,} games in {path} are duplicates: "
-                "the same deal, played the same way from another rotation of the seats. Split "
-                "training and test data by deal, or use `jailbreak record`, whose games differ",
-                stacklevel=2,
-            )
-
-    def _lines(self, chunk: Chunk, sheet: Scoresheet) -> Iterator[bytes]:
-        schedule, match = self._schedule, self._schedule.matches[chunk.match]
-        names = [[schedule.entrants[each].name for each in seated] for seated in match.seating]
-        moves = iter(np.split(sheet["logged"], np.cumsum(sheet["lengths"])))
-        forfeited = sheet.get("offenders", np.full(sheet["truncated"].shape, NOBODY)) != NOBODY
-        for deal, seed in enumerate(schedule.deal_seeds(chunk).tolist()):
-            games = list(itertools.islice(moves, match.players))
-            distinct = {logged.tobytes() for logged in games}
-            self._counts.update(games=len(games), repeats=len(games) - len(distinct))
-            for logged, players, lost in zip(games, names, forfeited[deal], strict=True):
-                yield to_line(from_ids(schedule.spec, match.options, seed, logged, players, lost))
+def _result(schedule: Schedule, described: Row, outcomes: Outcomes) -> ArenaResult:
+    played = {"deals": outcomes.schedule.deals, "tallies": outcomes.tallies}  # it may stop early
+    figures = summarise(outcomes, looks=len(schedule.stages()))
+    return ArenaResult(described | played | figures, outcomes)

@@ -1,11 +1,12 @@
 """An arena's figures laid out for a reader: the answer, the table that it rests on, and details."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_experiments.reports import table
 from jailbreak_experiments.reports.plot import Dot, Plot
-from jailbreak_experiments.reports.report import TERMS, Page, Ranking, cautions, identity
+from jailbreak_experiments.reports.report import TERMS, Page, Part, Ranking, cautions, identity
 from jailbreak_experiments.reports.table import Row, Table, counted, one_line, percent, plus_minus
 
 DESIGNS = {
@@ -24,6 +25,17 @@ TALLIES = {
 }
 
 
+class Figure(NamedTuple):
+    """That by which a run ranks its policies."""
+
+    key: str
+    title: str
+    show: Callable[[Row, str, str], str]
+
+
+WIN_SHARE = Figure("win_share", "Win share", percent)
+
+
 class ArenaPage:
     """Reads the JSON of a result. The answer, the table and the plots all rank by one figure."""
 
@@ -32,6 +44,11 @@ class ArenaPage:
         self._spec = find_spec(document["game"])
         self._names = table.told_apart(entrant["name"] for entrant in document["entrants"])
         self.sizes = [options["num_players"] for options in document["tables"]]
+        self._figure = WIN_SHARE
+        if document["reward"]:
+            title = f"Reward a game, by {one_line(document['reward']['name'])}"
+            self._figure = Figure("reward", title, table.number)
+        self._has_groups = any("runs" in entrant for entrant in document["entrants"])
         self._rankings = {players: self._ranking(players) for players in self.sizes}
 
     def leaders(self) -> list[Row]:
@@ -58,11 +75,12 @@ class ArenaPage:
         return Page(
             title=f"Arena: {self._spec.title}",
             answer=[f"With {players} players, {self._answer(players)}" for players in self.sizes],
-            summary=self._summary(),
+            summary=self.summary(),
             remarks=list(self._remarks()),
             sections=sections,
             terms=terms,
             command=self._document["command"],
+            plot=self.plot(self.sizes) if self._has_groups else None,
         )
 
     def _rows(self, section: str, players: int) -> list[Row]:
@@ -77,7 +95,7 @@ class ArenaPage:
             (row["entrant"], row["other_entrant"]): row
             for row in self._rows("comparisons", players)
         }
-        return Ranking(self._names, figures, gaps, "win_share")
+        return Ranking(self._names, figures, gaps, self._figure.key, self._figure.show)
 
     def _results(self, players: int) -> dict[int, Row]:
         """By entrant, strongest first."""
@@ -88,33 +106,68 @@ class ArenaPage:
         results = self._results(players)
         if len(results) > 1:
             return self._rankings[players].answer()
-        share = percent(results[0], "win_share")
-        return (
-            f"{self._names[0]} wins {share} among copies of {self._names[-1]}, "
-            f"where a fair share is {1 / players:.1%}."
-        )
+        name = self._names[0]
+        figure = self._shown(results[0])
+        among = f"among copies of {self._names[-1]}"
+        if self._figure is not WIN_SHARE:
+            return f"{name} gets a reward of {figure} {among}."
+        return f"{name} wins {figure} {among}, where a fair share is {1 / players:.1%}."
 
-    def _summary(self) -> Table:
+    def _shown(self, row: Row) -> str:
+        return self._figure.show(row, self._figure.key, "")
+
+    def summary(self, with_runs: bool = True) -> Table:
+        """A row for each policy or group, and a column for each table size."""
         columns = [self._results(players) for players in self.sizes]
 
         def total(entrant: int) -> float:
-            return sum(column[entrant]["win_share"] for column in columns)
+            return sum(column[entrant][self._figure.key] for column in columns)
 
         rows = []
         for entrant in sorted(columns[0], key=total, reverse=True):
-            cells = [percent(column[entrant], "win_share") for column in columns]
-            rows.append([self._names[entrant], *cells])
-        rows.append(["(fair share)", *(f"{1 / players:.1%}" for players in self.sizes)])
+            cells = [column[entrant] for column in columns]
+            rows.append([self._names[entrant], *map(self._shown, cells)])
+            if with_runs and "runs" in cells[0]:
+                for run in zip(*(cell["runs"] for cell in cells), strict=True):
+                    rows.append([f"- {one_line(run[0]['policy'])}", *map(self._shown, run)])
+        if self._figure is WIN_SHARE:
+            rows.append(["(fair share)", *(f"{1 / players:.1%}" for players in self.sizes)])
         headings = ["policy", *(f"{players} players" for players in self.sizes)]
-        return Table("Win share", headings, rows, self._setting())
+        return Table(self._figure.title, headings, rows, self._setting())
+
+    def plot(self, sizes: Sequence[int]) -> Plot:
+        """The table's figures at these sizes, with a group's runs beneath its mean."""
+        key = self._figure.key
+        series = "mean, with its interval" if self._has_groups else ""
+        dots = []
+        for players in sizes:
+            fair = 1 / players if self._figure is WIN_SHARE else None
+            for entrant, row in self._results(players).items():
+                label = self._names[entrant] + (f", {players} players" if len(sizes) > 1 else "")
+                dots.append(Dot(label, row[key], row[f"{key}_ci"], series, fair))
+                dots += [Dot(label, run[key], None, "one run") for run in row.get("runs", ())]
+        title = self._figure.title
+        if self._document["design"] == "field":
+            title += f" among copies of {self._names[-1]}"
+        if self._figure is WIN_SHARE:
+            return Plot(title, "the dashed line is a fair share", dots, 100, "%")
+        return Plot(title, "more is better", dots)
 
     def _setting(self) -> str:
         document = self._document
         design = DESIGNS[document["design"]].format(last=self._names[-1])
         text = (
             f"{design}: {counted(document['deals'], 'deal')} of seed {document['seed']}, each "
-            "from every seat. Brackets are 95% intervals."
+            "from every seat. Brackets are 95% intervals"
         )
+        text += " over deals, and over a group's runs." if self._has_groups else "."
+        if self._has_groups:
+            runs = [
+                f"{counted(len(entrant['runs']), 'run')} of {name}"
+                for name, entrant in zip(self._names, document["entrants"], strict=True)
+                if "runs" in entrant
+            ]
+            text += f" The groups are {table.listed(runs)}."
         for players, ranking in self._rankings.items():
             text += "".join(f" With {players} players, {each}" for each in ranking.overlaps())
         return text
@@ -129,17 +182,16 @@ class ArenaPage:
             yield f"The run did not stop early: it reached its limit of {limit}."
         if any(row["truncated_games"] for row in document["results"]):
             yield "Some games reached the length limit, and count as draws."
-        named = [(self._names[row["entrant"]], row) for row in document["results"]]
+        named = []
+        for row in document["results"]:
+            named.append((self._names[row["entrant"]], row))
+            named += [(one_line(run["policy"]), run) for run in row.get("runs", ())]
         yield from cautions(document, named)
 
-    def _details(self, players: int) -> Iterator[Table | Plot]:
+    def _details(self, players: int) -> Iterator[Part]:
         results = self._results(players)
-        dots = [
-            Dot(self._names[entrant], row["win_share"], row["win_share_ci"], reference=1 / players)
-            for entrant, row in results.items()
-        ]
-        yield Plot("Win share", "the dashed line is a fair share", dots, 100, "%")
-        gap = "The difference of two win shares, deal by deal."
+        yield self.plot([players])
+        gap = "The difference of two policies' figures, deal by deal."
         if self._document["design"] == "pairings":
             yield self._cross_play(players)
             gap = "Head to head: the difference of a pair's two cells in the cross-play table."
@@ -162,21 +214,19 @@ class ArenaPage:
             (row["entrant"], row["other_entrant"]): row for row in self._rows("cross_play", players)
         }
         order = self._rankings[players].order
-        fair = 1 / players
         rows = []
         tints = []
         for one in order:
             cells = [found.get((one, other)) for other in order]
-            texts = [percent(cell, "win_share") if cell else "" for cell in cells]
-            rows.append([self._names[one], *texts])
-            gaps = [cell["win_share"] - fair if cell else 0 for cell in cells]
-            tints.append([0, *(gap / (1 - fair if gap > 0 else fair) for gap in gaps)])
+            rows.append([self._names[one], *(self._shown(cell) if cell else "" for cell in cells)])
+            tints.append([0, *(_tint(cell) if cell else 0 for cell in cells)])
         note = (
-            f"The win share of one seat of the row's policy, with {counted(players - 1, 'seat')} "
-            "of the column's. The mean of a row is that policy's win share above."
+            f"One seat of the row's policy, with {counted(players - 1, 'seat')} of the column's. "
+            "The mean of a row is that policy's figure above."
         )
         headings = ["one of", *(f"among {self._names[other]}" for other in order)]
-        return Table("Cross-play", headings, rows, note, tints=tints)
+        is_tinted = self._figure is WIN_SHARE
+        return Table("Cross-play", headings, rows, note, tints=tints if is_tinted else None)
 
     def _ratings(self, players: int) -> Table:
         rows = []
@@ -184,7 +234,7 @@ class ArenaPage:
             interval = "" if row["anchor"] else " [{:z.0f}, {:z.0f}]".format(*row["rating_ci"])
             rows.append([self._names[row["entrant"]], f"{row['rating']:z.0f}{interval}"])
         note = (
-            "On the Elo scale, 400 more is ten times as likely to win. "
+            "From the wins, on the Elo scale: 400 more is ten times as likely to win. "
             f"{self._spec.yardstick} is 0, and plays for that even if it was not listed."
         )
         return Table("Ratings", ["policy", "rating"], rows, note)
@@ -208,14 +258,15 @@ class ArenaPage:
         headings += [one_line(name).replace("_", " ") for name in tallies]
         headings.append("a decision")
         note = f"{'Fewest' if self._spec.point_value < 0 else 'Most'} points wins."
-        if any(row.get("forfeits") for row in self._rows("results", players)):
+        if self._document["on_fault"] == "forfeit":
             note += " Points leave forfeited games out, and a margin has their penalty."
         return Table("Points and speed", headings, rows, note)
 
     def _entrants(self) -> Table:
         rows = [
-            [name, one_line(entrant["source"] or "a Python object"), *identity(entrant)]
+            [name, one_line(run["source"] or "a Python object"), *identity(run)]
             for name, entrant in zip(self._names, self._document["entrants"], strict=True)
+            for run in entrant.get("runs", [entrant])
         ]
         return Table("Policies", ["policy", "source", "steps", "digest"], rows, labels=2)
 
@@ -227,3 +278,10 @@ class ArenaPage:
         ]
         note = one_line(f"{document['environment']}, in jailbreak-env {document['release']}.")
         return Table("Rules", ["option", *(f"{size} players" for size in self.sizes)], rows, note)
+
+
+def _tint(row: Row) -> float:
+    """From -1 for no wins, through 0 for a fair share, to 1 for all."""
+    fair = 1 / row["players"]
+    gap = row["win_share"] - fair
+    return gap / (1 - fair) if gap > 0 else gap / fair

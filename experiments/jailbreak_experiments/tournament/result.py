@@ -1,5 +1,6 @@
 """What the arena returns: its figures, and the files that it saves."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.support.errors import brief, check_choice
 from jailbreak_env.support.files import PathLike
+from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments import legacy
 from jailbreak_experiments.reports import table
 from jailbreak_experiments.reports.report import Page, Report, section
@@ -27,9 +29,11 @@ class ArenaResult(Report):
 
     Attributes:
         results: for each table size and policy, in the order given: win_share, fair_share,
-            mean_points, margin, games, and by_seat. The `against` policy comes last.
+            mean_points, margin, games, by_seat, and reward if the run had one. Groups follow the
+            single policies, each with such a row for each of its `runs`. `against` comes last.
         comparisons: for each pair: win_share_gain and margin_gain over `other_policy`, and a
-            verdict of "better", "worse" or "undecided". All verdicts hold together at 95%.
+            verdict of "better", "worse" or "undecided". All verdicts hold together at 95%. If the
+            run had a reward, they go by reward_gain.
         leaders: for each table size: the policy with the highest figure, the `rivals` that it is
             not "better" than, and `certain` if there is none. Empty if only one was measured.
         cross_play: for each policy among copies of each other one, if all pairs met.
@@ -63,14 +67,16 @@ class ArenaResult(Report):
         """A figure of one seat of each policy among copies of each other one.
 
         Args:
-            figure: "win_share" or "margin".
+            figure: "win_share", "margin", or "reward" if the run had one.
             players: the table size, if the run had several.
 
         Returns:
             An array at `[policy, opponent]`, both in the order given. The diagonal is what equals
-            get, and a pair that did not play is NaN.
+            get, or NaN for a reward. A pair that did not play is NaN too.
         """
-        check_choice("figure", figure, ("win_share", "margin"))
+        check_choice("figure", figure, ("win_share", "margin", "reward"))
+        if figure == "reward" and not self._document["reward"]:
+            raise ValueError("this run was given no reward")
         sizes = self._layout.sizes
         if players is None and len(sizes) == 1:
             players = sizes[0]
@@ -80,7 +86,7 @@ class ArenaResult(Report):
             raise ValueError("a mixed table has no pairs, and so no matrix")
         rows = [row for row in self.results if row["players"] == players]
         count = len(rows)
-        fair = 1 / players if figure == "win_share" else 0
+        fair = {"win_share": 1 / players, "margin": 0, "reward": np.nan}[figure]
         cells = np.where(np.eye(count), fair, np.nan)
         among_the_last = [row | {"other_entrant": count - 1} for row in rows[:-1]]
         for row in self.cross_play or among_the_last:
@@ -90,6 +96,24 @@ class ArenaResult(Report):
         if players == 2:  # what one gains the other loses
             cells = np.where(np.isnan(cells), 2 * fair - cells.T, cells)
         return cells
+
+    def save_latex(self, path: PathLike) -> None:
+        """Save the table of the answer as a `tabular` to `\\input`. It needs no package.
+
+        Args:
+            path: the file to write.
+        """
+        summary = self._layout.summary(with_runs=False)
+        captioned = dataclasses.replace(summary, note=f"{summary.title}. {summary.note}")
+        write_output(path, f"{captioned.latex()}\n")
+
+    def save_plot(self, path: PathLike) -> None:
+        """Save that table as a plot of means and intervals, with a dot for each run of a group.
+
+        Args:
+            path: the file to write. Its ending chooses SVG, or with matplotlib PDF or PNG.
+        """
+        self._layout.plot(self._layout.sizes).save(path)
 
     def save_csv(self, path: PathLike) -> None:
         """Save a row for each game, with its deal's seed and each seat's policy, points and win.
@@ -133,6 +157,8 @@ def _game_by_game(outcomes: Outcomes) -> Iterator[list[object]]:
     measures = ["win_share", *outcomes.tallies]
     if schedule.forfeits:
         measures.append("forfeited")
+    if schedule.reward:
+        measures.append("reward")
     header: list[object] = ["players", "match", "deal", "rotation", "deal_seed", "truncated"]
     header += [f"{name}_{k}" for name in ("policy", "points", *measures) for k in range(seats)]
     yield header

@@ -111,8 +111,18 @@ class Chunk(NamedTuple):
     stop: int
 
 
+class Subject(NamedTuple):
+    """What a result has a row for: one entrant, or a group whose runs are entrants in a row."""
+
+    name: str
+    entrants: range
+    is_group: bool = False
+
+
 @dataclasses.dataclass(frozen=True)
 class Schedule:
+    """A whole run, settled: who plays in which matches, on how many deals, and how."""
+
     spec: GameSpec
     design: str  # duel, pairings, field or mixed; or the name of an evaluation's protocol
     entrants: tuple[Entrant, ...]
@@ -126,6 +136,7 @@ class Schedule:
     ration: int | None = None  # of decisions, for a listed entrant in a chunk; see `Rationed`
     keep_moves: bool = False
     reward: MeasuredReward | None = None
+    groups: tuple[Subject, ...] = ()
     seed_drawn_for: int = 0  # an evaluation's note, which a new resume folder keeps for it
 
     def __post_init__(self) -> None:
@@ -148,6 +159,16 @@ class Schedule:
     @property
     def forfeits(self) -> bool:
         return self.conditions.on_fault == "forfeit"
+
+    def subjects(self) -> list[Subject]:
+        """The entrants in their order, with each group in the place of its runs."""
+        grouped = {index for group in self.groups for index in group.entrants}
+        alone = [
+            Subject(entrant.name, range(index, index + 1))
+            for index, entrant in enumerate(self.entrants)
+            if index not in grouped
+        ]
+        return sorted([*alone, *self.groups], key=lambda subject: subject.entrants.start)
 
     def chunks(self) -> Iterator[Chunk]:
         """The cut depends on the schedule alone, never on who does the work.

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jailbreak_experiments import intervals
-from jailbreak_experiments.intervals import ERROR, Estimate, mean_of, share_of
+from jailbreak_experiments.intervals import ERROR, Estimate
 from jailbreak_experiments.reports.table import Row
 from jailbreak_experiments.tournament.outcomes import Outcomes
+from jailbreak_experiments.tournament.referee import Conduct
 from jailbreak_experiments.tournament.schedule import ALL_PAIRS, find_anchor
 
 SECTIONS = ("results", "comparisons", "cross_play", "ratings", "timing")
@@ -46,20 +47,24 @@ def _judged_sizes(outcomes: Outcomes, error: float) -> list["_TableSize"]:
     """Each table size with its `gains`, whose verdicts hold together over all the sizes."""
     sizes = [_TableSize(outcomes, players, error) for players in outcomes.schedule.table_sizes]
     pairs = [(size, pair) for size in sizes for pair in size.pairs()]
-    gains = intervals.together([size.gain(pair) for size, pair in pairs])
+    gains = intervals.together([size.gain(size.judged_by, *pair) for size, pair in pairs])
     for (size, pair), gain in zip(pairs, gains, strict=True):
         size.gains[pair] = gain
     return sizes
 
 
-class _Side(NamedTuple):
-    """A policy in some of its matches."""
+class _Run(NamedTuple):
+    """An entrant in some of its matches."""
 
     entrant: int
     matches: Matches
 
 
-_Pair = tuple[_Side, _Side]
+class _Side(NamedTuple):
+    """What a figure is about: a policy, or the runs of a group."""
+
+    subject: int  # its place among the schedule's subjects
+    runs: tuple[_Run, ...]
 
 
 class _TableSize:
@@ -68,9 +73,13 @@ class _TableSize:
     def __init__(self, outcomes: Outcomes, players: int, error: float) -> None:
         self.outcomes = outcomes
         self.schedule = outcomes.schedule
+        self.subjects = self.schedule.subjects()
+        # How many of them get a row of results: all but an anchor that nobody listed.
+        self.listed = sum(each.entrants[0] < self.schedule.listed for each in self.subjects)
         self.players = players
         self.error = error
-        self.gains: dict[_Pair, Estimate] = {}
+        self.judged_by = "reward" if self.schedule.reward else "win_share"
+        self.gains: dict[tuple[_Side, _Side], Estimate] = {}  # in that figure
         self.lineups = {
             index: match.lineup
             for index, match in enumerate(self.schedule.matches)
@@ -80,85 +89,78 @@ class _TableSize:
         self.alone = {lineup[:2]: index for index, lineup in self.lineups.items()}
         if players == 2:
             self.alone |= {pair[::-1]: index for pair, index in self.alone.items()}
-        self._by_deal: Callable[..., np.ndarray] = outcomes.by_deal
+        self._run_by_deal: Callable[..., np.ndarray] = outcomes.by_deal
         if self.schedule.design != "pairings":  # there each is used once, and may be thousands
-            self._by_deal = functools.cache(outcomes.by_deal)
+            self._run_by_deal = functools.cache(outcomes.by_deal)
 
-    def pairs(self) -> Iterator[_Pair]:
+    def pairs(self) -> Iterator[tuple[_Side, _Side]]:
         """Who is compared with whom, and by which games."""
-        entrants = range(self.schedule.listed)
+        subjects = range(self.listed)
         if self.schedule.design in ALL_PAIRS:
-            for one, other in itertools.combinations(entrants, 2):
+            for one, other in itertools.combinations(subjects, 2):
                 yield self._among(one, other), self._among(other, one)
             return
         # One policy alone is held against its opponent only to tell when to stop.
-        stops_on_opponent = self.schedule.stop_early and len(entrants) == 2
+        stops_on_opponent = self.schedule.stop_early and len(subjects) == 2
         if self.schedule.design == "field" and not stops_on_opponent:
-            entrants = entrants[:-1]
-        yield from itertools.combinations(map(self._whole, entrants), 2)
+            subjects = subjects[:-1]
+        yield from itertools.combinations(map(self._whole, subjects), 2)
 
-    def gain(self, pair: _Pair) -> Callable[[float], Estimate]:
-        """The first's lead, at an error that is left open: it depends on the other verdicts."""
-        one, other = pair
-        leads = self._by_deal("win_share", *one) - self._by_deal("win_share", *other)
-        estimate = intervals.anytime_share_of if self.schedule.stop_early else share_of
-        return functools.partial(estimate, leads, -self._most(other), self._most(one))
+    def gain(self, name: str, one: _Side, other: _Side) -> Callable[[float], Estimate]:
+        """The first's lead, at an error that is left open: it may depend on other verdicts."""
+        ours = self._sample(name, one)
+        theirs = self._sample(name, other)
+        if name != "win_share":
+            return functools.partial(intervals.figure_of, ours, theirs)
+        if self.subjects[one.subject].is_group or self.subjects[other.subject].is_group:
+            return functools.partial(intervals.score_of, ours, theirs)
+        estimate = intervals.anytime_share_of if self.schedule.stop_early else intervals.share_of
+        return functools.partial(estimate, ours - theirs, -self._most(other), self._most(one))
 
     def results(self) -> Iterator[Row]:
-        for entrant in range(self.schedule.listed):
-            side = self._whole(entrant)
-            wins = self.outcomes.by_seat("win_share", *side)
-            points = self.outcomes.by_seat("points", *side)
-            played_out = self.outcomes.by_seat("played_out", *side)
-            truncated = (self.outcomes.matches[match]["truncated"].sum() for match in side.matches)
-            row = self._label(entrant)
-            row |= self._win_share(side)
-            row["fair_share"] = 1 / self.players
-            row |= self._mean_points(points.mean(axis=1), played_out.mean(axis=1))
-            row |= self._mean("margin", self._by_deal("margin", *side))
-            for name in self.outcomes.tallies:
-                row |= self._share(name, self.outcomes.by_deal(name, *side))
-            row["games"] = self.schedule.deals * self.players * len(side.matches)
-            row["truncated_games"] = int(sum(truncated))
-            row |= self.outcomes.faults_of(entrant, self._seated(entrant))
-            row["by_seat"] = [
-                {"seat": seat}
-                | self._share("win_share", wins[:, seat])
-                | self._mean_points(points[:, seat], played_out[:, seat])
-                for seat in range(self.players)
-            ]
+        for subject in range(self.listed):
+            side = self._whole(subject)
+            row = self._label(subject) | self._figures(side)
+            if self.subjects[subject].is_group:
+                row["runs"] = [
+                    {"policy": self.schedule.entrants[run.entrant].name}
+                    | self._figures(_Side(subject, (run,)))
+                    | self._faults(run)
+                    for run in side.runs
+                ]
+            else:
+                row |= self._faults(side.runs[0])
             yield row
 
     def comparisons(self) -> Iterator[Row]:
         """One's figure minus the other's, deal by deal, where they meet or against the field."""
         design = self.schedule.design
-        field = [self.schedule.listed - 1] if design == "field" else []
+        field = [self.listed - 1] if design == "field" else []
         # Where the two meet, each of their margins already counts the other's points.
         weight = {"field": 1, "mixed": (self.players - 1) / self.players}.get(design, 1 / 2)
         for (one, other), gain in self.gains.items():
-            if other.entrant in field:
+            if other.subject in field:
                 continue
-            margins = self._by_deal("margin", *one) - self._by_deal("margin", *other)
-            row = self._label(one.entrant, other.entrant)
+            margins = [weight * self._sample("margin", side) for side in (one, other)]
+            row = self._label(one.subject, other.subject)
             row["field"] = field
-            row |= self._mean("margin_gain", margins * weight)
-            row |= gain.under("win_share_gain")
+            row |= intervals.figure_of(*margins, error=self.error).under("margin_gain")
+            if self.judged_by != "win_share":
+                row |= self.gain("win_share", one, other)(self.error).under("win_share_gain")
+            row |= gain.under(f"{self.judged_by}_gain")
             row["verdict"] = gain.verdict
             yield row
 
     def cross_play(self) -> Iterator[Row]:
         for one, other in sorted(self.alone):
             side = self._among(one, other)
-            row = self._label(one, other)
-            row |= self._win_share(side)
-            row |= self._mean("margin", self._by_deal("margin", *side))
-            yield row
+            yield self._label(one, other) | self._win_share(side) | self._means(side)
 
     def ratings(self) -> Iterator[Row]:
         anchor = find_anchor(self.schedule.spec, self.schedule.entrants)
         assert anchor is not None  # the arena seats one if none was listed
         pairings = [
-            (one, other, self._by_deal("win_share", one, [match]))
+            (one, other, self.outcomes.by_deal("win_share", one, [match]))
             for match, (one, other, *_) in self.lineups.items()
         ]
         ratings = intervals.rate(pairings, self.players, anchor, self.error)
@@ -166,26 +168,80 @@ class _TableSize:
             yield self._label(entrant) | rating.under("rating") | {"anchor": entrant == anchor}
 
     def timing(self) -> Iterator[Row]:
-        for entrant in range(self.schedule.listed):
-            conduct = self.outcomes.conduct_of(entrant, self._seated(entrant))
+        for subject in range(self.listed):
+            conduct = Conduct()
+            for entrant in self.subjects[subject].entrants:
+                conduct.add(self.outcomes.conduct_of(entrant, self._seated(entrant)))
             each = conduct.seconds / conduct.decisions if conduct.decisions else None
-            yield self._label(entrant) | {"seconds_per_decision": each}
+            yield self._label(subject) | {"seconds_per_decision": each}
+
+    # Which games a figure is about.
 
     def _seated(self, entrant: int) -> Matches:
         return tuple(match for match, lineup in self.lineups.items() if entrant in lineup)
 
-    def _among(self, one: int, other: int) -> _Side:
-        return _Side(one, (self.alone[one, other],))
+    def _among(self, one: int, *others: int) -> _Side:
+        """Where all pairs meet there are no groups, so each subject is that entrant."""
+        return _Side(one, (_Run(one, tuple(self.alone[one, other] for other in others)),))
 
-    def _whole(self, entrant: int) -> _Side:
+    def _whole(self, subject: int) -> _Side:
         """The games behind its row of results. If all pairs meet, those in which it sat alone."""
-        if self.schedule.design not in ALL_PAIRS:
-            return _Side(entrant, self._seated(entrant))
-        others = (other for other in range(self.schedule.listed) if other != entrant)
-        return _Side(entrant, tuple(self.alone[entrant, other] for other in others))
+        if self.schedule.design in ALL_PAIRS:
+            others = (other for other in range(self.listed) if other != subject)
+            return self._among(subject, *others)
+        entrants = self.subjects[subject].entrants
+        return _Side(subject, tuple(_Run(entrant, self._seated(entrant)) for entrant in entrants))
+
+    def _by_seat(self, name: str, side: _Side) -> np.ndarray:
+        """A measure at `[run, deal, seat]`."""
+        return np.stack([self.outcomes.by_seat(name, *run) for run in side.runs])
+
+    def _by_deal(self, name: str, side: _Side) -> np.ndarray:
+        """A measure at `[run, deal]`."""
+        return np.stack([self._run_by_deal(name, *run) for run in side.runs])
+
+    def _sample(self, name: str, side: _Side) -> np.ndarray:
+        """A measure as a comparison takes it: at `[deal]`, or for a group at `[run, deal]`."""
+        values = self._by_deal(name, side)
+        return values if self.subjects[side.subject].is_group else values[0]
+
+    # The figures of a row.
+
+    def _label(self, subject: int, other: int | None = None) -> Row:
+        row: Row = {"policy": self.subjects[subject].name, "entrant": subject}
+        if other is not None:
+            row["other_policy"] = self.subjects[other].name
+            row["other_entrant"] = other
+        row["players"] = self.players
+        return row
+
+    def _figures(self, side: _Side) -> Row:
+        wins = self._by_seat("win_share", side)
+        points = self._by_seat("points", side)
+        played_out = self._by_seat("played_out", side)
+        matches = [self.outcomes.matches[match] for run in side.runs for match in run.matches]
+        row = self._win_share(side)
+        row["fair_share"] = 1 / self.players
+        row |= self._mean_points(points.mean(axis=2), played_out.mean(axis=2))
+        row |= self._means(side)
+        for name in self.outcomes.tallies:
+            row |= self._share(name, self._by_deal(name, side))
+        row["games"] = self.schedule.deals * self.players * len(matches)
+        row["truncated_games"] = sum(int(games["truncated"].sum()) for games in matches)
+        row["by_seat"] = [
+            {"seat": seat}
+            | self._share("win_share", wins[..., seat])
+            | self._mean_points(points[..., seat], played_out[..., seat])
+            for seat in range(self.players)
+        ]
+        return row
+
+    def _faults(self, run: _Run) -> Row:
+        """In all its games, also as one of the copies: a forfeit there lifts another's share."""
+        return self.outcomes.faults_of(run.entrant, self._seated(run.entrant))
 
     def _win_share(self, side: _Side) -> Row:
-        shares = self._by_deal("win_share", *side)
+        shares = self._by_deal("win_share", side)
         if side in self._implied_intervals:
             return Estimate(float(shares.mean()), self._implied_intervals[side]).under("win_share")
         return self._share("win_share", shares, self._most(side))
@@ -199,33 +255,33 @@ class _TableSize:
         implied = {}
         copies = self.players - 1
         for (one, other), gain in self.gains.items():
-            if gain.interval and one.matches == other.matches and self._most(other) == 1 / copies:
+            share_a_table = one.runs[0].matches == other.runs[0].matches
+            fill_it = share_a_table and self._most(other) == 1 / copies
+            if fill_it and gain.interval and self.judged_by == "win_share":
                 low, high = gain.interval
                 implied[one] = [(1 + copies * end) / self.players for end in (low, high)]
                 implied[other] = [(1 - end) / self.players for end in (high, low)]
         return implied
 
+    def _most(self, side: _Side) -> float:
+        """The highest win share per seat that is possible: copies have to divide one win."""
+        entrant, matches = side.runs[0]
+        return float(np.mean([1 / self.lineups[match].count(entrant) for match in matches]))
+
     def _mean_points(self, points: np.ndarray, played_out: np.ndarray) -> Row:
         """Of the games that were played out: one that ends early has had no time to cost points."""
-        if not played_out.any():
+        if not played_out.any(axis=1).all():
             return {"mean_points": None, "mean_points_ci": None}
         return self._mean("mean_points", intervals.ratio_terms(points, played_out))
 
-    def _share(self, name: str, values: np.ndarray, highest: float = 1) -> Row:
-        return share_of(values, 0, highest, self.error).under(name)
+    def _means(self, side: _Side) -> Row:
+        row = self._mean("margin", self._by_deal("margin", side))
+        if self.schedule.reward:
+            row |= self._mean("reward", self._by_deal("reward", side))
+        return row
 
     def _mean(self, name: str, values: np.ndarray) -> Row:
-        return mean_of(values, self.error).under(name)
+        return intervals.mean_of_runs(values, self.error).under(name)
 
-    def _most(self, side: _Side) -> float:
-        """The highest win share per seat that is possible: copies have to divide one win."""
-        copies = [self.lineups[match].count(side.entrant) for match in side.matches]
-        return float(np.mean(np.reciprocal(copies, dtype=float)))
-
-    def _label(self, entrant: int, other: int | None = None) -> Row:
-        row: Row = {"policy": self.schedule.entrants[entrant].name, "entrant": entrant}
-        if other is not None:
-            row["other_policy"] = self.schedule.entrants[other].name
-            row["other_entrant"] = other
-        row["players"] = self.players
-        return row
+    def _share(self, name: str, values: np.ndarray, highest: float = 1) -> Row:
+        return intervals.share_of_runs(values, highest, self.error).under(name)
