@@ -13,7 +13,7 @@ from jailbreak_env.adapters.spaces import Discrete, observation_spaces, state_sp
 from jailbreak_env.engine.game import advance, dealt
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.observations import FIRST, observe, whole_table
-from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.engine.view import make_game
 from jailbreak_env.kernels.chance import NEXT_GAME, derive_seed
@@ -36,7 +36,7 @@ class TableEnv(OwnsMemory, AECEnv):
         self,
         num_players: int | None = None,
         *,
-        reward: str = "margin",
+        reward: Reward = "margin",
         on_illegal: str = "raise",
         render_mode: str | None = None,
         show_all_hands: bool = False,
@@ -173,7 +173,12 @@ class TableEnv(OwnsMemory, AECEnv):
             self._was_dead_step(None)
             return
 
-        rewards = advance(game, action, self._payoff)
+        try:
+            rewards = advance(game, action, self._payoff)
+        except BaseException as error:
+            if self._payoff.is_spoilt_by(error):
+                self.agents = []
+            raise
         self._cumulative_rewards[agent], self._infos = 0.0, None
         if rewards is not None:
             self._settle(rewards, agent)

@@ -16,7 +16,8 @@ from jailbreak_env.engine.game_array import Games, row_seeds
 from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, check_window, joined
 from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import movers, observe_seats, whole_table
-from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.own_reward import RoundLog
+from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
@@ -75,7 +76,7 @@ class Batch(OwnsMemory):
         num_envs: int,
         *,
         seed: int | Sequence[int] | None = None,
-        reward: str = "margin",
+        reward: Reward = "margin",
         on_illegal: str = "raise",
         full_state: bool = False,
         reuse_buffers: bool = False,
@@ -176,28 +177,46 @@ class Batch(OwnsMemory):
     def step(self, actions: Any) -> Step:
         """Make one move in every game. If any is refused, no game moves."""
         self._check_started()
-        games, actions = self._games, check_actions(actions, self.num_envs)
+        actions = check_actions(actions, self.num_envs)
         step = self._buffers()
+        try:
+            self._move(step, actions)
+        except BaseException as error:
+            self._started = not self._games.payoff.is_spoilt_by(error)
+            raise
+        if self._origins is not None:
+            ended = np.flatnonzero(step.terminated | step.truncated)
+            if len(ended):
+                self._restart(step, ended)
+        return self._finish(step)
+
+    def _move(self, step: Step, actions: np.ndarray) -> None:
+        games = self._games
         games.log.make_room()
         # The kernel validates too, but only its own part, and it cannot forfeit.
         if len(self._parts) > 1 or games.payoff.forfeits:
             forfeited = np.flatnonzero(games.screen(games.rows, actions))
-            step.rewards[forfeited], games.rewards[forfeited] = games.rewards[forfeited], 0
+            step.rewards[forfeited] = games.rewards[forfeited]
+            games.rewards[forfeited] = 0
         own, *others = self._parts
-        pool = _thread_pool(os.getpid(), len(others)) if others else None
-        jobs = [pool.submit(self._advance, step, actions, part) for part in others] if pool else []
-        if (row := self._advance(step, actions, own)) >= 0:
-            raise games.refusal(row, actions[row])
-        for job in jobs:
-            job.result()
-        if self._origins is not None and (ended := step.terminated | step.truncated).any():
-            self._restart(step, np.flatnonzero(ended))
-        return self._finish(step)
+        jobs = [
+            _thread_pool(os.getpid(), len(others)).submit(self._advance, step, actions, part)
+            for part in others
+        ]
+        round_logs = [self._advance(step, actions, own), *(job.result() for job in jobs)]
+        if games.round_log is not None:  # the user's function runs in the caller's thread alone
+            for part, round_log in zip(self._parts, round_logs, strict=True):
+                games.payoff.pay_logged(round_log, step.rewards[part])
 
-    def _advance(self, step: Step, actions: np.ndarray, part: slice) -> int:
-        games, outputs = self._games, [array[part] for array in _outputs(step)]
+    def _advance(self, step: Step, actions: np.ndarray, part: slice) -> RoundLog | None:
+        """Move one thread's games. With a reward function, return the rounds that ended."""
+        games = self._games
+        outputs = [array[part] for array in _outputs(step)]
         log = games.log.take(part)
-        return loops.step_batch(
+        round_log = None
+        if games.round_log is not None:
+            round_log = games.round_log[0][part], np.zeros(1, np.int64)
+        refused = loops.step_batch(
             games.states[part],
             actions[part],
             self._spec.point_value,
@@ -205,9 +224,13 @@ class Batch(OwnsMemory):
             games.policy_seeds[part],
             log.events,
             log.lengths,
+            round_log,
             self._spec.observation.structs(outputs[0]),
             *outputs,
         )
+        if refused >= 0:
+            raise games.refusal(refused, actions[refused])
+        return round_log
 
     def _restart(self, step: Step, rows: np.ndarray) -> None:
         games, seeds = self._games, self._seeds[rows]

@@ -13,19 +13,19 @@ from jailbreak_env.engine.log import EventLog
 from jailbreak_env.engine.moves import read_move, refusal
 from jailbreak_env.engine.observations import FIRST
 from jailbreak_env.engine.positions import open_position
-from jailbreak_env.engine.rewards import REWARDS, Payoff
+from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.engine.view import OpenFacts, assemble, make_view
 from jailbreak_env.kernels import loops, seeing
 from jailbreak_env.kernels.compile import Direct
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.support.copies import copy_array
-from jailbreak_env.support.errors import check_choice, check_flag, check_integer, check_seed
+from jailbreak_env.support.errors import check_flag, check_integer, check_seed
 
 ViewType = TypeVar("ViewType")
 
 _step_one = Direct(loops.step_one)
-_payoff = functools.cache(Payoff)
+_built_in_payoff = functools.cache(Payoff)
 
 
 class BaseGame(OpenFacts, Generic[ViewType]):
@@ -61,12 +61,13 @@ class BaseGame(OpenFacts, Generic[ViewType]):
             states["seed"] = check_seed(seed)
         return assemble(cls, spec, states, options, EventLog.empty(spec))
 
-    def step(self, action: int | str, *, reward: str = "margin") -> np.ndarray:
+    def step(self, action: int | str, *, reward: Reward = "margin") -> np.ndarray:
         """Make a move, given by id or by name, and return each seat's reward for it.
 
         `reward` is "margin" or "win", as in the environments. A refused move changes nothing.
         """
-        paid = advance(self, action, _payoff(self.spec, check_choice("reward", reward, REWARDS)))
+        make_payoff = _built_in_payoff if isinstance(reward, str) else Payoff
+        paid = advance(self, action, make_payoff(self.spec, reward))
         return np.zeros(self._options["num_players"]) if paid is None else paid
 
     def view(self, seat: int) -> ViewType:
@@ -109,11 +110,13 @@ def advance(game: BaseGame, move: Any, payoff: Payoff) -> np.ndarray | None:
     """Make a move or forfeit for it. Returns each seat's reward, or None if nobody is paid."""
     spec, states, log = game.spec, game.states, game.log
     action, detail = read_move(spec, states, move)
-    outcome = _step_one[spec, log.events is None](states, action, detail, log.events, log.lengths)
+    round_log = None if payoff.function is None else payoff.round_log(1)
+    step_one = _step_one[spec, log.events is None, round_log is None]
+    outcome = step_one(states, action, detail, log.events, log.lengths, round_log)
     if outcome == loops.MOVED:
         return None
     if outcome == loops.SCORED:
-        return payoff.pay(states)
+        return payoff.pay(states, round_log)
     if outcome == loops.LOG_FULL:
         log.make_room()
         return advance(game, move, payoff)

@@ -9,6 +9,7 @@ from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.log import NO_LOG, EventLog, as_bytes, joined
 from jailbreak_env.engine.moves import check_actions, refusal
 from jailbreak_env.engine.observations import INT64, NONE, UINT64
+from jailbreak_env.engine.own_reward import RoundLog
 from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views, make_game
@@ -43,6 +44,8 @@ def row_seeds(seed: Any, count: int, otherwise: np.ndarray | None = None) -> np.
 class Games(OwnsMemory):
     """Games with the same options, one a row. Methods take `rows` as an int64 array."""
 
+    round_log: RoundLog | None = None  # with a reward function
+
     def __init__(
         self,
         spec: GameSpec,
@@ -60,6 +63,8 @@ class Games(OwnsMemory):
         self.states = np.repeat(spec.blank_state(self.options), count)
         self.log = EventLog.empty(spec, count) if keep_log else NO_LOG
         self.rewards = np.zeros((count, self.num_players))  # adds up until its reader clears it
+        if self.payoff.function is not None:  # one kernel may play every game to its end
+            self.round_log = self.payoff.round_log(count * self.options[str(spec.last_round_field)])
         # The policies' dice. Each game's entry starts at a value derived from its seed and rises
         # by one with every move, so a decision's random bits do not depend on the other games.
         self.policy_seeds = np.zeros(count, np.uint64)
@@ -69,8 +74,16 @@ class Games(OwnsMemory):
 
     def arrays(self) -> tuple[Any, ...]:
         """The fields of `loops.GameArrays`, which Python would take as long to make as a move."""
-        log, value, for_win = self.log, self.spec.point_value, self.payoff.for_win
-        return self.states, self.rewards, self.policy_seeds, log.events, log.lengths, value, for_win
+        return (
+            self.states,
+            self.rewards,
+            self.policy_seeds,
+            self.log.events,
+            self.log.lengths,
+            self.round_log,
+            self.spec.point_value,
+            self.payoff.for_win,
+        )
 
     def start(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         """Deal new games."""
@@ -92,6 +105,8 @@ class Games(OwnsMemory):
     def _begin(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         self.policy_seeds[rows] = derive_seeds(seeds, POLICIES)
         self.rewards[rows] = 0
+        if self.round_log is not None:  # Ctrl-C may have left rounds of the old games unpaid
+            self.round_log[1][0] = 0
 
     def game(self, row: int) -> Any:
         """A copy of one game."""
@@ -110,6 +125,7 @@ class Games(OwnsMemory):
     def try_step(self, rows: np.ndarray, actions: np.ndarray, details: np.ndarray = NONE) -> bool:
         """Move these games by as many int64 actions. If one is illegal, none moves: False."""
         outcome = loops.step_rows(self.arrays(), rows, actions, details)
+        self.payoff.pay_logged(self.round_log, self.rewards)
         if outcome == loops.LOG_FULL:
             self.log.make_room()
             return self.try_step(rows, actions, details)

@@ -11,6 +11,7 @@ from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.moves import WrongAnswerError, check_actions, check_answer, list_answers
 from jailbreak_env.engine.observations import NONE
 from jailbreak_env.engine.policy import Player
+from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import SEAT, derive_seed, derive_seeds
@@ -127,7 +128,7 @@ class Seats(OwnsMemory):
         """
         games, referee, waiting, decisions = self.games, self.referee, self._waiting, 0
         choosers = 0 * self._choosers if once else self._choosers
-        relay = _relay[games.spec, games.log.events is None]
+        relay = _relay[games.spec, games.log.events is None, games.round_log is None]
         while True:
             started = time.perf_counter() if referee else 0
             outcome, following, count, compiled = relay(
@@ -145,6 +146,8 @@ class Seats(OwnsMemory):
             decisions += compiled
             if referee and compiled:
                 referee.clock(self._compiled, time.perf_counter() - started, compiled)
+            if games.round_log is not None:
+                games.payoff.pay_logged(games.round_log, games.rewards)
             if outcome != MOVED:
                 self._recover(outcome, place, rows, actions)
                 place, actions = following, NONE
@@ -260,16 +263,18 @@ def deal(
     starts: Sequence[BaseGame] | None = None,
     referee: Callable[[Games], Referee] | None = None,
     keep_log: bool = False,
+    reward: Reward = "margin",
 ) -> Seats:
     """Deal a game from each seed and seat the players, ready for `play` or `steps`.
 
     Games with one seed share their cards, and their dice too unless `rotations` differ. With
     `starts`, the games go on from those, and the seeds give only the dice. The log is kept if a
-    player reads it, or with `keep_log`.
+    player reads it, or with `keep_log`. `reward` is what adds up in `games.rewards`.
     """
     seeds = np.asarray(seeds, np.uint64)
     keep_log = keep_log or any(player.reads_history for player in players)
-    games = Games(players[0].spec, len(seeds), options, keep_log=keep_log)
+    spec = players[0].spec
+    games = Games(spec, len(seeds), options, Payoff(spec, reward), keep_log)
     if starts is None:
         games.start(games.rows, seeds)
     else:

@@ -1,13 +1,22 @@
-"""The two rewards, who won, and what an illegal action costs when it forfeits the game."""
+"""The rewards, who won, and what an illegal action costs when it forfeits the game."""
 
 import warnings
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from jailbreak_env.engine.own_reward import (
+    RewardFunction,
+    RoundLog,
+    new_round_log,
+    pay_logged_rounds,
+    pay_rounds,
+)
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import payoff
-from jailbreak_env.support.errors import check_choice
+from jailbreak_env.support.errors import IllegalActionError, brief, check_choice
+
+Reward: TypeAlias = str | RewardFunction
 
 REWARDS = ("margin", "win")
 NOBODY = -1  # in place of an offender's seat
@@ -18,20 +27,58 @@ MASK_ADVICE = (
 )
 
 
+def check_reward(spec: GameSpec, reward: Any) -> Reward:
+    """The name of a built-in reward, or a function if this game takes one."""
+    if spec.forfeited_rounds is None:
+        return check_built_in(reward, f"{spec.title}, which has no rounds,")
+    if callable(reward) or (isinstance(reward, str) and reward in REWARDS):
+        return reward
+    raise ValueError(f"reward must be one of 'margin', 'win', or a function, not {brief(reward)}")
+
+
+def check_built_in(reward: Any, who: str) -> str:
+    """The name of a built-in reward, for someone who cannot call a function."""
+    if callable(reward):
+        raise ValueError(f"{who} takes no reward function: give reward='margin' or 'win'")
+    return check_choice("reward", reward, REWARDS)
+
+
 class Payoff:
     """How an environment pays its seats."""
 
-    def __init__(self, spec: GameSpec, reward: str = "margin", on_illegal: str = "raise") -> None:
+    function: RewardFunction | None = None  # the user's own reward
+
+    def __init__(
+        self, spec: GameSpec, reward: Reward = "margin", on_illegal: str = "raise"
+    ) -> None:
         self._spec = spec
         self._warned = False
-        self.for_win = check_choice("reward", reward, REWARDS) == "win"
+        self.for_win = check_reward(spec, reward) == "win"
+        if callable(reward):
+            self.function = reward
         self.forfeits = check_choice("on_illegal", on_illegal, ("raise", "forfeit")) == "forfeit"
 
-    def pay(self, states: np.ndarray) -> np.ndarray:
+    def round_log(self, room: int) -> RoundLog | None:
+        """What kernels need to note that many ends of rounds; None with a built-in reward."""
+        return None if self.function is None else new_round_log(self._spec, room)
+
+    def pay_logged(self, round_log: RoundLog | None, rewards: np.ndarray) -> None:
+        """Add what the user's function pays for the rounds in the log to `rewards[game, seat]`."""
+        if self.function is not None and round_log is not None:
+            pay_logged_rounds(self.function, round_log, rewards)
+
+    def pay(self, states: np.ndarray, round_log: RoundLog | None = None) -> np.ndarray:
         """Each seat's reward for the points that an array of one state has just scored."""
         rewards = np.zeros((1, states["num_players"].item()))
-        payoff.pay_one(states, self._spec.point_value, self.for_win, rewards)
+        if self.function is None:
+            payoff.pay_one(states, self._spec.point_value, self.for_win, rewards)
+        else:
+            self.pay_logged(round_log, rewards)
         return rewards[0]
+
+    def is_spoilt_by(self, error: BaseException) -> bool:
+        """Whether a step that raised this may have ended rounds without paying for them."""
+        return self.function is not None and not isinstance(error, IllegalActionError)
 
     def refuse(self, error: Exception) -> None:
         """Raise for an illegal action, or warn once that it forfeits. A warning may raise too."""
@@ -43,11 +90,16 @@ class Payoff:
             self._warned = True
 
     def forfeit(self, state: Any) -> np.ndarray:
-        """End the game. The mover gets the worst that playing on could bring; the rest share."""
+        """End the game with the worst that playing on could bring the mover, and pay for that."""
         players = int(state["num_players"])
-        loss = 1 / (players - 1) if self.for_win else self._spec.most_to_lose(state)
-        rewards = np.full(players, loss / (players - 1))
-        rewards[state["to_move"]] = -loss
+        if self.function is not None and self._spec.forfeited_rounds is not None:
+            end = self._spec.forfeited_rounds(state)
+            rewards = np.zeros(players)
+            pay_rounds(self.function, end, np.zeros(len(end.totals), np.int64), rewards[None])
+        else:
+            loss = 1 / (players - 1) if self.for_win else self._spec.most_to_lose(state)
+            rewards = np.full(players, loss / (players - 1))
+            rewards[state["to_move"]] = -loss
         state["is_over"] = state["forfeited"] = True
         state["legal"] = state["points"] = 0
         return rewards

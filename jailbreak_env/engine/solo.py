@@ -11,7 +11,7 @@ from jailbreak_env.engine.moves import check_actions
 from jailbreak_env.engine.observations import FLOAT32, INT8, NONE, movers, observe_seats
 from jailbreak_env.engine.play import CALLER, Seats
 from jailbreak_env.engine.policy import Player, as_player
-from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels import seeing
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, SEAT, derive_seed, derive_seeds
@@ -41,7 +41,7 @@ class Solo(OwnsMemory):
         *,
         opponents: Any = None,
         seat: int | None = None,
-        reward: str = "margin",
+        reward: Reward = "margin",
         on_illegal: str = "raise",
         history: int | None = None,
         game: str = MAIN_GAME,
@@ -156,9 +156,10 @@ class Solo(OwnsMemory):
         """Play on to the learners' next turns, after any moves of theirs, as `Seats.play` does."""
         try:
             self.seats.play(rows, actions)
-        except BaseException:
-            # If an opponent failed, games are left on its turn, and only a reset makes them usable.
-            self.started = bool((self.ended | (movers(self.games.states) == self.learners)).all())
+        except BaseException as error:
+            # A failed opponent leaves games on its turn, and a failed reward leaves rounds unpaid.
+            waiting = self.ended | (movers(self.games.states) == self.learners)
+            self.started = bool(waiting.all()) and not self.games.payoff.is_spoilt_by(error)
             raise
 
     def check_started(self) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jailbreak_env.engine.options import RuleOption
 from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.pictures.scene import Scene
@@ -17,6 +18,7 @@ from jailbreak_env.support.errors import check_choice
 
 if TYPE_CHECKING:
     from jailbreak_env.engine.game import BaseGame
+    from jailbreak_env.engine.own_reward import RoundEnd
     from jailbreak_env.engine.view import BaseView
 
 GAMES = ("one_am", "hunt")
@@ -44,6 +46,7 @@ class GameSpec:
     yardstick: str  # the baseline that results are quoted against
     table_sizes: range
     presets: Mapping[str, Mapping[str, Any]]  # named sets of options
+    rule_options: Mapping[str, RuleOption]  # by name, `num_players` among them
     # Given options -> all options, checked, with defaults filled in.
     check_options: Callable[[Mapping[str, Any]], dict[str, Any]]
     # All options -> an array of one state that holds them, ready for `hooks.start`.
@@ -51,7 +54,7 @@ class GameSpec:
     # A position and given options -> an array of one state, and all options.
     read_position: Callable[[Any, Mapping[str, Any]], tuple[np.ndarray, dict[str, Any]]]
     write_position: Callable[[Any], dict[str, Any]]
-    # A state and a move's name -> its action, and the detail for `hooks.apply`.
+    # A state and a move's name -> its action, and the detail for `hooks.make_move`.
     parse_move: Callable[[Any, str], tuple[int, int]]
     why_illegal: Callable[[Any, int], str]
     # A state and the seats whose hidden cards may be shown -> the table as text.
@@ -82,6 +85,9 @@ class GameSpec:
 
     # In a game that deals each round anew, the state's field for the number of rounds.
     last_round_field: str | None = None
+    # A state -> the rounds that a reward function is paid for if the seat to move forfeits. Only a
+    # game that has this takes such a function. Its state has `hands`, as counts by seat and card.
+    forfeited_rounds: Callable[[Any], RoundEnd] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return find_spec, (self.name,)
@@ -89,6 +95,16 @@ class GameSpec:
     @functools.cached_property
     def num_actions(self) -> int:
         return len(self.action_names)
+
+    @functools.cached_property
+    def state_slices(self) -> dict[str, slice]:
+        """The parts of a full state: the mover's observation, then the fields of `hidden`."""
+        start = self.observation.size
+        hidden = {
+            name: slice(start + part.start, start + part.stop)
+            for name, part in self.hidden.slices.items()
+        }
+        return {"observation": slice(0, start), **hidden}
 
     def picture(self, state: Any, shown: tuple[int, ...], names: Sequence[str] = ()) -> Picture:
         """The table, with the hidden cards of the seats in `shown` face up."""

@@ -13,10 +13,12 @@ from jailbreak_env.support.errors import check_choice as _check_choice
 
 HISTORY_SLICES = _ReadOnly(_SPEC.history.slices)
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)
+STATE_SLICES = _ReadOnly(_SPEC.state_slices)
 
 __all__ = [
     "HISTORY_SLICES",
     "OBSERVATION_SLICES",
+    "STATE_SLICES",
     "Batch",
     "Game",
     "View",

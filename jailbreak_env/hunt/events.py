@@ -70,7 +70,7 @@ def read_events(events: np.ndarray) -> tuple[Event, ...]:
 
 
 @inline
-def apply_noting(state: Struct, action: int, detail: int, event: Struct) -> bool:
+def make_logged_move(state: Struct, action: int, detail: int, event: Struct) -> bool:
     scored = apply(state, action, detail)
     note(state, event)
     return scored

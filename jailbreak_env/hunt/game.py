@@ -11,6 +11,7 @@ from jailbreak_env.hunt import baselines, encoding, events, notation, position, 
 from jailbreak_env.hunt.encoding import OBSERVATION
 from jailbreak_env.hunt.events import Event
 from jailbreak_env.hunt.notation import FACES, faces, faces_by_seat, prisons
+from jailbreak_env.hunt.options import RULE_OPTIONS, check_options
 from jailbreak_env.hunt.state import (
     ALL_POINTS,
     NAMES,
@@ -19,7 +20,6 @@ from jailbreak_env.hunt.state import (
     STATE,
     TABLE_SIZES,
     blank_state,
-    check_options,
 )
 from jailbreak_env.kernels import hooks
 
@@ -110,8 +110,9 @@ hooks.register(
     STATE,
     observation=encoding.OBSERVATION.dtype,
     start=rules.start,
-    apply=rules.apply,
-    apply_noting=events.apply_noting,
+    make_move=rules.apply,
+    make_logged_move=events.make_logged_move,
+    finish_move=rules.finish_move,
     hide_event=events.hide_event,
     observe_event=events.observe_event,
     observe=encoding.observe,
@@ -139,6 +140,7 @@ SPEC = GameSpec(
     yardstick="always-hunt",
     table_sizes=TABLE_SIZES,
     presets={},
+    rule_options=RULE_OPTIONS,
     check_options=check_options,
     blank_state=blank_state,
     read_position=position.read_position,

@@ -26,17 +26,16 @@ from jailbreak_env.hunt.notation import (
     reserve_faces,
     split_cards,
 )
+from jailbreak_env.hunt.options import MOST_HUNTS, check_options
 from jailbreak_env.hunt.rules import find_legal, finish_move, forget_last_move, turn_up
 from jailbreak_env.hunt.state import (
     CARDS,
     HUNT,
     IS_RED_JACK,
-    MOST_HUNTS,
     NONE,
     POINTS,
     TABLE_SIZES,
     blank_state,
-    check_options,
 )
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.support.copies import copy_array

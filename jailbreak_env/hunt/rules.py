@@ -1,4 +1,4 @@
-"""The rules of Hunt. They exist here and nowhere else.
+"""The rules of Hunt.
 
 A hunt: from the opener, each seat passes or turns up its card. The move of the last seat also
 settles the pot and deals new cards, so every decision is the same choice between two actions.
@@ -55,11 +55,11 @@ def apply(state: Struct, action: int, _detail: int) -> bool:
     forget_last_move(state)
     if action == HUNT:
         turn_up(state, state.to_move)
-    return finish_move(state)
+    return end_turn(state)
 
 
 @inline
-def finish_move(state: Struct) -> bool:
+def end_turn(state: Struct) -> bool:
     following = seat_after(state, state.to_move, 1)
     if following == state.opener:
         finish_hunt(state)
@@ -70,6 +70,11 @@ def finish_move(state: Struct) -> bool:
     for seat in range(state.num_players):
         scored |= state.points[seat] != 0
     return scored
+
+
+@inline
+def finish_move(_state: Struct, _scores: bool) -> None:
+    """Hunt has no rounds to deal, so `apply` leaves nothing to do."""
 
 
 @inline

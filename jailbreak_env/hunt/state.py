@@ -11,7 +11,6 @@ import numpy as np
 
 from jailbreak_env.kernels.compile import inline
 from jailbreak_env.kernels.hooks import common_fields
-from jailbreak_env.support.errors import check_integer, check_names
 
 SEATS = 10
 RANKS, SUITS, CARDS = 13, 4, 52
@@ -87,17 +86,3 @@ def rank(card: int) -> int:
 
 
 TABLE_SIZES = range(2, SEATS + 1)
-MOST_HUNTS = 10_000  # two red jacks a hunt must not overflow the 16-bit count of shuffles
-
-_RANGES = {  # default, lowest, highest
-    "num_players": (4, 2, SEATS),
-    "max_hunts": (MOST_HUNTS, 1, MOST_HUNTS),
-}
-
-
-def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    check_names("option", given, _RANGES)
-    return {
-        name: check_integer(name, given.get(name, default), low, high)
-        for name, (default, low, high) in _RANGES.items()
-    }

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 
 import jax
 from jailbreak_env.engine.log import check_window
-from jailbreak_env.engine.rewards import REWARDS
+from jailbreak_env.engine.rewards import check_built_in
 from jailbreak_env.jax import encoding, rules
 from jailbreak_env.jax.conversion import arrays_of, events_of, game_of
 from jailbreak_env.jax.state import Deals, Event, Options, TableArrays, look_up, select
 from jailbreak_env.one_am.game import SPEC, Game
 from jailbreak_env.pictures.picture import Picture
-from jailbreak_env.support.errors import as_integer, check_choice, check_integer
+from jailbreak_env.support.errors import as_integer, check_integer
 from jailbreak_env.support.files import PathLike
 from jax import Array
 
@@ -229,5 +229,5 @@ def make(
     checked = Options.of(SPEC.check_options({"num_players": num_players, **options}))
     if first_player is not None:
         first_player = check_integer("first_player", first_player, 0, checked.num_players - 1)
-    for_win = check_choice("reward", reward, REWARDS) == "win"
+    for_win = check_built_in(reward, "The JAX game") == "win"
     return Env(checked, for_win, first_player, check_window(history))

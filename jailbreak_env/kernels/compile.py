@@ -7,6 +7,7 @@ import numba
 from numba.extending import intrinsic
 
 from jailbreak_env.kernels.cache import KernelCache
+from jailbreak_env.kernels.pipeline import KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,11 +35,6 @@ def inline(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def spliced(function: Function) -> Function:
-    """An `inline` that is never compiled alone. Around the rules, each layer would take seconds."""
-    return cast(Function, _njit(inline="always")(function))
-
-
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation by its LLVM code, where Python cannot express the fast way."""
     return intrinsic(prefer_literal=True)(function)
@@ -61,10 +57,10 @@ def light_kernel(function: Function) -> Function:
 
 
 class Direct(dict[Any, Callable[..., Any]]):
-    """A kernel without Numba's look at each call's types, which takes longer than a move does.
+    """A kernel's compiled versions, called without Numba's dispatch, which outlasts a move.
 
-    `direct[key](...)` runs the code for the types of the first call under that key. So the key
-    must tell apart all that varies, such as the game, and every array must be contiguous.
+    `entry_points[key](...)` runs the code for the types of the first call under that key. So the
+    key must tell apart all that varies, such as the game, and every array must be contiguous.
     """
 
     def __init__(self, compiled: Any) -> None:
@@ -79,6 +75,12 @@ class Direct(dict[Any, Callable[..., Any]]):
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    compiled = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    compiled = _njit(
+        pipeline_class=KernelCompiler,
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        **options,
+    )(function)
     compiled._cache = KernelCache(function)  # Numba has no public way to choose a cache
     return cast(Function, compiled)

@@ -69,16 +69,21 @@ def start(state: Struct, seed: Any) -> None:
 
 
 @_hook
-def apply(state: Struct, action: int, detail: int) -> Any:
-    """Make a legal move and update `legal`. Return whether points were scored.
+def make_move(state: Struct, action: int, detail: int) -> Any:
+    """Make a legal move, and return whether it scores. It deals no new round.
 
     `detail` is 0, or what `GameSpec.parse_move` adds to an action.
     """
 
 
 @_hook
-def apply_noting(state: Struct, action: int, detail: int, event: Struct) -> Any:
-    """`apply`, which also fills in the game's own fields of the move's event."""
+def make_logged_move(state: Struct, action: int, detail: int, event: Struct) -> Any:
+    """`make_move`, which also fills in the game's own fields of the move's event."""
+
+
+@_hook
+def finish_move(state: Struct, scores: bool) -> None:
+    """Do what `make_move` has left: update `points`, `scores` and `legal`, and deal a new round."""
 
 
 @_hook

@@ -2,6 +2,9 @@
 
 `events` and `lengths` are an event log's arrays. Both are None where no log is kept, and Numba then
 compiles a kernel without it. A kernel that finds a log full says so, and Python makes room.
+
+`round_log` is None too, unless the user has a reward function. Then kernels pay nothing. They note
+each round that ends, for Python to call the function with. That log must have room for them all.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +14,7 @@ import numpy as np
 from jailbreak_env.kernels import hooks
 from jailbreak_env.kernels.chance import MEMBER, NEXT_GAME, POLICIES, SEAT, derive
 from jailbreak_env.kernels.choosers import call
-from jailbreak_env.kernels.compile import Struct, inline, light_kernel, spliced
+from jailbreak_env.kernels.compile import Struct, inline, light_kernel
 from jailbreak_env.kernels.legal import is_legal
 from jailbreak_env.kernels.payoff import pay
 from jailbreak_env.kernels.seeing import clear, conceal_rows, mark_legal
@@ -30,6 +33,7 @@ class GameArrays(NamedTuple):
     policy_seeds: np.ndarray
     events: Any
     lengths: Any
+    round_log: Any
     point_value: float
     for_win: bool
 
@@ -48,17 +52,48 @@ def begin(state: Struct, seed: Any) -> None:
 
 
 @inline
-def move(state: Struct, action: int, detail: int, events: Any, lengths: Any, row: int) -> bool:
+def move(
+    state: Struct, action: int, detail: int, events: Any, lengths: Any, round_log: Any, row: int
+) -> bool:
     """Make and log a legal move, and return whether points were scored."""
     state.last_action = action
     state.last_seat = state.to_move
     if events is None:
-        return hooks.apply(state, action, detail)
-    event = events[row, lengths[row]]
-    lengths[row] += 1
-    event.seat = state.to_move
-    event.action = action
-    return hooks.apply_noting(state, action, detail, event)
+        scored = hooks.make_move(state, action, detail)
+    else:
+        event = events[row, lengths[row]]
+        lengths[row] += 1
+        event.seat = state.to_move
+        event.action = action
+        scored = hooks.make_logged_move(state, action, detail, event)
+    if round_log is not None and scored:
+        note_hands(state, round_log)
+    hooks.finish_move(state, scored)
+    if round_log is not None and scored:
+        note_totals(state, round_log, row)
+    return scored
+
+
+@inline
+def note_hands(state: Struct, round_log: Any) -> None:
+    """Begin a round's entry, before the next deal replaces the cards that were left."""
+    entries, filled = round_log
+    hands = entries[filled[0]].hands
+    for seat in range(hands.shape[0]):
+        for card in range(hands.shape[1]):
+            hands[seat, card] = state.hands[seat, card]
+
+
+@inline
+def note_totals(state: Struct, round_log: Any, row: int) -> None:
+    """Complete that entry, once the round is scored."""
+    entries, filled = round_log
+    entry = entries[filled[0]]
+    filled[0] += 1
+    entry.row = row
+    entry.game_over = state.is_over
+    for seat in range(state.num_players):
+        entry.totals[seat] = state.scores[seat]
 
 
 @inline
@@ -83,12 +118,14 @@ def sample_games(states: np.ndarray, seeds: np.ndarray) -> None:
 
 
 @light_kernel
-def step_one(states: np.ndarray, action: int, detail: int, events: Any, lengths: Any) -> int:
+def step_one(
+    states: np.ndarray, action: int, detail: int, events: Any, lengths: Any, round_log: Any
+) -> int:
     if not is_legal(states[0], action):
         return REFUSED
     if is_full(events, lengths, 0):
         return LOG_FULL
-    return SCORED if move(states[0], action, detail, events, lengths, 0) else MOVED
+    return SCORED if move(states[0], action, detail, events, lengths, round_log, 0) else MOVED
 
 
 @light_kernel
@@ -101,15 +138,16 @@ def flag_illegal(states: np.ndarray, rows: np.ndarray, actions: np.ndarray, out:
     return count
 
 
-@spliced
+@inline
 def move_and_pay(games: GameArrays, row: int, action: int, detail: int) -> None:
     state = games.states[row]
     games.policy_seeds[row] += np.uint64(1)
-    if move(state, action, detail, games.events, games.lengths, row):
+    scored = move(state, action, detail, games.events, games.lengths, games.round_log, row)
+    if scored and games.round_log is None:
         pay(state, games.point_value, games.for_win, games.rewards, row)
 
 
-@spliced
+@inline
 def move_rows(games: GameArrays, rows: np.ndarray, actions: np.ndarray, details: np.ndarray) -> int:
     """Make each action in its row, or make none. `details` is empty if no move has one."""
     for i in range(len(actions)):
@@ -159,7 +197,7 @@ def next_waiting(
     return first if first < len(kinds) else CALLER
 
 
-@spliced
+@inline
 def play_baselines(
     games: GameArrays, playing: np.ndarray, kinds: np.ndarray, scratch: np.ndarray
 ) -> tuple[int, bool]:
@@ -167,8 +205,11 @@ def play_baselines(
 
     Returns the number of decisions, and whether a game stopped short because its log is full.
     """
-    decisions, full = 0, False
-    states, rows, actions = games.states, scratch[0], scratch[1]
+    decisions = 0
+    full = False
+    states = games.states
+    rows = scratch[0]
+    actions = scratch[1]
     for first in range(0, len(states), BLOCK):
         waiting = min(BLOCK, len(states) - first)
         for i in range(waiting):
@@ -219,7 +260,9 @@ def relay(
     REFUSED made no move; LOG_FULL made the player's, and stopped the baselines short.
     """
     games = GameArrays(*parts)
-    states, decisions, count = games.states, 0, 0
+    states = games.states
+    decisions = 0
+    count = 0
     while move_rows(games, rows, actions, rows[:0]) == MOVED:
         decisions += count
         if player != CALLER:
@@ -242,7 +285,8 @@ def relay(
         # A large batch loses little by going through Python, where Ctrl-C can stop it.
         if not choosers[player, 0] or count > BLOCK:
             return MOVED, player, count, decisions
-        rows, actions = waiting[:count], scratch[1][:count]
+        rows = waiting[:count]
+        actions = scratch[1][:count]
         seeds = scratch[2][:count].view(np.uint64)
         conceal_rows(states, rows, games.policy_seeds, views, seeds)
         call(choosers[player, 0], (choosers[player, 1], (views[:count], seeds, actions)))
@@ -259,6 +303,7 @@ def step_batch(
     policy_seeds: np.ndarray,
     events: Any,
     lengths: Any,
+    round_log: Any,
     structs: np.ndarray,
     observations: np.ndarray,
     masks: np.ndarray,
@@ -284,7 +329,8 @@ def step_batch(
         if not state.is_over:
             clear(rewards[i])
             policy_seeds[i] += np.uint64(1)
-            if move(state, actions[i], 0, events, lengths, i):
+            scored = move(state, actions[i], 0, events, lengths, round_log, i)
+            if scored and round_log is None:
                 pay(state, point_value, for_win, rewards, i)
         for seat in range(state.num_players):
             scores[i, seat] = state.scores[seat]

@@ -1,4 +1,4 @@
-"""Who won and what each seat is paid, worked out here and nowhere else.
+"""Who won, and what each seat is paid.
 
 `point_value` is the margin reward for a point of one's own: negative where low scores win.
 """
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.kernels.compile import Struct, inline, light_kernel
+
+LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 @inline
@@ -45,6 +47,17 @@ def pay(state: Struct, point_value: float, for_win: bool, rewards: np.ndarray, r
 @light_kernel
 def pay_one(states: np.ndarray, point_value: float, for_win: bool, rewards: np.ndarray) -> None:
     pay(states[0], point_value, for_win, rewards, 0)
+
+
+@light_kernel
+def add_rewards(paid: np.ndarray, rows: np.ndarray, rewards: np.ndarray) -> int:
+    """Add `paid[i]` to `rewards[rows[i]]`. Returns -1, or the first i that is not finite."""
+    for i in range(len(rows)):
+        for seat in range(paid.shape[1]):
+            if not abs(paid[i, seat]) <= LARGEST_REWARD:
+                return i
+            rewards[rows[i], seat] += paid[i, seat]
+    return -1
 
 
 @light_kernel

@@ -11,7 +11,7 @@ from jailbreak_env.kernels.vectors import Layout, add_scaled
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, KIND, KINDS, LAID, SHOOT, STOP
 from jailbreak_env.one_am.encoding import EIGHTH, HALF
 from jailbreak_env.one_am.notation import FACES, Face, deed, faces
-from jailbreak_env.one_am.rules import finish_move, make_move
+from jailbreak_env.one_am.rules import make_move
 from jailbreak_env.one_am.state import CARDS, SEATS, VALUES
 from jailbreak_env.pictures.scene import spaced
 
@@ -83,9 +83,10 @@ def details(events: np.ndarray) -> Any:
 
 
 @inline
-def apply_noting(state: Struct, action: int, placed: int, event: Struct) -> bool:
-    """`rules.apply`, reading the move off the table before a new deal can sweep it away."""
-    is_shot, top = SHOOT <= action < DRAW_DECK, state.deck_size
+def make_logged_move(state: Struct, action: int, placed: int, event: Struct) -> bool:
+    """`rules.make_move`, which reads the move's event off the table."""
+    is_shot = SHOOT <= action < DRAW_DECK
+    top = state.deck_size
     for card in range(VALUES):
         event.leaders[card] = state.tunnel_leaders[card] * is_shot
     round_over = make_move(state, action, placed)
@@ -103,7 +104,7 @@ def apply_noting(state: Struct, action: int, placed: int, event: Struct) -> bool
     event.placed = placed != 0
     event.hand_size = state.hand_sizes[event.seat]
     event.ends_round = round_over
-    return finish_move(state, round_over)
+    return round_over
 
 
 @inline

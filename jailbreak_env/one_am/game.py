@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jailbreak_env.engine.game import BaseGame
+from jailbreak_env.engine.own_reward import RoundEnd
 from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView
@@ -14,15 +15,16 @@ from jailbreak_env.kernels import hooks
 from jailbreak_env.one_am import actions, baselines, encoding, events, notation, position, rules
 from jailbreak_env.one_am.events import Event
 from jailbreak_env.one_am.notation import Face, faces, tunnel_values
+from jailbreak_env.one_am.options import PRESETS, RULE_OPTIONS, check_options
 from jailbreak_env.one_am.position import fill_in
 from jailbreak_env.one_am.state import (
+    CARDS,
+    LEADER,
     PHASES,
     POINT_VALUE,
-    PRESETS,
     STATE,
     TABLE_SIZES,
     blank_state,
-    check_options,
     pack_size,
 )
 
@@ -104,6 +106,17 @@ def most_to_lose(state: Any) -> float:
     return -POINT_VALUE * pack_size(state) * (int(state["rounds"]) - int(state["round"]) + 1)
 
 
+def forfeited_rounds(state: Any) -> RoundEnd:
+    """The rounds that are left, each ending with the whole pack in the hand of the seat to move."""
+    players = int(state["num_players"])
+    rounds = int(state["rounds"]) - int(state["round"]) + 1
+    hands = np.zeros((rounds, players, CARDS), np.int64)
+    hands[:, state["to_move"], : state["highest_value"]] = state["copies"]
+    hands[:, state["to_move"], LEADER] = state["leaders"]
+    totals = state["scores"][:players] + hands.sum(axis=2).cumsum(axis=0)
+    return RoundEnd(hands, totals, game_over=np.arange(rounds) == rounds - 1)
+
+
 def tallies(states: np.ndarray) -> dict[str, np.ndarray]:
     escapes = states["escapes"][:, : states["num_players"][0]]
     return {"escape_rate": escapes / states["rounds"][:, None]}
@@ -113,8 +126,9 @@ hooks.register(
     STATE,
     observation=encoding.OBSERVATION.dtype,
     start=rules.start,
-    apply=rules.apply,
-    apply_noting=events.apply_noting,
+    make_move=rules.make_move,
+    make_logged_move=events.make_logged_move,
+    finish_move=rules.finish_move,
     hide_event=events.hide_event,
     observe_event=events.observe_event,
     observe=encoding.observe,
@@ -142,6 +156,7 @@ SPEC = GameSpec(
     yardstick="greedy",
     table_sizes=TABLE_SIZES,
     presets=PRESETS,
+    rule_options=RULE_OPTIONS,
     check_options=check_options,
     blank_state=blank_state,
     read_position=position.read_position,
@@ -159,4 +174,5 @@ SPEC = GameSpec(
     name_move=notation.name_move,
     spell_move=notation.spell_move,
     last_round_field="rounds",
+    forfeited_rounds=forfeited_rounds,
 )

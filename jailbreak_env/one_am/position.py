@@ -21,6 +21,7 @@ from jailbreak_env.engine.positions import (
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.encoding import MOST_SCORE
 from jailbreak_env.one_am.notation import FACES, faces, read_pile, read_tunnel, tunnel_values
+from jailbreak_env.one_am.options import check_options
 from jailbreak_env.one_am.rules import find_legal, opener
 from jailbreak_env.one_am.state import (
     AFTER_SHOT,
@@ -35,7 +36,6 @@ from jailbreak_env.one_am.state import (
     TABLE_SIZES,
     VALUES,
     blank_state,
-    check_options,
     dealt_deck_size,
     pack_size,
 )

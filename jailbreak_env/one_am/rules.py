@@ -1,4 +1,4 @@
-"""The rules of 1 A.M. Jailbreak. They exist here and nowhere else.
+"""The rules of 1 A.M. Jailbreak. jax/rules.py has them again, and tests hold the two together.
 
 A turn: an optional shot, then a play or a pass, then draws, then the refill. `apply` makes one
 decision and leaves the next one's legal actions in `state.legal`.
@@ -193,11 +193,14 @@ def apply(state: Struct, action: int, placed: int) -> bool:
     Byte i of `placed` counts the leaders that the player chose to lay for card i. With none
     placed, numbered cards are spent first and leaders fill what is missing.
     """
-    return finish_move(state, make_move(state, action, placed))
+    round_over = make_move(state, action, placed)
+    finish_move(state, round_over)
+    return round_over
 
 
 @inline
 def make_move(state: Struct, action: int, placed: int) -> bool:
+    """The first half of `apply`. If it ends the round, the cards left still lie on the table."""
     round_over = False
     if action == PASS:
         clear_tunnel(state)
@@ -222,11 +225,10 @@ def make_move(state: Struct, action: int, placed: int) -> bool:
 
 
 @inline
-def finish_move(state: Struct, round_over: bool) -> bool:
+def finish_move(state: Struct, round_over: bool) -> None:
     if round_over:
         score_round(state)
     find_legal(state)
-    return round_over
 
 
 @inline

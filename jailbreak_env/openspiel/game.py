@@ -11,7 +11,7 @@ from open_spiel.python import policy as spiel_policy
 
 from jailbreak_env.engine.policy import Player, as_player
 from jailbreak_env.engine.probabilities import check_knowable, move_probabilities
-from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.rewards import Payoff, check_built_in
 from jailbreak_env.engine.view import Views
 from jailbreak_env.one_am.actions import DRAW_CELL, KIND, LAID, NAMES, STOP, action_name
 from jailbreak_env.one_am.game import SPEC, View
@@ -263,7 +263,7 @@ def load_game(num_players: int | None = None, *, reward: str = "margin", **optio
     """`pyspiel.load_game("python_jailbreak", ...)`, with the arguments of `jailbreak_env.env`."""
     if num_players is not None:
         options["num_players"] = num_players
-    Payoff(SPEC, reward)
+    check_built_in(reward, "OpenSpiel")
     return pyspiel.load_game(NAME, _parameters(SPEC.check_options(options), reward))
 
 

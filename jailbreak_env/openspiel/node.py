@@ -197,7 +197,7 @@ def _step(table: bytes, action: int, taken: Cards) -> tuple[bytes, bytes, Owed]:
     states, events = _thaw(table), np.zeros((1, 1), EVENT)
     state, top = states[0], int(states[0]["deck_size"])
     state["deck"][top - len(taken) : top] = taken[::-1]
-    outcome = loops.step_one(states, action, 0, events, np.zeros(1, np.int64))
+    outcome = loops.step_one(states, action, 0, events, np.zeros(1, np.int64), None)
     if outcome == loops.REFUSED:
         raise refusal(SPEC, state, action)
     state["deck"] = 0

@@ -10,11 +10,12 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 from jailbreak_env.engine.log import EventLog, check_window
-from jailbreak_env.engine.observations import movers, observe_seats
-from jailbreak_env.engine.rewards import REWARDS, Payoff, margins
-from jailbreak_env.records.record import FINISHED, TRUNCATED, Record, play_back
+from jailbreak_env.engine.observations import movers, observe_seats, whole_table
+from jailbreak_env.engine.rewards import Payoff, Reward, check_reward, margins
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
+from jailbreak_env.records.record import FINISHED, TRUNCATED, Playback, Record, play_back
 from jailbreak_env.records.storage import RecordSource, records_in
-from jailbreak_env.support.errors import brief, check_choice, check_integer
+from jailbreak_env.support.errors import brief, check_flag, check_integer
 
 Arrays = dict[str, np.ndarray]
 
@@ -22,38 +23,64 @@ Arrays = dict[str, np.ndarray]
 def arrays(
     source: RecordSource,
     *,
-    reward: str = "margin",
+    reward: Reward = "margin",
     batch_size: int = 16384,
     history: int | None = None,
     player: str | None = None,
+    full_state: bool = False,
 ) -> Iterator[Arrays]:
-    """Every decision of a file's finished games, in order, in batches of `batch_size`.
+    """Every decision of the finished games, in order, for imitation learning.
 
-    A batch has `observations` and `masks` as the mover saw them, `actions`, `returns` (the
-    mover's rewards from that move to the end, undiscounted), `seats`, and `games` (from 0).
-    With `history=k` it also has `history`, the mover's last k events. With `player`, the
-    decisions are only those of the seats that have this name.
+    Args:
+        source: The path of a file of records, or records.
+        reward: "margin", "win", or a function of a `RoundEnd`.
+        batch_size: The decisions in a batch. The last batch may have fewer.
+        history: How many of the mover's last events to add to each decision.
+        player: Keep only the decisions of the seats that have this name.
+        full_state: Whether to add the hidden cards, as labels or for a critic.
+
+    Returns:
+        Batches of n decisions, each a dict of arrays:
+
+        - `observations` `[n, 200]` and `masks` `[n, 176]`, as the mover saw them;
+        - `actions`, `seats` and `games` (counted from 0), each `[n]`;
+        - `returns` `[n]`: the mover's rewards from that move to the end, undiscounted;
+        - `history` `[n, history, 40]` and `states` `[n, 369]`, if asked for.
+
+        Hunt has other widths.
     """
-    games = moments_of(source, reward, history, player, [FINISHED])
+    games = moments_of(source, reward, history, player, [FINISHED], full_state)
     return _batches(map(Moments.decisions, games), check_integer("batch_size", batch_size, 1))
 
 
 def transitions(
     source: RecordSource,
     *,
-    reward: str = "margin",
+    reward: Reward = "margin",
     batch_size: int = 16384,
     history: int | None = None,
     player: str | None = None,
+    full_state: bool = False,
 ) -> Iterator[Arrays]:
-    """Every decision, in order, with what followed for the seat that made it.
+    """Every decision, in order, with what followed for the seat that made it, for offline RL.
 
-    A batch has `observations`, `masks`, `actions`, `seats` and `games` as in `arrays`. The same
-    seat's next decision, or its last look at the table, gives `next_observations` and `next_masks`;
-    `rewards` is what it was paid until then, and `terminated` or `truncated` marks the end. With
-    `history=k` there are also `history` and `next_history`. `player` selects seats by name.
+    Args:
+        source: The path of a file of records, or records.
+        reward: "margin", "win", or a function of a `RoundEnd`.
+        batch_size: The decisions in a batch. The last batch may have fewer.
+        history: How many of the mover's last events to add to each decision.
+        player: Keep only the decisions of the seats that have this name.
+        full_state: Whether to add the hidden cards, as labels or for a critic.
+
+    Returns:
+        Batches like those of `arrays`, with these in place of `returns`:
+
+        - `next_observations` and `next_masks`: the same seat's next decision, or its last look at
+          the table. Likewise `next_history` and `next_states`, if asked for;
+        - `rewards` `[n]`: what that seat was paid until then;
+        - `terminated` and `truncated` `[n]`: whether the game ended first.
     """
-    games = moments_of(source, reward, history, player, [FINISHED, TRUNCATED])
+    games = moments_of(source, reward, history, player, [FINISHED, TRUNCATED], full_state)
     return _batches(map(Moments.transitions, games), check_integer("batch_size", batch_size, 1))
 
 
@@ -61,32 +88,41 @@ class Moments:
     """What the mover saw at each decision of a game, and then what each seat saw at its end."""
 
     def __init__(
-        self, record: Record, index: int, reward: str, window: int, player: str | None
+        self,
+        record: Record,
+        index: int,
+        reward: Reward,
+        window: int,
+        player: str | None,
+        full_state: bool,
     ) -> None:
-        self.record, playback = record, play_back(record)
-        spec, states, events = playback.spec, playback.states, playback.log.of(0)
-        self.spec, self.index, self.actions = spec, index, events["action"].astype(np.int64)
+        playback = play_back(record)
+        spec = playback.spec
+        states = playback.states
+        events = playback.log.of(0)
+        players = playback.options["num_players"]
+        self.record = record
+        self.spec = spec
+        self.index = index
+        self.actions = events["action"].astype(np.int64)
         self.truncated = bool(states["truncated"][-1])
-        moves, players = len(self.actions), playback.options["num_players"]
-        made = np.minimum(np.arange(moves + players), moves)
         self.seats = np.concatenate([movers(states[:-1]), np.arange(players)])
         self.names = record.players or [""] * players
         self.wanted = np.array([player in (None, name) for name in self.names])  # by seat
 
+        made = np.minimum(np.arange(len(self.seats)), len(events))  # moves before each moment
         observations, masks = observe_seats(spec, states, made, self.seats)
         self.seen = {"observations": observations, "masks": masks}
         if window:
-            lengths, rows = np.minimum(made, window), np.arange(len(made))
+            lengths = np.minimum(made, window)
             recent = EventLog(events[(made - lengths)[:, None] + np.arange(lengths.max())], lengths)
+            rows = np.arange(len(made))
             self.seen["history"] = recent.observe(spec, states[made], rows, self.seats, window)
-
-        paid = np.zeros((len(states), players))  # from the start until each table
-        if reward == "win":
-            paid[-1] = Payoff(spec, reward).pay(states[-1:])
-        else:
-            points = states["scores"][:, :players] - states["scores"][0, :players]
-            paid = margins(spec, points) * abs(spec.point_value)
-        self.paid = paid[made, self.seats]
+        if full_state:
+            tables = states[made]
+            tables["to_move"] = self.seats  # so that each last look counts from its own seat
+            self.seen["states"] = whole_table(spec, tables, observations)
+        self.paid = _paid_so_far(playback, reward)[made, self.seats]
 
     def episodes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The moments of each seat that moved, and the rewards between them.
@@ -129,19 +165,42 @@ class Moments:
         return {name: array[self.wanted[rows["seats"]]] for name, array in rows.items()}
 
 
+def _paid_so_far(playback: Playback, reward: Reward) -> np.ndarray:
+    """Each seat's rewards from the start until each table, at `[moves made, seat]`."""
+    spec = playback.spec
+    states = playback.states
+    players = playback.options["num_players"]
+    if check_reward(spec, reward) == "margin":
+        points = states["scores"][:, :players] - states["scores"][0, :players]
+        return margins(spec, points) * abs(spec.point_value)
+    paid = np.zeros((len(states), players))
+    if reward == "win":
+        paid[-1] = Payoff(spec, reward).pay(states[-1:])
+        return paid
+    # The table after a round's last move is already the next deal, so that move is made again.
+    moves = playback.names()
+    ends_round = (np.diff(states["shuffles"]) != 0) | states["is_over"][1:]
+    for made in np.flatnonzero(ends_round).tolist():
+        paid[made + 1 :] += playback.game(made).step(moves[made], reward=reward)
+    return paid
+
+
 def moments_of(
     source: RecordSource,
-    reward: str,
+    reward: Reward,
     history: int | None,
     player: str | None,
     ends: Collection[str],
+    full_state: bool = False,
 ) -> Iterator[Moments]:
     """Those of each game that has one of these ends, and `player` at its table."""
-    reward, window = check_choice("reward", reward, REWARDS), check_window(history)
+    check_reward(find_spec(MAIN_GAME), reward)  # at once; each game checks again for its own kind
+    window = check_window(history)
+    check_flag("full_state", full_state)
     if not isinstance(player, str | None):
         raise ValueError(f"player must be a name that the records have, not {brief(player)}")
     games = _selected(records_in(source), player, ends)
-    return (Moments(record, index, reward, window, player) for index, record in games)
+    return (Moments(record, index, reward, window, player, full_state) for index, record in games)
 
 
 def _selected(

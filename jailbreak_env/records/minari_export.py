@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
+from jailbreak_env.engine.rewards import check_built_in
 from jailbreak_env.records.datasets import Moments, moments_of
 from jailbreak_env.records.record import FINISHED, TRUNCATED
 from jailbreak_env.records.storage import RecordSource
@@ -61,6 +62,7 @@ def to_minari(
     require_extra("minari", "minari", FORMATS[data_format])
     from minari import MinariDataset
 
+    check_built_in(reward, "A Minari dataset, which stores the reward's name,")
     games = moments_of(source, reward, history, player, [FINISHED, TRUNCATED])
     folder = _folder_of(dataset_id)
     first = next(games, None)

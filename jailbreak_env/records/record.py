@@ -245,7 +245,7 @@ def _play_on(
         if not is_legal(states[made], actions[made]):
             return
         states[made + 1] = states[made]
-        loops.move(states[made + 1], actions[made], 0, events, lengths, 0)
+        loops.move(states[made + 1], actions[made], 0, events, lengths, None, 0)
         if states[made + 1].shuffles != states[made].shuffles:
             return
 

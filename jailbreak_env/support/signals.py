@@ -36,3 +36,12 @@ def stop_requests(interrupt: bool = False) -> Iterator[list[int]]:
             if before is not None and (number.name, before) != ("SIGHUP", signal.SIG_IGN):
                 undo.callback(signal.signal, number, signal.signal(number, request))
         yield received
+
+
+@contextlib.contextmanager
+def stops_deferred() -> Iterator[None]:
+    """Let a short block finish before any of those signals takes its usual effect."""
+    with stop_requests() as received:
+        yield
+    for number in received:
+        signal.raise_signal(number)
