@@ -24,7 +24,8 @@ from jailbreak_experiments.tournament.referee import Referee
 
 # Streams of the seed that no trainer, arena or score draws on, so that no test deal is data.
 STREAMS = 201, 202
-SMALLEST_BLOCK, LARGEST_BLOCK = 4, 1024
+SMALLEST_BLOCK = 4
+LARGEST_BLOCK = 1024
 MOST_GAMES = 10**12
 
 
@@ -38,18 +39,30 @@ def record_games(
     seed: int,
     append: bool = False,
 ) -> int:
-    """Play games into a file of records, and return how many it held before.
+    """Play games into a file of records. A run that stops keeps the games that it finished.
 
-    The last entrant fills the seats that are left, and all move on one seat with each game. With
-    `append`, the deals are those that follow the file's. A run that stops keeps its games.
+    Args:
+        entrants: the policies. The last fills the seats that are left, and all move on one seat
+            with each game.
+        out: the file of records.
+        spec: the game.
+        options: its rule options, with `num_players`.
+        games: how many, each on a deal of its own.
+        seed: decides the cards and the policies' random choices.
+        append: add to a file that has games, with the deals that follow its own.
+
+    Returns:
+        How many games the file held before.
     """
-    games, seed = check_integer("games", games, 1, MOST_GAMES), check_seed(seed)
+    games = check_integer("games", games, 1, MOST_GAMES)
+    seed = check_seed(seed)
     options = spec.check_options(options)
-    if len(entrants) > (size := options["num_players"]):
+    size = options["num_players"]
+    if len(entrants) > size:
         raise ValueError(f"{len(entrants)} policies do not fit at a table of {size}")
     storage.check_appendable(out)
     with Progress("games", games) as bar, _turn_to_deal(out, seed, bar.say):
-        kept, added = storage.count(out), 0
+        kept = storage.count(out)
         if kept and not append:
             raise ValueError(
                 f"{out} already holds {kept:,} game(s): give --append, or another --out"
@@ -59,6 +72,7 @@ def record_games(
         names = [entrant.name for entrant in entrants]
         names += names[-1:] * (size - len(names))
         blocks = deal_blocks(entrants, spec, options, seed, STREAMS, _blocks(kept, games))
+        added = 0
         try:
             for seats, seeds in blocks:
                 seats.play()
@@ -111,7 +125,8 @@ def deal_blocks(
 
     `streams` are those of the seed for the deals and for the policies' dice.
     """
-    size, lineup = options["num_players"], list(entrants)
+    size = options["num_players"]
+    lineup = list(entrants)
     if is_copied(lineup[-1].policy):  # one that can remember must not see two hands of a deal
         lineup += lineup[-1:] * (size - len(lineup))
     policies = dict(enumerate(entrant.policy for entrant in lineup))

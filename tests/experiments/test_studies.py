@@ -15,7 +15,8 @@ from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import Game, records
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_experiments import arena
-from jailbreak_experiments.studies import MOVES, STUDIES, Denied
+from jailbreak_experiments.studies.lab import Denied
+from jailbreak_experiments.studies.questions import MOVES, STUDIES
 
 pytestmark = pytest.mark.slow
 
@@ -112,7 +113,9 @@ def test_a_move_that_is_never_used_is_worth_nothing(tmp_path):
     for row in rows_of(tmp_path, "moves", without="the optional draw"):  # greedy declines it
         assert (
             row["margin"]
-            == arena("greedy", "greedy", players=row["players"], deals=100).results[0]["margin"]
+            == arena("greedy", against="greedy", players=row["players"], deals=100).results[0][
+                "margin"
+            ]
         )
 
 
@@ -138,6 +141,7 @@ def test_rulings(out):
     assert sooner["decisions_change_ci"][1] < 0
     duel = arena("heuristic", "greedy", players=4, deals=DEALS, escapes_to_end=1)
     assert sooner["ladder"][0]["win_share"] == duel.results[0]["win_share"]
+    assert sooner["ladder"][0]["win_share_gain"] == duel.comparisons[0]["win_share_gain"]
     assert sooner["order"] == "holds"
 
 

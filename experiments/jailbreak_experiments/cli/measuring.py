@@ -265,7 +265,9 @@ def study_command(
     endings  How often does a round end by escape, and how often at daybreak?
     rulings  How much do the rulings change play, and the ladder's order?
     """
-    from jailbreak_experiments.studies import STUDIES, Lab, publish
+    from jailbreak_experiments.studies.lab import Lab
+    from jailbreak_experiments.studies.publish import publish
+    from jailbreak_experiments.studies.questions import STUDIES
 
     names = list(STUDIES) if check_choice("study", name, [*STUDIES, "all"]) == "all" else [name]
     given = policy or [BUILT_IN + each for each in STUDIED]
