@@ -1,12 +1,17 @@
 """Groups of runs in the arena, and a user's own reward."""
 
+import json
+import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import jailbreak_agents
-from arena_tools import first_legal, last_legal
+from arena_tools import csv_rows, figures, first_legal, jailbreak, last_legal
+from jailbreak_env import records
 from jailbreak_experiments import ArenaResult, arena, evaluate
 
 DATA = Path(__file__).parents[1] / "data"
@@ -67,3 +72,119 @@ def test_groups_give_a_table_and_a_figure(grouped, tmp_path):
     for name, start in {"plot.svg": b"<svg", "plot.pdf": b"%PDF"}.items():
         loaded.save_plot(tmp_path / name)
         assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def face_value(end):
+    return -(end.hands[:, :, :8] @ np.arange(1, 9))
+
+
+def hoarding(end):
+    return end.hands.sum(axis=2)
+
+
+def test_a_reward_is_summed_over_each_game(tmp_path):
+    run = {"against": "greedy", "players": 3, "deals": 4, "rounds": 2}
+    result = arena("heuristic", reward=face_value, record=tmp_path / "games.jsonl", **run)
+    sums = []
+    for record in records.read(tmp_path / "games.jsonl"):
+        game = next(iter(record.games()))
+        sums.append(sum(np.array(game.step(move, reward=face_value)) for move in record.moves))
+    own = np.reshape(sums, (4, 3, 3)).diagonal(axis1=1, axis2=2).mean(axis=1)
+    row = result.results[0]
+    assert row["reward"] == pytest.approx(own.mean())
+    assert row["reward_ci"] == pytest.approx(list(stats.ttest_1samp(own, 0).confidence_interval()))
+    assert arena("heuristic", **run).results[0].items() < row.items()
+    result.save_csv(tmp_path / "games.csv")
+    assert [float(game["reward_2"]) for game in csv_rows(tmp_path / "games.csv")] == [
+        each[2] for each in sums
+    ]
+
+
+def test_the_verdict_and_the_answer_go_by_the_reward():
+    result = arena("heuristic", "greedy", reward=hoarding, deals=30, rounds=1)
+    ours, theirs = result.results
+    (comparison,) = result.comparisons
+    assert comparison["reward_gain"] == pytest.approx(ours["reward"] - theirs["reward"])
+    assert comparison["win_share_gain_ci"][0] > 0 > comparison["reward_gain_ci"][1]
+    assert comparison["verdict"] == "worse"
+    assert str(result).startswith("With 2 players, greedy leads, and that is certain.")
+    assert "Reward a game, by hoarding" in str(result)
+    cells = [[np.nan, ours["reward"]], [theirs["reward"], np.nan]]
+    np.testing.assert_array_equal(result.matrix("reward"), cells)
+
+
+def test_a_reward_that_fails_is_no_policys_fault():
+    def broken(end):
+        return np.full(end.totals.shape, np.nan)
+
+    with pytest.raises(ValueError, match=r"broken.*research\.py") as caught:
+        arena(first_legal, "greedy", reward=broken, on_fault="forfeit", **VARIANT)
+    assert "first_legal" not in str(caught.value)
+
+
+def test_a_forfeit_is_paid_by_the_reward_and_keeps_its_margin():
+    run = {"on_fault": "forfeit", "deals": 2, "rounds": 2}
+    row = arena(lambda observation, mask: -1, "greedy", reward=hoarding, **run).results[0]
+    assert (row["reward"], row["margin"]) == (2 * 42, -2 * 42)  # all 42 cards, in each round
+
+
+def test_a_resume_needs_the_same_reward(tmp_path):
+    def run(reward):
+        return arena("greedy", "random", reward=reward, resume=tmp_path, **VARIANT).results
+
+    name = f"{__name__}:hoarding"
+    first = run(f"{name}@digest=v1")
+    assert run(f"{name}@digest=v1") == run(f"{name}@digest=unchanged") == first
+    for reward, message in [
+        (None, r"differs in its reward \(hoarding, not None\)"),
+        (face_value, "differs in its reward"),
+        (f"{name}@digest=v2", "the reward hoarding has changed"),
+        (hoarding, "add @digest=unchanged"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(reward)
+
+
+@pytest.mark.slow
+def test_the_command_takes_groups_and_sends_a_reward_to_workers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    Path("house_rules.py").write_text("def cards(end):\n    return -end.hands.sum(axis=2)\n")
+    words = "--group a=greedy --group a=random --against greedy --reward house_rules:cards"
+    outputs = ["--json", "spread.json", "--latex", "table.tex", "--plot", "plot.svg"]
+    assert jailbreak("arena", *words.split(), "--deals", 4, "--workers", 2, *outputs) == 0
+    assert "Reward a game, by cards" in Path("table.tex").read_text()
+    assert Path("plot.svg").is_file()
+    saved = figures(Path("spread.json"))
+    assert len(saved["results"][0]["runs"]) == 2
+    assert jailbreak(*shlex.split(saved["command"])[1:], "--json", "here.json") == 0
+    assert figures(Path("here.json")) == saved
+
+
+def test_version_2_still_opens_and_reproduces(tmp_path):
+    stored = json.loads((DATA / "arena-v2.json").read_text())
+    assert "Reward a game, by margin" in str(ArenaResult.load(DATA / "arena-v2.json"))
+    assert jailbreak(*shlex.split(stored["command"])[1:], "--json", tmp_path / "again.json") == 0
+    for then, now in zip(
+        stored["results"], figures(tmp_path / "again.json")["results"], strict=True
+    ):
+        for key in ("win_share", "reward", "reward_ci"):
+            assert now[key] == pytest.approx(then[key])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"groups": GROUPS, "against": None}, "name it with `against`"),
+        ({"groups": GROUPS, "stop_early": True}, "groups cannot stop early"),
+        ({"groups": {"a": ["greedy", "greedy"]}}, "are the same policy"),
+        ({"groups": ["greedy"]}, "groups maps each name"),
+        ({"reward": hoarding, "stop_early": True}, "cannot stop early"),
+        ({"reward": hoarding, "game": "hunt"}, "takes no reward function"),
+        ({"reward": "hoarding"}, "reward must be"),
+        ({"reward": "nowhere_at_all:reward"}, "cannot load"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        arena("random", **{"against": "random", **arguments})

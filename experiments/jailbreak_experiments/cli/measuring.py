@@ -109,6 +109,9 @@ def arena_command(
     mixed: Annotated[
         bool, switch("--mixed", "Seat them at one table, in the order given.")
     ] = False,
+    reward: Annotated[
+        str | None, flag("MODULE:ATTR", "Your reward function, to judge by in place of wins.")
+    ] = None,
     stop_early: Annotated[
         bool, switch("--stop-early", "End once decided; --deals is then the most.")
     ] = False,
@@ -137,7 +140,7 @@ def arena_command(
     groups = _groups(group)
     if plot:
         plot_format(plot)
-    sources = [*(policies or []), *itertools.chain(*groups.values()), against, load]
+    sources = [*(policies or []), *itertools.chain(*groups.values()), against, reward, load]
     check_outputs(json, csv, html, latex, plot, record, inputs=_inputs(sources, conditions))
     unsaved = None
     if load is not None:
@@ -159,6 +162,7 @@ def arena_command(
                 against=against,
                 groups=groups,
                 mixed=mixed,
+                reward=reward,
                 record=record,
                 stop_early=stop_early,
                 **conditions | options,

@@ -58,11 +58,11 @@ def percent(row: Row, key: str, sign: str = "") -> str:
 
 
 def number(row: Row, key: str, sign: str = "") -> str:
-    """For a figure on any scale: with the decimals that show two digits of its interval's width."""
+    """For a figure on any scale: with decimals for three digits of its interval's width."""
     interval = row[f"{key}_ci"]
     if interval is None or interval[0] == interval[1]:
         return f"{row[key]:{sign}z.4g}"
-    decimals = min(max(1 - math.floor(math.log10(interval[1] - interval[0])), 0), MOST_DECIMALS)
+    decimals = min(max(2 - math.floor(math.log10(interval[1] - interval[0])), 0), MOST_DECIMALS)
     mean, low, high = (f"{value:{sign}z.{decimals}f}" for value in (row[key], *interval))
     return f"{mean} [{low}, {high}]"
 

@@ -6,6 +6,7 @@ from typing import Any
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import BUILT_IN, input_files
 from jailbreak_agents.entrants.registry import resolve
+from jailbreak_env.engine.rewards import Reward
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, check_flag, check_integer, check_seed
 from jailbreak_env.support.files import PathLike
@@ -20,6 +21,7 @@ from jailbreak_experiments.tournament.groups import (
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.recording import Recording
 from jailbreak_experiments.tournament.result import ArenaResult
+from jailbreak_experiments.tournament.reward import resolve_reward
 from jailbreak_experiments.tournament.run import run_schedule
 from jailbreak_experiments.tournament.schedule import (
     CONDITIONS,
@@ -51,6 +53,7 @@ def arena(
     against: object = None,
     groups: Mapping[str, object] | None = None,
     mixed: bool = False,
+    reward: Reward | None = None,
     names: Sequence[str] | None = None,
     record: PathLike | None = None,
     stop_early: bool = False,
@@ -74,6 +77,8 @@ def arena(
             "runs/wide-*". It needs `against`. A group gets one row, with its `runs` inside, and its
             intervals and verdicts cover the training seeds as well as the deals.
         mixed: seat the entrants at one table, in the order given.
+        reward: a reward as an environment takes it, or the "module:attr" of a reward function.
+            Rows then have `reward`, its sum over a game, and verdicts go by it and not by wins.
         names: what to call the entrants, and then `against`.
         record: a file for every game's moves, which `jailbreak_env.records` reads.
         stop_early: end once every comparison is decided; `deals` is then the most to play.
@@ -115,6 +120,8 @@ def arena(
         )
     if stop_early and groups:
         raise ValueError("groups cannot stop early, since more deals do not settle training seeds")
+    if stop_early and reward is not None:
+        raise ValueError("a run with a reward cannot stop early, which needs a figure with bounds")
     if not (groups or 2 <= len(given) <= MOST_ENTRANTS):
         raise ValueError(
             f"the arena takes 2 to {MOST_ENTRANTS} policies, not {len(given)}; "
@@ -160,6 +167,7 @@ def arena(
         stop_early=stop_early,
         growing=stop_early,
         keep_moves=record is not None,
+        reward=None if reward is None else resolve_reward(reward, spec),
         groups=tuple(subjects),
     )
     # Before any game, since a model's digest has to be asked of its server.

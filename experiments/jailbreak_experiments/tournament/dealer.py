@@ -114,6 +114,7 @@ class Dealer:
             rotations=rotations.ravel(),
             referee=make_referee,
             keep_log=schedule.keep_moves,
+            reward=schedule.reward.rule if schedule.reward else "margin",
         )
         seats.play(last=0 if schedule.ration else None)
         assert isinstance(seats.referee, Referee)
