@@ -33,8 +33,8 @@ class TextEnv(SoloEnv):
         retries: How often a reply with no legal move is asked for again, before the game is
             forfeited.
         game: Only "one_am" has a prompt.
-        **options: The arguments of `Jailbreak-v0`, such as `opponents`, `reward`, `num_players`
-            and the other rule options.
+        **options: The arguments of `Jailbreak-v0`, such as `opponents`, `reward` (which may be a
+            function), `num_players` and the other rule options.
     """
 
     def __init__(self, *, retries: int = RETRIES, game: str = MAIN_GAME, **options: Any) -> None:
@@ -83,6 +83,7 @@ class TextEnv(SoloEnv):
         if view.is_over:
             raise ResetNeededError("the game is over: call reset()")
         problem = ""
+        move: tuple[int, int] | None
         try:
             move = legal_move(view.spec, view.states, read_reply(view, action))
         except IllegalActionError as error:
@@ -92,9 +93,8 @@ class TextEnv(SoloEnv):
                 return _prompt(view, problem), reward, False, False, _info(view, problem)
             if not games.payoff.forfeits:
                 raise
-            games.forfeit(0)
-        else:
-            games.try_step(games.rows, *np.array(move, np.int64)[:, None])
+            move = None
+        self._move_or_forfeit(move)
         view = self._play_to_a_choice()
         reward = games.rewards.item(view.seat) - self._charged
         games.rewards[:] = 0
@@ -102,6 +102,17 @@ class TextEnv(SoloEnv):
         if self.render_mode == "human":
             self.render()
         return _prompt(view, problem), reward, view.is_over, False, _info(view, problem)
+
+    def _move_or_forfeit(self, move: tuple[int, int] | None) -> None:
+        """`move` is an action and the leaders that it places."""
+        games = self._solo.games
+        self._solo.started = False  # stays so if the user's reward raises, and a round goes unpaid
+        if move is None:
+            games.forfeit(0)
+        else:
+            action, leaders = move
+            games.try_step(games.rows, np.array([action], np.int64), np.array([leaders], np.int64))
+        self._solo.started = True
 
     def _start_decision(self) -> None:
         self._invalid_replies = 0
@@ -113,7 +124,7 @@ class TextEnv(SoloEnv):
         if self._invalid_replies > 1:
             return 0.0
         rewards = self._solo.games.payoff.forfeit(view.states.copy()[0])
-        self._charged = rewards[view.seat].item()
+        self._charged = min(rewards[view.seat].item(), 0.0)  # a user's reward may pay for anything
         return self._charged
 
     def _view(self) -> View:

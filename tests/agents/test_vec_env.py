@@ -25,6 +25,17 @@ def test_an_episode_reports_what_its_learner_was_paid():
     assert episodes >= 6
 
 
+def test_a_function_pays_the_learners_seat():
+    env = JailbreakVecEnv(8, seed=0, num_players=3, reward=lambda end: -end.hands.sum(axis=2))
+    env.reset()
+    games = []
+    while len(games) < 8:
+        infos = env.step(env.action_masks().argmax(axis=1))[3]
+        games += [info for info in infos if "episode" in info]
+    assert [game["episode"]["r"] for game in games] == [-game["score"] for game in games]
+    assert {game["seat"] for game in games} == {0, 1, 2}
+
+
 def test_masks_pass_through_sb3s_wrappers():
     env = VecNormalize(JailbreakVecEnv(3, seed=0))
     env.reset()

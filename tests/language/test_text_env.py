@@ -151,6 +151,30 @@ def test_an_invalid_reply_pays_the_worst_at_once_and_at_last_forfeits(reward, wo
         env.step("pass")
 
 
+def test_a_function_pays_for_rounds_and_never_for_an_invalid_reply():
+    def face_value(end):
+        return -(end.hands[:, :, :8] @ np.arange(1, 9))
+
+    def rewards(function, *replies):
+        env = gymnasium.make(TEXT_ID, num_players=2, rounds=1, reward=function)
+        env.reset(options={"position": {"hands": ["345", "118"], "cell": "22467", "deck": "831"}})
+        return [env.step(reply)[1] for reply in replies]
+
+    pack = 5 * sum(range(1, 9))
+    assert rewards(face_value, "I fold", "play 3 4 5") == [-pack, pack]
+    assert rewards(lambda end: -face_value(end)[:, ::-1], "play 3 4 5") == [1 + 1 + 8]
+    assert rewards(lambda end: np.ones(end.totals.shape), "I fold", "play 3 4 5") == [0, 1]
+
+
+def test_a_round_that_a_function_failed_to_pay_needs_a_reset():
+    env = gymnasium.make(TEXT_ID, num_players=2, reward=lambda end: 1 / 0)
+    env.reset(options={"position": {"hands": ["345", "118"], "cell": "22467", "deck": "831"}})
+    with pytest.raises(ZeroDivisionError):
+        env.step("play 3 4 5")
+    with pytest.raises(IllegalActionError, match="call reset"):
+        env.step("pass")
+
+
 def test_a_placed_leader_is_the_one_spent():
     env = gymnasium.make(TEXT_ID, num_players=2)
     env.reset(options={"position": {"hands": ["345L", "118"], "cell": "22467", "deck": "831"}})

@@ -119,7 +119,7 @@ class _Graph(nn.Module):
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         # The exporter has just turned this log on, and on a failure would print the whole graph.
-        torch._C._jit_set_onnx_log_enabled(False)  # type: ignore[attr-defined]
+        torch._C._jit_set_onnx_log_enabled(False)
         with _RmsNormInSteps():
             scores, values = self.network.score_moves(dict(zip(self.names, tensors, strict=True)))
         logits = scores / TEMPERATURE if self.design.values_moves else scores

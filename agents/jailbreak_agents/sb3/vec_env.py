@@ -33,7 +33,8 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         seed: As for the method `seed`. A model's own seed replaces it.
         render_mode: "rgb_array" for pictures and `VecVideoRecorder`, "ansi" for text, or "human"
             to print each table after every step.
-        **options: The rule options, such as `num_players` and `rounds`, and these:
+        **options: The rule options that `help(jailbreak_env.env)` lists, such as `num_players`
+            and `rounds`, and these:
 
             - `opponents`: a policy or its name, or a list with one for each other seat, from the
               learner's left. By default "greedy".
@@ -53,7 +54,7 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         spec = self._solo.spec
         observation_space = learner_space(spec, self._solo.history)
         super().__init__(num_envs, observation_space, spaces.Discrete(spec.num_actions))
-        self.metadata["render_fps"] = 2
+        self.metadata["render_fps"] = 2  # type: ignore[assignment]
         self._next_seeds: list[int] | None = None
         self._returns = np.zeros(num_envs)
         self._lengths = np.zeros(num_envs, int)
