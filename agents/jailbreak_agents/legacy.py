@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _Tables = Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
 
 # Self-play's settings that release 0.1.0 did not store, with the values that its runs had.
-_UNSTORED = {"muon_rate": 0.0, "history": 0, "algorithm": "ppo"}
+_UNSTORED = {"muon_rate": 0.0, "history": 0, "algorithm": "ppo", "eval_against": []}
 # Release 0.2.0 stored both algorithms' settings in each run.
 _UNREAD_BY = {
     "ppo": ("temperature", "final_temperature"),
@@ -32,9 +32,16 @@ def selfplay_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def train_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Up to release 0.2.0, `train` had an MlpPolicy, one learning rate and the game's yardstick."""
-    rate = stored.get("learning_rate")
-    return {"policy": "MlpPolicy", "final_learning_rate": rate, "eval_against": [], **stored}
+    """The settings of any release's `train` run, as they are stored today."""
+    unstored = {
+        # Up to release 0.2.0 it had an MlpPolicy, one learning rate and the game's yardstick.
+        "policy": "MlpPolicy",
+        "final_learning_rate": stored.get("learning_rate"),
+        "eval_against": [],
+        # Up to release 0.3.0 its snapshots were its checkpoints.
+        "snapshot_every": stored.get("eval_every"),
+    }
+    return unstored | dict(stored)
 
 
 def ledger(training: Mapping[str, Any], yardstick: str) -> dict[str, Any]:

@@ -45,11 +45,13 @@ class Settings(msgspec.Struct, frozen=True):
     epochs: Annotated[int, about("Passes over each rollout.", 1, 1000)] = 1
     learning_rate: Annotated[float, about("Adam's step size at the start.", 0, 1)] = 2e-3
     gae_lambda: Annotated[float, about("Lambda of the returns.", 0, 1)] = 0.9
-    eval_every: Annotated[int, about("Decisions between checkpoints.", 1, 2**62)] = 500_000
+    eval_every: Annotated[
+        int, about("Decisions between the curve's points; with 0, a tenth of the budget.", 0, 2**62)
+    ] = 0
     eval_deals: Annotated[int, about("Deals in an evaluation, from every seat.", 1, 10**5)] = 200
     eval_against: Annotated[
-        tuple[str, ...], about("A policy to draw the curve against; may be repeated.")
-    ] = ()
+        tuple[str, ...], about("The curve's opponent; may be repeated. In Hunt, its yardstick.")
+    ] = ("builtin:champion-v0",)
     opponents: Annotated[str, about("Train one seat against this policy, not against itself.")] = ""
     device: Annotated[str, about("A torch device, such as 'cpu' or 'cuda'.")] = "cpu"
     threads: Annotated[int, about("CPU threads for torch.", 1, 1024)] = 1
@@ -73,7 +75,14 @@ class Settings(msgspec.Struct, frozen=True):
         check_names("setting", values, fields)
         if values.keys() >= BUDGETS:
             raise ValueError("give steps or seconds, not both: a run has one budget")
+        if values.get("game", MAIN_GAME) != MAIN_GAME:
+            values = {**cls.in_other_games(), **values}
         return cls(**{name: _converted(name, fields[name], each) for name, each in values.items()})
+
+    @classmethod
+    def in_other_games(cls) -> dict[str, Any]:
+        """Defaults for a game that has neither the ladder's policies nor move features."""
+        return {"eval_against": []}
 
     def as_json(self) -> dict[str, Any]:
         values = msgspec.json.decode(msgspec.json.encode(self))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from jailbreak_agents import legacy
 from jailbreak_agents.algorithms import ALGORITHMS, TD, Learner
@@ -14,10 +14,9 @@ from jailbreak_agents.networks.checkpoint import Checkpoint, naming
 from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.training.request import Request
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute
-from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import brief, check_choice
 
-POOL = "self"  # as the opponents of `train`: its own past checkpoints
+POOL = "self"  # as the opponents of `train`: snapshots of its own past
 
 
 @dataclasses.dataclass(frozen=True)
@@ -232,22 +231,23 @@ def _is_default_network(weights: Tensors) -> bool:
 
 
 class TrainSettings(Settings, frozen=True):
-    """`jailbreak train`: MaskablePPO against fixed opponents, or against its own past."""
+    """`jailbreak train`: MaskablePPO against its own past, or against fixed opponents."""
 
     policy: Annotated[str, about("'MovePolicy', or 'MlpPolicy' as in Hunt.")] = "MovePolicy"
     players: Annotated[Sizes, about("The table size.")] = (2,)
     steps: int = 300_000
     epochs: int = 2
     gae_lambda: float = 0.8
-    eval_every: int = 50_000
-    eval_against: tuple[str, ...] = (f"{BUILT_IN}heuristic",)
     opponents: Annotated[
         str, about("A policy, or 'self' for a pool of past snapshots. In Hunt, its yardstick.")
-    ] = f"{BUILT_IN}heuristic"
+    ] = POOL
     final_learning_rate: Annotated[float, about("Adam's step size at the end.", 0, 1)] = 2e-5
     entropy: Annotated[float, about("Weight of the entropy bonus.", 0, 100)] = 0.01
     clip: Annotated[float, about("PPO's clipping range.", 0, 100)] = 0.2
     pool_size: Annotated[int, about("With 'self': how many snapshots play.", 1, 1000)] = 8
+    snapshot_every: Annotated[
+        int, about("With 'self': decisions between two snapshots.", 1, 2**62)
+    ] = 50_000
     gamma: Annotated[float, about("The discount.", 0, 1)] = 0.99
 
     def __post_init__(self) -> None:
@@ -263,11 +263,8 @@ class TrainSettings(Settings, frozen=True):
             )
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Self:
-        """Other games have neither move features nor `heuristic`."""
-        if has_features(find_spec(values.get("game", MAIN_GAME))):
-            return super().of(values)
-        return super().of({"policy": "MlpPolicy", "opponents": "", "eval_against": [], **values})
+    def in_other_games(cls) -> dict[str, Any]:
+        return super().in_other_games() | {"policy": "MlpPolicy", "opponents": ""}
 
     def design(self) -> Design:
         return Design("lookahead", mirror=True) if self.policy == "MovePolicy" else Design()

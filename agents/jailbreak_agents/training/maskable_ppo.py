@@ -1,6 +1,6 @@
 """How `train` learns: sb3-contrib's MaskablePPO, one rollout at a time."""
 
-from pathlib import Path
+import collections
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from stable_baselines3.common.utils import ConstantSchedule
 from torch import nn
 from torch.distributions import Distribution
 
-from jailbreak_agents.algorithms.learner import DivergedError
+from jailbreak_agents.algorithms.learner import DivergedError, check_finite
 from jailbreak_agents.entrants.mixture import Mixture
-from jailbreak_agents.networks.checkpoint import checkpoints_of, load_checkpoint
+from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of, load_checkpoint
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
@@ -37,7 +37,6 @@ class MaskablePPOTrainer(TorchTrainer):
         assert isinstance(settings, TrainSettings)
         _check_networks_are_opponents(start)
         self._settings = settings
-        self._pool: dict[Path, Policy] = {}
         self._env = JailbreakVecEnv(
             settings.games,
             game=settings.game,
@@ -55,6 +54,10 @@ class MaskablePPOTrainer(TorchTrainer):
         self._model.set_random_seed(seed % 2**32)
         self._env.seed(seed)
         self._model.num_timesteps = start.ledger.steps
+        self._pool: collections.deque[Policy] = collections.deque(maxlen=settings.pool_size)
+        if settings.opponents == POOL:
+            self._pool.extend(_earlier_policies(start, settings.pool_size - 1))
+            self._add_snapshot()
 
     def _new_model(self) -> MaskablePPO:
         settings = self._settings
@@ -95,6 +98,9 @@ class MaskablePPOTrainer(TorchTrainer):
             raise
         finally:
             Distribution.set_default_validate_args(validating)
+        has_passed_mark = model.num_timesteps % self._settings.snapshot_every < self.decisions
+        if self._settings.opponents == POOL and has_passed_mark:
+            self._add_snapshot()
         metrics = dict(model.logger.name_to_value)
         if model.ep_info_buffer:
             metrics["rollout/ep_rew_mean"] = np.mean([game["r"] for game in model.ep_info_buffer])
@@ -118,8 +124,6 @@ class MaskablePPOTrainer(TorchTrainer):
 
     def after_save(self, is_last: bool) -> None:
         folder = self.start.request.folder
-        if self._settings.opponents == POOL:
-            self._seat_pool(checkpoints_of(folder)[-self._settings.pool_size :])
         try:
             with atomic_file(folder / "model.zip") as file:
                 self._model.save(file)
@@ -127,12 +131,21 @@ class MaskablePPOTrainer(TorchTrainer):
             if is_last:  # before that, the failure may yet pass
                 raise OSError(f"the checkpoint is saved, but model.zip is not: {error}") from None
 
-    def _seat_pool(self, checkpoints: list[Path]) -> None:
-        self._pool = {
-            path: self._pool.get(path) or load_checkpoint(path).policy(deterministic=False)
-            for path in checkpoints
-        }
-        self._env.set_opponents(Mixture(list(self._pool.values())))
+    def _add_snapshot(self) -> None:
+        """Let the present network join the opponents of new games, in place of the oldest."""
+        weights = self.weights()
+        check_finite("a weight", *weights.values())
+        snapshot = Checkpoint(self._settings.spec, self.start.plan.design, weights, {})
+        self._pool.append(snapshot.policy(deterministic=False))
+        self._env.set_opponents(Mixture(list(self._pool)))
+
+
+def _earlier_policies(start: Start, count: int) -> list[Policy]:
+    """A resumed run refills its pool from the checkpoints before the one that it goes on from."""
+    checkpoints = checkpoints_of(start.request.folder)
+    earlier = [path for path in checkpoints if int(path.name) < start.ledger.steps]
+    latest = earlier[max(len(earlier) - count, 0) :]
+    return [load_checkpoint(path).policy(deterministic=False) for path in latest]
 
 
 def _check_networks_are_opponents(start: Start) -> None:

@@ -29,6 +29,10 @@ from jailbreak_env.support.files import write_atomically
 from jailbreak_env.support.progress import Progress
 from jailbreak_env.support.signals import stop_requests
 
+CURVE_INTERVALS = 10  # in a run that gives no `eval_every`
+SAVE_SECONDS = 600  # at most this much training is lost if the process is killed
+REDRAW_SECONDS = 10  # a plot costs more than an update
+
 _training = threading.Lock()
 
 
@@ -109,6 +113,8 @@ class _Loop:
         self._settings = trainer.start.plan.settings
         self._folder = trainer.start.request.folder
         self._budget: float = self._settings.seconds or self._settings.steps
+        self._next_save = time.monotonic() + SAVE_SECONDS
+        self._next_redraw = time.monotonic() + REDRAW_SECONDS
         self._saved_at: int | None = None
         if self._start.state is None:
             setattr(self._ledger, trainer.clock_name, 0.0)
@@ -168,6 +174,8 @@ class _Loop:
         while not any(self._ranks.gather(lambda: bool(stop))):
             if is_due or self._is_finished:
                 self._ranks.from_writer(self._save_and_evaluate)
+            elif self._ranks.is_writer and time.monotonic() > self._next_save:
+                self._save()
             if self._is_finished:
                 return True
             before = self._intervals_done()
@@ -177,7 +185,9 @@ class _Loop:
 
     def _intervals_done(self) -> int:
         """How many whole intervals between two evaluations the run has trained for."""
-        return self._ledger.steps // self._settings.eval_every
+        if self._settings.eval_every:
+            return self._ledger.steps // self._settings.eval_every
+        return int(CURVE_INTERVALS * self._spent / self._budget)
 
     def _learn_once(self) -> None:
         trainer = self._trainer
@@ -221,6 +231,9 @@ class _Loop:
         if steps != self._saved_at:
             add_checkpoint(self._folder, steps, self._checkpoint(), self._trainer.state())
             self._saved_at = steps
+        self._next_save = time.monotonic() + SAVE_SECONDS
+        if self._ledger.evaluations and is_last:
+            self._redraw()
         self._trainer.after_save(is_last)
 
     def _save_and_evaluate(self) -> None:
@@ -260,6 +273,11 @@ class _Loop:
                     self._log.add(steps, {f"{group}/{name}_{row['players']}p": row[name]})
             shares = ", ".join(f"{row['win_share']:.1%} at {row['players']}" for row in rows)
             self._bar.say(f"{steps:>12,} decisions: wins {shares} players against {opponent}")
+        if time.monotonic() > self._next_redraw:
+            self._redraw()
+
+    def _redraw(self) -> None:
+        self._next_redraw = time.monotonic() + REDRAW_SECONDS
         try:
             write_atomically(self._folder / "curve.png", draw_curve(self._ledger.evaluations))
         except Exception as error:  # a viewer may hold the file, and the checkpoint has the figures
