@@ -4,6 +4,7 @@ import copy
 import json
 import runpy
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ from torch import nn
 
 from jailbreak_agents import load, selfplay
 from jailbreak_agents.algorithms import PPO, TD, Choices, Learner
+from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.nn import MoveHead, network_inputs
+from jailbreak_agents.training.own_state import check_own_attributes
 from jailbreak_env import Game
 from jailbreak_experiments.cli import main
 
@@ -180,13 +183,85 @@ def test_a_stored_run_of_an_own_algorithm_resumes(tmp_path):
     check_state(run, updates=3)
 
 
-def test_state_that_a_checkpoint_cannot_hold_is_named(tmp_path):
+def test_text_and_an_own_optimizers_rate_come_back_too(tmp_path):
+    seen = []
+
+    class Staged(Stateful):
+        def setup(self):
+            super().setup()
+            self.stage = "warm-up"
+
+        def after_update(self):
+            seen.append((self.stage, self.adam.param_groups[0]["lr"]))
+            self.stage = "main"
+            self.adam.param_groups[0]["lr"] /= 2
+
+    for steps in (128, 256):
+        selfplay(tmp_path, algorithm=Staged, resume=True, steps=steps, **UNBOUNDED)
+    assert seen == [("warm-up", 0.25), ("main", 0.125)]
+
+
+@pytest.mark.parametrize("value", [[], lambda: 0])
+def test_state_that_a_checkpoint_cannot_hold_is_refused(value, tmp_path):
     class Remembering(Reinforce):
         def setup(self):
-            self.replay = []
+            self.replay = value
 
-    with pytest.warns(UserWarning, match="cannot hold Remembering.replay, a list"):
-        selfplay(tmp_path, algorithm=Remembering, **SMALL)
+    with pytest.raises(ValueError, match=r"cannot hold Remembering.replay.*call it _replay"):
+        selfplay(tmp_path / "run", algorithm=Remembering, **SMALL)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_edited_algorithm_is_not_resumed_unless_it_is_vouched_for(tmp_path):
+    def mine(weight, default):
+        class Mine(PPO):
+            class Settings(PPO.Settings):
+                bonus: float = default
+
+            def loss(self, batch):
+                return weight * super().loss(batch)
+
+        return Mine
+
+    same = UNBOUNDED | {"steps": 128, "resume": True}
+    selfplay(tmp_path, algorithm=mine(1, 0.5), **same)
+    assert selfplay(tmp_path, algorithm=mine(1, 0.5), **same).steps == 128
+    for edited in (mine(2, 0.5), mine(1, 0.25)):
+        with pytest.raises(ValueError, match="began with another algorithm than Mine"):
+            selfplay(tmp_path, algorithm=edited, **same)
+    edited.digest = "unchanged"
+    assert selfplay(tmp_path, algorithm=edited, **same).steps == 128
+
+
+class Pruned(Exception):
+    pass
+
+
+def test_a_hooks_exception_arrives_as_itself_and_frees_the_process(tmp_path):
+    class Pruning(Reinforce):
+        def after_update(self):
+            with ThreadPoolExecutor(1) as pool:
+                second = pool.submit(selfplay, tmp_path / "second", **SMALL)
+            raise Pruned(second.exception())
+
+    for folder in "ab":
+        with pytest.raises(Pruned, match="already training"):
+            selfplay(tmp_path / folder, algorithm=Pruning, **SMALL)
+    assert not (tmp_path / "second").exists()
+
+
+def test_a_module_that_differs_between_processes_is_refused():
+    class TwoRanks(Ranks):
+        def exchange(self, message, timeout):
+            return [message, theirs or message]
+
+    learner = Reinforce(*[None] * 5, TwoRanks(count=2), None)
+    learner.critic = nn.Linear(1, 1, bias=False)
+    theirs = None
+    check_own_attributes(learner)
+    theirs = json.dumps({"result": {"critic": [learner.critic.weight.item() + 0.01]}}).encode()
+    with pytest.raises(ValueError, match=r"training its own Reinforce\.critic"):
+        check_own_attributes(learner)
 
 
 @pytest.mark.parametrize(
@@ -277,7 +352,7 @@ def test_a_budget_in_seconds_drives_the_schedules_and_carries_over(tmp_path, mon
     run = selfplay(tmp_path, seconds=8, **given)
     assert rates == pytest.approx([0.01, 0.006, 0.002, 0.0025])
     curve = [(row["steps"], row["cpu_seconds"]) for row in run.evaluations]
-    assert curve == [(0, 0), (384, 6), (512, 8)]
+    assert curve == [(0, 0), (128, 2), (256, 4), (384, 6), (512, 8)]
     assert (description(run)["cpu_seconds"], description(run)["finished"]) == (8, True)
     assert selfplay(tmp_path, steps=640, **given).evaluations[-1]["cpu_seconds"] == 10
 
@@ -292,7 +367,7 @@ def test_processes_share_an_algorithm_that_none_could_import(tmp_path):
             told = [weights, self.rollout.actions.tolist()]
             Path(self.settings.folder, f"{self.ranks.rank}.json").write_text(json.dumps(told))
             if self.progress >= 0.5 and self.ranks.rank == 1:
-                raise KeyError("only here")
+                raise Pruned("only here")
 
     class Transposed(Net):
         def __init__(self):
@@ -300,7 +375,7 @@ def test_processes_share_an_algorithm_that_none_could_import(tmp_path):
             self.trunk.weight = nn.Parameter(torch.randn(200, 4).T / 10)
 
     given = {"algorithm": Counting, "network": Transposed, "folder": str(tmp_path), "processes": 2}
-    with pytest.raises(ValueError, match=r"rank 1 failed: .*only here.*, line \d+"):
+    with pytest.raises(Pruned, match=r"only here\n.*rank 1 .*, line \d+"):
         selfplay(tmp_path / "run", **given, **SMALL | {"steps": 512, "eval_every": 256})
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
     assert first[0] == second[0] and first[1] != second[1]  # one network, and games of their own

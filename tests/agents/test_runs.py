@@ -94,6 +94,12 @@ def test_a_run_has_its_policy_and_a_curve_for_each_opponent(trainer, tmp_path):
         trainer(tmp_path, resume=True)
 
 
+def test_a_run_is_measured_at_each_tenth_against_the_first_champion(tmp_path):
+    run = selfplay(tmp_path, **SMALL | {"steps": 20 * 128, "eval_deals": 1, "layers": 4})
+    points = [(row["steps"], row["opponent"]) for row in run.evaluations]
+    assert points == [(256 * tenth, "champion-v0") for tenth in range(11)]
+
+
 def test_an_own_network_trains_resumes_and_plays_only_when_given(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     first = selfplay("run", network=Net, history=3, **SMALL)
@@ -208,7 +214,7 @@ def test_a_stop_that_arrives_twice_saves_at_once(number, tmp_path):
     network = misbehaving(lambda: signal.raise_signal(number) or signal.raise_signal(number))
     handler = signal.getsignal(number)
     with pytest.raises(KeyboardInterrupt, match=r"saved.*goes on from there"):
-        selfplay(tmp_path, network=network, **SMALL | {"steps": 999})
+        selfplay(tmp_path, network=network, **SMALL | {"steps": 9999})
     assert (steps_saved(tmp_path), signal.getsignal(number)) == ([0, 384], handler)
     run = selfplay(tmp_path, network=network, resume=True, steps=384, progress=False)
     assert [row["steps"] for row in run.evaluations] == [0, 384]  # it makes up the evaluation

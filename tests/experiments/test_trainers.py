@@ -86,12 +86,16 @@ def endless():
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "first"
-    assert jailbreak("train", "--players", 2, "--steps", 100_000, "--seed", 0, "--out", run) == 0
+    assert (
+        jailbreak("train", "--players", 2, "--steps", 100_000, "--eval-deals", 40, "--out", run)
+        == 0
+    )
     return run
 
 
 def test_the_first_run_learns_and_leaves_what_the_manual_lists(first):
     assert arena(first, "greedy", deals=500, progress=False).results[0]["win_share"] >= 0.9
+    assert arena(first, "heuristic", deals=200, progress=False).results[0]["win_share"] > 0.25
 
     saved = description(first)
     assert (saved["version"], saved["environment"]) == (1, "jailbreak_env/Jailbreak-v0")
@@ -99,7 +103,9 @@ def test_the_first_run_learns_and_leaves_what_the_manual_lists(first):
     assert saved["evaluations"][0]["win_share"] < 0.2
     assert Image.open(first / "curve.png").format == "PNG"
     board = EventAccumulator(str(first / "tensorboard")).Reload()
-    assert board.Scalars("eval against heuristic/win_share_2p")[-1].value > 0.25
+    logged = board.Scalars("eval against champion-v0/win_share_2p")
+    curve = [row["win_share"] for row in saved["evaluations"]]
+    assert [point.value for point in logged] == pytest.approx(curve) and curve[-1] > curve[0]
     assert board.Scalars("train/value_loss")
 
     ours = jailbreak_agents.load(first)
@@ -166,7 +172,10 @@ def test_a_warm_start_begins_as_its_source(tmp_path, capsys):
     assert (started[0] == jailbreak_agents.load("champion").assess(view)[0]).all()
 
 
-@pytest.mark.parametrize("trainer", [["train"], ["train", "--opponents", "self"], ["selfplay"]])
+@pytest.mark.parametrize(
+    "trainer",
+    [["train", "--snapshot-every", 256], ["train", "--opponents", "greedy"], ["selfplay"]],
+)
 def test_a_run_reproduces_resumes_and_is_never_overwritten(trainer, tmp_path, capsys):
     run, twin = tmp_path / "run", tmp_path / "twin"
     for folder in (run, twin):
@@ -185,7 +194,7 @@ def test_a_run_reproduces_resumes_and_is_never_overwritten(trainer, tmp_path, ca
         return max(value for name, value in state.items() if name.endswith(".step"))
 
     assert jailbreak(trainer[0], "--resume", "--steps", 1024, "--out", run) == 0
-    assert [row["steps"] for row in description(run)["evaluations"]] == [0, 512, 1024]
+    assert [row["steps"] for row in description(run)["evaluations"]] == [0, 256, 512, 768, 1024]
     assert adam_steps(run) == 2 * adam_steps(twin)
 
 

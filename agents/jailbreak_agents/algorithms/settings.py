@@ -137,6 +137,17 @@ def fields_of(kind: type[Settings]) -> dict[str, Field]:
     return fields
 
 
+def users_defaults(kind: type[Settings]) -> dict[str, Any]:
+    """The defaults that a user's subclass adds to those of our class, or changes."""
+    ours = next(base for base in kind.__mro__ if base.__module__.startswith(__package__))
+    inherited = {name: field.default for name, field in fields_of(ours).items()}
+    return {
+        name: field.default
+        for name, field in fields_of(kind).items()
+        if name not in inherited or field.default != inherited[name]
+    }
+
+
 def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """`earlier | later`, except that a later budget replaces an earlier one of either kind."""
     replaced = BUDGETS if later.keys() & BUDGETS else set()

@@ -161,7 +161,13 @@ class SelfPlayKind(Kind):
                 "algorithm= in Python"
             )
         algorithm = _find_algorithm(request, was)
-        if algorithm.__name__ != legacy.class_name(was):
+        # The start compares the user's class by its digest, if the run has recorded one.
+        is_own = was not in ALGORITHMS and algorithm not in ALGORITHMS.values()
+        if is_own and checkpoint.training.get("code_digests"):
+            may_be_same = stored.keys() <= fields_of(algorithm.Settings).keys()
+        else:
+            may_be_same = algorithm.__name__ == legacy.class_name(was)
+        if not may_be_same:
             raise ValueError(f"the run in {folder} has algorithm = {was}, which cannot change")
         if self._trains_network and request.networks and not checkpoint.design.module:
             raise ValueError(f"the run in {folder} trains the default network, and takes no other")
@@ -247,7 +253,7 @@ class TrainSettings(Settings, frozen=True):
     pool_size: Annotated[int, about("With 'self': how many snapshots play.", 1, 1000)] = 8
     snapshot_every: Annotated[
         int, about("With 'self': decisions between two snapshots.", 1, 2**62)
-    ] = 50_000
+    ] = 8192
     gamma: Annotated[float, about("The discount.", 0, 1)] = 0.99
 
     def __post_init__(self) -> None:

@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from jailbreak_agents import legacy
+from jailbreak_agents.algorithms import ALGORITHMS
 from jailbreak_agents.algorithms.ranks import Ranks
-from jailbreak_agents.algorithms.settings import Settings, fields_of, overridden
+from jailbreak_agents.algorithms.settings import Settings, fields_of, overridden, users_defaults
+from jailbreak_agents.code_digests import code_digest, is_same_code
 from jailbreak_agents.entrants.entrant import Entrant
-from jailbreak_agents.entrants.identity import check_unchanged
+from jailbreak_agents.entrants.identity import UNCHANGED, check_unchanged
 from jailbreak_agents.entrants.names import OBJECT, runs_code
 from jailbreak_agents.entrants.provenance import Training
 from jailbreak_agents.entrants.registry import resolve
@@ -40,6 +42,7 @@ class Ledger(msgspec.Struct):
     cpu_seconds: float | None = None
     wall_seconds: float | None = None
     digests: dict[str, str | None] = {}  # of the policies that it has seated, by name
+    code_digests: dict[str, str] = {}  # of the user's own "algorithm" and "reward"
     opponents_met: dict[str, str | None] = {}  # in training, a warm start's too; with any digest
     evaluations: list[dict[str, Any]] = []
 
@@ -93,6 +96,12 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
         ledger = Ledger()
 
     settings = plan.settings
+    if plan.algorithm and plan.algorithm not in ALGORITHMS.values():
+        algorithm = plan.algorithm
+        own_defaults = [(algorithm.Settings, users_defaults(algorithm.Settings))]
+        digest = ranks.from_writer(lambda: code_digest(algorithm, own_defaults))
+        _note_code(ledger, "algorithm", algorithm.__name__, digest, folder)
+
     entrants: dict[str, Entrant] = {}  # a run that is still training must not be read twice
     opponent = None
     if settings.opponent_name:
@@ -190,6 +199,18 @@ def _seat(name: str, former: str, request: Request, settings: Settings, ledger: 
         raise ValueError(f"the run in {request.folder} has played {former}; {error}") from None
     ledger.digests[_without_digest(name)] = entrant.digest or recorded
     return entrant
+
+
+def _note_code(ledger: Ledger, role: str, name: str, digest: str, folder: Path) -> None:
+    """Record the digest of the user's code, unless the run began with other code in that role."""
+    if digest == UNCHANGED:
+        return
+    recorded = ledger.code_digests.setdefault(role, digest)
+    if not is_same_code(digest, recorded):
+        raise ValueError(
+            f"the run in {folder} began with another {role} than {name} is now, so train this one "
+            f'in a new folder. If the change does not matter, set its digest = "{UNCHANGED}"'
+        )
 
 
 def _without_digest(name: str) -> str:

@@ -9,21 +9,18 @@ import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
 import loky
 
 from jailbreak_agents.entrants.entrant import Entrant
+from jailbreak_agents.pickling import pickled
 from jailbreak_env import __version__
 from jailbreak_env.engine.policy import FunctionPolicy
-from jailbreak_env.support.errors import OUR_PACKAGES, require_extra
+from jailbreak_env.support.errors import require_extra
 from jailbreak_experiments.tournament.dealer import Dealer, Scoresheet
 from jailbreak_experiments.tournament.isolation import users_network
 from jailbreak_experiments.tournament.schedule import Chunk, Schedule
@@ -33,7 +30,6 @@ MOST_QUEUED = 2048  # chunks handed out at a time
 CONNECT_SECONDS, FIRST_WORKER_SECONDS, NEXT_WORKER_SECONDS = 10, 120, 30
 
 Played = Generator[Scoresheet, None, None]
-_packing = threading.Lock()  # cloudpickle's list of modules to send whole is global
 _pools_parcel: "_Parcel"  # in a pool's process
 
 
@@ -155,42 +151,30 @@ class _Parcel:
 
 
 def _pack(schedule: Schedule) -> bytes:
-    """The schedule with its policies. A user's own modules go along: workers may lack them."""
-    with _packing, contextlib.ExitStack() as undo:
-        for module in {module for entrant in schedule.entrants for module in _modules(entrant)}:
-            cloudpickle.register_pickle_by_value(module)
-            undo.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            return cloudpickle.dumps(schedule)
-        except Exception as error:
-            name = next((e.name for e in schedule.entrants if not _can_pickle(e)), "a policy")
-            raise ValueError(
-                f"{name} cannot be sent to other processes ({error}). Use one worker, or have it "
-                "open such things on its first move"
-            ) from None
-
-
-def _modules(entrant: Entrant) -> Iterator[ModuleType]:
-    """Those of its code and its network that are neither ours, nor Python's, nor a library's."""
-    policy = entrant.policy
-    for code in (
-        policy.function if type(policy) is FunctionPolicy else policy,
-        users_network(policy),
-    ):
-        name = getattr(getattr(code, "func", code), "__module__", None) or ""  # or a partial's
-        folders = Path(getattr(sys.modules.get(name), "__file__", None) or "").parts
-        is_known = name.partition(".")[0] in (*OUR_PACKAGES, *sys.stdlib_module_names)
-        if name in sys.modules and not (
-            is_known or {"site-packages", "dist-packages"} & {*folders}
-        ):
-            yield sys.modules[name]
-    for member in entrant.members:
-        yield from _modules(member)
-
-
-def _can_pickle(value: Any) -> bool:
+    """The schedule with its policies, and with the user's own code, which workers may lack."""
+    users_code = [code for entrant in schedule.entrants for code in _code_of(entrant)]
     try:
-        cloudpickle.dumps(value)
+        return pickled(schedule, users_code)
+    except Exception as error:
+        name = next((each.name for each in schedule.entrants if not _can_pickle(each)), "a policy")
+        raise ValueError(
+            f"{name} cannot be sent to other processes ({error}). Use one worker, or have it "
+            "open such things on its first move"
+        ) from None
+
+
+def _code_of(entrant: Entrant) -> Iterator[object]:
+    """The function or object that plays, its network, and those of a mixture's members."""
+    policy = entrant.policy
+    yield policy.function if type(policy) is FunctionPolicy else policy
+    yield users_network(policy)
+    for member in entrant.members:
+        yield from _code_of(member)
+
+
+def _can_pickle(entrant: Entrant) -> bool:
+    try:
+        pickled(entrant, _code_of(entrant))
     except Exception:
         return False
     return True
