@@ -13,8 +13,9 @@ import numpy as np
 import safetensors.numpy
 
 import jailbreak_agents
-from jailbreak_agents.ladder import evidence
-from jailbreak_agents.ladder.beliefs import Beliefs, draw_worlds
+from jailbreak_agents.search import evidence
+from jailbreak_agents.search.beliefs import Beliefs
+from jailbreak_agents.search.metropolis import draw_worlds
 from jailbreak_env import Batch
 from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.state import VALUES

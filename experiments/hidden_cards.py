@@ -12,7 +12,8 @@ import numpy as np
 from scipy import stats
 
 import jailbreak_agents
-from jailbreak_agents.ladder.beliefs import UniformBeliefs, shipped_beliefs
+from jailbreak_agents.search.beliefs import shipped_beliefs
+from jailbreak_agents.search.worlds import UniformBeliefs
 from jailbreak_env import Game
 
 

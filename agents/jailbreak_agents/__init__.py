@@ -9,8 +9,8 @@ if _typing.TYPE_CHECKING:
     from jailbreak_agents.entrants.language import LanguageModel as LanguageModel
     from jailbreak_agents.entrants.mixture import Mixture as Mixture
     from jailbreak_agents.entrants.registry import load as load
-    from jailbreak_agents.ladder.beliefs import sample_worlds as sample_worlds
     from jailbreak_agents.networks.checkpoint import save_network as save_network
+    from jailbreak_agents.search.worlds import sample_worlds as sample_worlds
     from jailbreak_agents.shipping import export as export
     from jailbreak_agents.training.api import selfplay as selfplay
     from jailbreak_agents.training.api import train as train
@@ -25,7 +25,7 @@ _HOMES = {
     "advantages": "algorithms.returns",
     "export": "shipping",
     "load": "entrants.registry",
-    "sample_worlds": "ladder.beliefs",
+    "sample_worlds": "search.worlds",
     "save_network": "networks.checkpoint",
     "selfplay": "training.api",
     "train": "training.api",

@@ -17,7 +17,7 @@ from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import BUILT_IN
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.features.prospects import win_chances
-from jailbreak_agents.ladder.trials import Endings, play_trials
+from jailbreak_agents.search.trials import Endings, play_trials
 from jailbreak_env.engine.moves import legal_move
 from jailbreak_env.engine.policy import check_turn
 from jailbreak_env.engine.rewards import margins

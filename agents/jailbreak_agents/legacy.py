@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 _Tables = Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
 
+# A setting of an earlier sampler. The digests of masters in stored results cover it.
+BELIEFS_DIGEST_PREFIX = 64
+
 # Self-play's settings that release 0.1.0 did not store, with the values that its runs had.
 _UNSTORED = {"muon_rate": 0.0, "history": 0, "algorithm": "ppo", "eval_against": []}
 # Release 0.2.0 stored both algorithms' settings in each run.

@@ -4,7 +4,7 @@ from typing import Any
 
 from jailbreak_agents.entrants.names import input_files
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_agents.ladder.foresight.planner import Planner
+from jailbreak_agents.networks.trained import TrainedPolicy
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike, user_path
@@ -55,7 +55,7 @@ def export(
         raise ValueError("game and history are for a bare torch module: the rest know their own")
     entrant = resolve(source, allow_pickle=allow_pickle, network=network)
     try:
-        if isinstance(entrant.policy, Planner):
+        if isinstance(entrant.policy, TrainedPolicy) and entrant.policy.searches:
             raise ValueError("it looks ahead, which no graph can. champion-v1 does not")
         content = as_onnx(entrant.policy)
     except ValueError as error:

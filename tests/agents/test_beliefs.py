@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import jailbreak_agents
-from jailbreak_agents.ladder import evidence
-from jailbreak_agents.ladder.beliefs import draw_worlds, shipped_beliefs
+from jailbreak_agents.search import evidence
+from jailbreak_agents.search.beliefs import shipped_beliefs
+from jailbreak_agents.search.metropolis import draw_worlds
 from jailbreak_env import Batch, Game, hunt
 from jailbreak_env.engine.log import EventLog
 from jailbreak_env.engine.view import make_game

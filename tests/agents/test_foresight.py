@@ -21,7 +21,9 @@ def test_the_table_knows_the_most_that_a_hand_can_shed_on_each_tunnel():
     for _ in range(100):
         hand = rng.sample([*range(1, 9)] * 4 + ["L"] * 3, rng.randint(1, 12))
         running = itertools.accumulate(hand.count(card) for card in [*range(1, 9), "L"])
-        row = solitaire.solitaire()[sum(math.comb(n + i, i + 1) for i, n in enumerate(running))]
+        row = solitaire.solved_solitaire()[
+            sum(math.comb(n + i, i + 1) for i, n in enumerate(running))
+        ]
         for size in range(solitaire.SIZES):
             table = {"hands": [hand, [1]], "tunnel": [*range(1, size + 1)], "cell": [2, 3, 4, 5, 6]}
             game = Game.from_position({**table, "deck": [7, 8]}, copies=9, leaders=3)

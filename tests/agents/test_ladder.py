@@ -9,7 +9,7 @@ import pytest
 
 import jailbreak_agents
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_agents.ladder.beliefs import pick_worlds
+from jailbreak_agents.ladder.shape_beliefs import pick_worlds
 from jailbreak_env import Batch, Game, IllegalActionError, action_id, action_name
 from jailbreak_env.engine.view import make_game
 from jailbreak_experiments import arena

@@ -13,7 +13,7 @@ from jailbreak_agents.algorithms.choices import check_choices
 from jailbreak_agents.algorithms.games import Decisions, TrainingGames
 from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.algorithms.rollout import Minibatch, Rollout
-from jailbreak_agents.features import encoding, plain
+from jailbreak_agents.features import basic, encoding
 from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import NO_HISTORY, Design, input_arrays, pick_moves
 from jailbreak_agents.networks.modules import Network, PolicyNetwork, as_inputs, weights_of
@@ -154,7 +154,7 @@ def test_a_minibatch_holds_its_decisions_inputs_and_moves():
     assert batch.advantages.tolist() == group.tolist()
 
 
-@pytest.mark.parametrize("design", [Design(), Design("plain"), LOOKAHEAD])
+@pytest.mark.parametrize("design", [Design(), Design("basic"), LOOKAHEAD])
 def test_the_update_never_reads_its_device(design, monkeypatch):
     # A "meta" tensor has no data, so any copy to the host or any CPU kernel would raise.
     monkeypatch.setattr(torch.optim, "Adam", lambda groups, **_: torch.optim.SGD(groups))
@@ -170,7 +170,7 @@ def test_the_update_never_reads_its_device(design, monkeypatch):
     "design",
     [
         Design(),
-        Design("plain", mirror=True),
+        Design("basic", mirror=True),
         Design("lookahead", mirror=True, history=3),
     ],
 )
@@ -253,9 +253,9 @@ def largest_group(counts):
 
 def test_move_features_describe_the_hand_that_the_rules_leave():
     batch, step = played(9, num_players=2, hand_size=8, leaders=5)
-    older, _ = make_inputs(Design("plain"), step.observation, step.action_mask, NO_HISTORY)
+    older, _ = make_inputs(Design("basic"), step.observation, step.action_mask, NO_HISTORY)
     inputs, checked, cards = network_inputs(batch.views()), 0, [*range(1, 9), "L"]
-    released = plain.MOVE.structs(older["move_features"].numpy())
+    released = basic.MOVE.structs(older["move_features"].numpy())
     moves = zip(inputs["move_rows"].tolist(), inputs["move_actions"].tolist(), strict=True)
     for (row, action), old, new in zip(moves, released, inputs["move_features"], strict=True):
         game = batch.game(row)

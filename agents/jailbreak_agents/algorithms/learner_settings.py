@@ -48,7 +48,7 @@ class LearnerSettings(Settings, frozen=True):
         if not self.move_features:
             features = ""
         elif self.move_layers:
-            features = "plain"
+            features = "basic"
         else:
             features = "lookahead"
         return Design(features, self.mirror, history=self.history)

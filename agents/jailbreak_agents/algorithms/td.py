@@ -14,7 +14,7 @@ from jailbreak_agents.algorithms.learner import Learner, check_finite
 from jailbreak_agents.algorithms.settings import Widths, about
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.inputs import REWARD_SCALE, Design
-from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.networks.trained import NetworkPolicy
 
 if TYPE_CHECKING:
     from torch import Tensor

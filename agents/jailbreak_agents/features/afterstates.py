@@ -5,10 +5,9 @@ the moves that lead to positions like it. The features are worked out from the o
 and checkpoints depend on them: to change them, add a new set under a new name.
 """
 
-from typing import Any
-
 import numpy as np
 
+from jailbreak_agents.features.basic import OFFER, describe_answers, find_rival
 from jailbreak_agents.features.hands import largest_group, remove
 from jailbreak_agents.features.lookahead import (
     DRAWS,
@@ -19,7 +18,6 @@ from jailbreak_agents.features.lookahead import (
     describe_shape,
     draws_for_group,
 )
-from jailbreak_agents.features.plain import OFFER, describe_answers, find_rival
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.legal import count_bits
 from jailbreak_env.kernels.vectors import Layout
@@ -81,32 +79,40 @@ MOVE = Layout(
     **DRAWS,
     rival_draw=(2, 5),  # whether cards of the cell enlarge the next rival's group, and how many
 )
-_TABLE, _MOVE = TABLE.dtype, MOVE.dtype
+_TABLE = TABLE.dtype
+_MOVE = MOVE.dtype
 
 
 @inline
 def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.ndarray) -> None:
     """Fill a zeroed TABLE vector, and a zeroed MOVE vector for each action."""
-    table, moves_out = np.frombuffer(decision, _TABLE)[0], np.frombuffer(moves, _MOVE)
+    table = np.frombuffer(decision, _TABLE)[0]
+    moves_out = np.frombuffer(moves, _MOVE)
     cards = np.empty((2, CARDS), np.int8)
-    hand, cell = cards[0], cards[1]
+    hand = cards[0]
+    cell = cards[1]
     describe_table(seen, hand, table)
     rival, rival_group = find_rival(seen, hand)
     rival_draws = draws_for_group(hand, max(rival_group + 1, 2))
     tunnel = read_tunnel(seen)
 
     for i in range(len(actions)):
-        action, out = actions[i], moves_out[i]
+        action = actions[i]
+        out = moves_out[i]
         for card in range(CARDS):
-            hand[card], cell[card] = int(seen.hand[card] * 4), int(seen.cell[card] * 2)
+            hand[card] = int(seen.hand[card] * 4)
+            cell[card] = int(seen.cell[card] * 2)
         (size, low, high), phase = carry_out(seen, action, hand, cell, tunnel)
-        out.phase[phase], out.deck_card[0] = 1, action == DRAW_DECK
+        out.phase[phase] = 1
+        out.deck_card[0] = action == DRAW_DECK
 
-        stock, offered = int(seen.deck_size[0] * 16) - (action == DRAW_DECK), 0
+        stock = int(seen.deck_size[0] * 16) - (action == DRAW_DECK)
+        offered = 0
         for card in range(CARDS):
             add_ones(out.hand_at_least[card], hand[card], 4)
             add_ones(out.cell_at_least[card], cell[card], 2)
-            stock, offered = stock + cell[card], offered | (cell[card] > 0) << card
+            stock = stock + cell[card]
+            offered = offered | (cell[card] > 0) << card
         out.stock[0] = stock / 16
         add_ones(out.small_stock, 15 - stock, 10)
 
@@ -127,21 +133,27 @@ def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.
 @inline
 def read_tunnel(seen: Struct) -> tuple[int, int, int]:
     """The number of cards in the tunnel, and the lowest and the highest."""
-    size, low, high = 0, VALUES, 0
+    size = 0
+    low = VALUES
+    high = 0
     for card in range(VALUES):
         if seen.tunnel[card] > 0:
-            size, low, high = size + int(seen.tunnel[card] * 2), min(low, card), card
+            size = size + int(seen.tunnel[card] * 2)
+            low = min(low, card)
+            high = card
     return size, low, high
 
 
 @inline
 def carry_out(
-    seen: Struct, action: int, hand: Any, cell: Any, tunnel: tuple[int, int, int]
+    seen: Struct, action: int, hand: np.ndarray, cell: np.ndarray, tunnel: tuple[int, int, int]
 ) -> tuple[tuple[int, int, int], int]:
     """Change the hand and the cell, and return the tunnel and the phase after the move."""
     size, low, high = tunnel
     if action < PASS:
-        size, low, high = GROUP_SIZE[action], GROUP_LOW[action], GROUP_HIGH[action]
+        size = GROUP_SIZE[action]
+        low = GROUP_LOW[action]
+        high = GROUP_HIGH[action]
         for card in range(low, high + 1):
             remove(hand, card, size if action < RUN else 1)
         return (size, low, high), DRAW
@@ -160,8 +172,9 @@ def carry_out(
 
 
 @inline
-def describe_table(seen: Struct, scratch: Any, out: Struct) -> None:
-    unseen, players = 0.0, 0
+def describe_table(seen: Struct, scratch: np.ndarray, out: Struct) -> None:
+    unseen = 0.0
+    players = 0
     for card in range(CARDS):
         unseen += seen.unseen[card]
     for card in range(CARDS):
@@ -172,7 +185,10 @@ def describe_table(seen: Struct, scratch: Any, out: Struct) -> None:
     out.more_escapes[0] = seen.escapes_left[0] * 2 - 1
     add_ones(out.rounds_left, int(seen.round[1] * 2), 2)
 
-    leads, place, least_lead, to_beat = out.leads[int(seen.round[1] > 0)], 0, np.inf, 3.0
+    leads = out.leads[int(seen.round[1] > 0)]
+    place = 0
+    least_lead = np.inf
+    to_beat = 3.0
     for escaped in range(2):
         for seat in range(1, players):
             if seen.escaped[seat] == escaped:
@@ -187,7 +203,7 @@ def describe_table(seen: Struct, scratch: Any, out: Struct) -> None:
 
 
 @inline
-def describe_rival(seen: Struct, seat: int, place: int, known: Any, out: Struct) -> None:
+def describe_rival(seen: Struct, seat: int, place: int, known: np.ndarray, out: Struct) -> None:
     if seen.escaped[seat]:
         out.escaped[place] = 1
         return
@@ -203,5 +219,6 @@ def describe_rival(seen: Struct, seat: int, place: int, known: Any, out: Struct)
 
 
 @inline
-def describe_lead(lead: float, out: Any) -> None:
-    out[0], out[1] = min(max(lead, 0), 3), min(max(-lead, 0), 3)
+def describe_lead(lead: float, out: np.ndarray) -> None:
+    out[0] = min(max(lead, 0), 3)
+    out[1] = min(max(-lead, 0), 3)

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-from jailbreak_agents.features import afterstates, lookahead, plain
+from jailbreak_agents.features import afterstates, basic, lookahead
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec
 from jailbreak_env.kernels.compile import Struct, inline, kernel
 from jailbreak_env.kernels.vectors import Layout
@@ -35,7 +35,7 @@ def _feature_set(move: Layout, decision_size: int = 0, afterstates: bool = False
 
 FEATURE_SETS = {
     "": FeatureSet(np.zeros(0)),
-    "plain": _feature_set(plain.MOVE),
+    "basic": _feature_set(basic.MOVE),
     "lookahead": _feature_set(lookahead.MOVE, lookahead.HAND.size),
     "afterstates": _feature_set(afterstates.MOVE, afterstates.TABLE.size, afterstates=True),
 }
@@ -89,13 +89,15 @@ def leans_high(seen: Struct) -> bool:
     return bool(lean > 0)
 
 
-def describe(features: FeatureSet, seen: Struct, actions: Any, decision: Any, moves: Any) -> None:
+def describe(
+    features: FeatureSet, seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.ndarray
+) -> None:
     """In a kernel: the `describe` of that set's module."""
 
 
 @overload(describe, strict=False, jit_options={"forceinline": True})
 def _describe_for(features: Any, seen: Any, actions: Any, decision: Any, moves: Any) -> Any:
-    for module in (plain, lookahead, afterstates):
+    for module in (basic, lookahead, afterstates):
         if features[0].dtype == numba.from_dtype(module.MOVE.dtype):
             fill = module.describe
             break
@@ -105,12 +107,11 @@ def _describe_for(features: Any, seen: Any, actions: Any, decision: Any, moves: 
 
 
 class Encoded(NamedTuple):
-    """Decisions as a network sees them: through the mirror, where `flips` says so."""
+    """Decisions as a network sees them: through the mirror, where the hand leans high."""
 
     observation: np.ndarray
     history: np.ndarray
     hand_features: np.ndarray  # or for afterstates, those of the table
-    flips: np.ndarray
     move_actions: np.ndarray  # this and the next: one row for each legal move
     move_features: np.ndarray
 
@@ -125,7 +126,6 @@ def encode(
         observations.copy(),
         histories.copy(),
         np.zeros((count, features.decision_size), np.float32),
-        np.zeros(count, np.bool_),
         moves.actions.copy(),
         np.zeros((len(moves.actions), features.move_size), np.float32),
     )
@@ -133,10 +133,11 @@ def encode(
         return out
     seen = np.frombuffer(out.observation, _SEEN)
     for row in range(count):
-        first, last = moves.starts[row], moves.starts[row + 1]
-        actions, described = out.move_actions[first:last], out.move_features[first:last]
+        first = moves.starts[row]
+        last = moves.starts[row + 1]
+        actions = out.move_actions[first:last]
+        described = out.move_features[first:last]
         if mirror and leans_high(seen[row]):
-            out.flips[row] = True
             for column in range(len(MIRRORED_OBSERVATION)):
                 source = np.uint64(MIRRORED_OBSERVATION[column])
                 out.observation[row, column] = observations[row, source]

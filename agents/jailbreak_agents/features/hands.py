@@ -1,20 +1,22 @@
 """Measures of a hand, given as a count of each card."""
 
-from typing import Any
+import numpy as np
 
 from jailbreak_env.kernels.compile import inline
 from jailbreak_env.one_am.state import LEADER, VALUES
 
 
 @inline
-def fewest_groups(hand: Any) -> int:
+def fewest_groups(hand: np.ndarray) -> int:
     """How many plays it takes to shed the numbered cards.
 
     Each value sends up to two of its cards into runs and the rest into one set. A run has to
     start wherever more are sent than from the value before. `none`, `one` and `two` are the fewest
     groups so far, by the number that the latest value sent.
     """
-    none, one, two = 0, 99, 99
+    none = 0
+    one = 99
+    two = 99
     for card in range(VALUES):
         count = hand[card]
         none, one, two = (
@@ -26,7 +28,7 @@ def fewest_groups(hand: Any) -> int:
 
 
 @inline
-def largest_set(hand: Any) -> int:
+def largest_set(hand: np.ndarray) -> int:
     largest = 0
     for card in range(VALUES):
         largest = max(largest, hand[card])
@@ -34,7 +36,7 @@ def largest_set(hand: Any) -> int:
 
 
 @inline
-def longest_run(hand: Any, leaders: int) -> int:
+def longest_run(hand: np.ndarray, leaders: int) -> int:
     """The longest run that these many leaders can fill out."""
     low = gaps = 0
     for card in range(VALUES):
@@ -46,12 +48,12 @@ def longest_run(hand: Any, leaders: int) -> int:
 
 
 @inline
-def largest_group(hand: Any) -> int:
+def largest_group(hand: np.ndarray) -> int:
     return max(largest_set(hand) + hand[LEADER], longest_run(hand, hand[LEADER]))
 
 
 @inline
-def remove(hand: Any, card: int, count: int) -> None:
+def remove(hand: np.ndarray, card: int, count: int) -> None:
     """Take cards out as an action does: numbered ones first, then leaders."""
     numbered = min(hand[card], count)
     hand[card] -= numbered

@@ -5,11 +5,9 @@ add a new set under a new name. Sets of cards are bits, and hands are measured b
 tables, since a decision has some fifty hands and draws to weigh.
 """
 
-from typing import Any
-
 import numpy as np
 
-from jailbreak_agents.features.plain import OFFER, PLAY, describe_offer, describe_play, find_rival
+from jailbreak_agents.features.basic import OFFER, PLAY, describe_offer, describe_play, find_rival
 from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.legal import count_bits
 from jailbreak_env.kernels.vectors import Layout, bits_at_least
@@ -36,7 +34,8 @@ MOVE = Layout(
     **SHAPE,
     **DRAWS,
 )
-_HAND, _MOVE = HAND.dtype, MOVE.dtype
+_HAND = HAND.dtype
+_MOVE = MOVE.dtype
 
 
 def _group_tables() -> np.ndarray:
@@ -44,7 +43,8 @@ def _group_tables() -> np.ndarray:
 
     Sets take any number of cards, so counts above three change nothing.
     """
-    keys, groups = np.arange(1 << 2 * VALUES), np.zeros(1 << 2 * VALUES, np.int8)
+    keys = np.arange(1 << 2 * VALUES)
+    groups = np.zeros(1 << 2 * VALUES, np.int8)
     cards = np.arange(VALUES)[:, None]
     counts = ((keys >> cards & 1) + 2 * (keys >> VALUES + cards & 1)).astype(np.int8)
     # As in `hands.fewest_groups`: the cost so far, by how many runs pass through the latest value.
@@ -83,8 +83,10 @@ _LONGEST_RUN, _DRAWS_FOR_RUN = _run_tables()
 @inline
 def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.ndarray) -> None:
     """Fill a zeroed HAND vector, and a zeroed MOVE vector for each action."""
-    hand_out, moves_out = np.frombuffer(decision, _HAND)[0], np.frombuffer(moves, _MOVE)
-    held, hand = np.empty(CARDS, np.int8), np.empty(CARDS, np.int8)
+    hand_out = np.frombuffer(decision, _HAND)[0]
+    moves_out = np.frombuffer(moves, _MOVE)
+    held = np.empty(CARDS, np.int8)
+    hand = np.empty(CARDS, np.int8)
     rival, rival_group = find_rival(seen, hand)
     tunnel = cell = 0
     for size in range(len(seen.tunnel_size)):
@@ -97,7 +99,8 @@ def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.
     add_ones(hand_out.rival_reach, rival_group - tunnel + 2, 4)
 
     for i in range(len(actions)):
-        action, out = actions[i], moves_out[i]
+        action = actions[i]
+        out = moves_out[i]
         for card in range(CARDS):
             hand[card] = held[card]
         describe_play(seen, action, hand, out)
@@ -118,16 +121,19 @@ def describe(seen: Struct, actions: np.ndarray, decision: np.ndarray, moves: np.
 
 
 @inline
-def describe_shape(hand: Any, tunnel: int, out: Struct) -> tuple[int, int]:
+def describe_shape(hand: np.ndarray, tunnel: int, out: Struct) -> tuple[int, int]:
     """Returns the hand's key, which has two bits for each count, and its largest group's size."""
-    size, most = np.int64(hand[LEADER]), 0
+    size = np.int64(hand[LEADER])
+    most = 0
     for card in range(VALUES):
         size += hand[card]
         most = max(most, hand[card])
-    once, twice = bits_at_least(hand, 1, VALUES), bits_at_least(hand, 2, VALUES)
+    once = bits_at_least(hand, 1, VALUES)
+    twice = bits_at_least(hand, 2, VALUES)
     thrice = bits_at_least(hand, 3, VALUES)
     key = twice << VALUES | once ^ twice ^ thrice
-    largest_set, longest_run = most + hand[LEADER], _LONGEST_RUN[min(hand[LEADER], VALUES), once]
+    largest_set = most + hand[LEADER]
+    longest_run = _LONGEST_RUN[min(hand[LEADER], VALUES), once]
     largest = max(largest_set, longest_run)
 
     out.hand_size[0] = size / 8
@@ -136,15 +142,18 @@ def describe_shape(hand: Any, tunnel: int, out: Struct) -> tuple[int, int]:
     add_ones(out.largest_group, largest - 1, 6)
     add_ones(out.spare_cards, size - largest, 3)
     add_ones(out.reach, largest - tunnel + 2, 4)
-    out.shape[0], out.shape[1] = count_bits(once) / 2, count_bits(twice) / 2
-    out.shape[2], out.shape[3] = count_bits(thrice) / 2, largest_set / 2
-    out.shape[4], out.shape[5] = longest_run / 2, largest / 2
+    out.shape[0] = count_bits(once) / 2
+    out.shape[1] = count_bits(twice) / 2
+    out.shape[2] = count_bits(thrice) / 2
+    out.shape[3] = largest_set / 2
+    out.shape[4] = longest_run / 2
+    out.shape[5] = largest / 2
     return key, largest
 
 
 @inline
 def describe_cell_draw(
-    hand: Any, key: int, largest: int, tunnel: int, cell: int, out: Struct
+    hand: np.ndarray, key: int, largest: int, tunnel: int, cell: int, out: Struct
 ) -> None:
     """Whether a card of the cell would save a group, add none, or enlarge the largest."""
     fitting = cell & (_GROUPS[key, 2] | 1 << LEADER)
@@ -157,28 +166,33 @@ def describe_cell_draw(
 
 
 @inline
-def describe_deck_draw(hand: Any, key: int, largest: int, unseen: Any, out: Struct) -> None:
-    fitting, enlarging = _GROUPS[key, 2] | 1 << LEADER, draws_for_group(hand, largest + 1)
+def describe_deck_draw(
+    hand: np.ndarray, key: int, largest: int, unseen: np.ndarray, out: Struct
+) -> None:
+    fitting = _GROUPS[key, 2] | 1 << LEADER
+    enlarging = draws_for_group(hand, largest + 1)
     total = fits = enlarges = 0.0
     for card in range(CARDS):
         total += unseen[card]
         fits += unseen[card] * (fitting >> card & 1)
         enlarges += unseen[card] * (enlarging >> card & 1)
-    out.deck_draw[0], out.deck_draw[1] = fits / total, enlarges / total
+    out.deck_draw[0] = fits / total
+    out.deck_draw[1] = enlarges / total
     out.deck_draw[2] = 4 * unseen[LEADER] / total
 
 
 @inline
-def draws_for_group(hand: Any, size: int) -> int:
+def draws_for_group(hand: np.ndarray, size: int) -> int:
     """The cards of which one more would give the hand a group of this size."""
-    leaders, once = min(hand[LEADER], VALUES), bits_at_least(hand, 1, VALUES)
+    leaders = min(hand[LEADER], VALUES)
+    once = bits_at_least(hand, 1, VALUES)
     sets = bits_at_least(hand, size - hand[LEADER] - 1, VALUES)
     draws = sets | (sets != 0) << LEADER | _DRAWS_FOR_RUN[leaders, once, min(size, VALUES + 1)]
     return (1 << CARDS) - 1 if bits_at_least(hand, size - hand[LEADER], VALUES) else draws
 
 
 @inline
-def add_ones(out: Any, count: int, width: int) -> None:
+def add_ones(out: np.ndarray, count: int, width: int) -> None:
     """Write a count as that many ones, as far as they fit."""
     for place in range(width):
         out[place] = count > place

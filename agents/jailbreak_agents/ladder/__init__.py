@@ -1,1 +1,1 @@
-"""The ladder of policies for 1 A.M. Jailbreak, and the searches behind it."""
+"""The frozen policies of 1 A.M. Jailbreak. Other code only looks them up, in `names.py`."""

@@ -1,11 +1,11 @@
 """`heuristic`: weigh the hand that each move leaves, and the tunnel that it leaves behind."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jailbreak_agents.features.hands import fewest_groups, largest_group, remove
-from jailbreak_agents.ladder.base import OneAmPolicy
+from jailbreak_agents.one_am_policy import OneAmPolicy
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.choosers import Chooser
 from jailbreak_env.kernels.compile import Direct, Struct, inline, kernel
@@ -50,7 +50,7 @@ class Heuristic(OneAmPolicy):
     stateless = True
     digest = OneAmPolicy.digest  # one that is only inherited does not count
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         return "heuristic-v0", *WEIGHTS
 
     def compiled_chooser(self) -> Chooser:
@@ -69,25 +69,28 @@ def _choose_each(states: np.ndarray, _seeds: np.ndarray, actions: np.ndarray) ->
         actions[i] = choose(states[i], hand, WEIGHTS)
 
 
-_CHOOSER, _DIRECT = Chooser(_choose_each), Direct(_choose_each)
+_CHOOSER = Chooser(_choose_each)
+_DIRECT = Direct(_choose_each)
 
 
 @inline
-def choose(state: Struct, hand: Any, weights: Weights) -> int:
+def choose(state: Struct, hand: np.ndarray, weights: Weights) -> int:
     """The mover's cheapest action. Reads no hidden card; `hand` is scratch space."""
-    best, lowest = -1, np.inf
+    best = -1
+    lowest = np.inf
     for index in range(count_legal(state)):
         action = nth_legal(state, index)
         for card in range(CARDS):
             hand[card] = state.hands[state.to_move, card]
         cost = make_move(state, action, hand, weights) + burden(state, hand, weights)
         if cost < lowest:
-            best, lowest = action, cost
+            best = action
+            lowest = cost
     return best
 
 
 @inline
-def make_move(state: Struct, action: int, hand: Any, weights: Weights) -> float:
+def make_move(state: Struct, action: int, hand: np.ndarray, weights: Weights) -> float:
     """Change `hand` as the action would, and return what else the action costs."""
     if action < PASS:
         size = GROUP_SIZE[action]
@@ -113,7 +116,7 @@ def make_move(state: Struct, action: int, hand: Any, weights: Weights) -> float:
 
 
 @inline
-def burden(state: Struct, hand: Any, weights: Weights) -> float:
+def burden(state: Struct, hand: np.ndarray, weights: Weights) -> float:
     """A hand's cards, and how badly they fall into groups."""
     size = 0
     for card in range(CARDS):

@@ -4,14 +4,15 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from jailbreak_agents.ladder.beliefs import ShapeBeliefs, shipped_beliefs
 from jailbreak_agents.ladder.foresight.planner import Planner
 from jailbreak_agents.ladder.heuristic import Heuristic
-from jailbreak_agents.ladder.master import Master
 from jailbreak_agents.ladder.search import Search
-from jailbreak_agents.ladder.trials import Guide
+from jailbreak_agents.ladder.shape_beliefs import ShapeBeliefs
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, read_tensors
 from jailbreak_agents.networks.inputs import Tensors
+from jailbreak_agents.search.beliefs import shipped_beliefs
+from jailbreak_agents.search.master import Master
+from jailbreak_agents.search.trials import Guide
 from jailbreak_env.engine.policy import Policy
 
 SHIPPED = Path(__file__).parents[1] / "weights"

@@ -4,12 +4,10 @@ Every candidate move is tried in the same sampled worlds, so the luck of a sampl
 them. After each stage the worse half is dropped (sequential halving).
 """
 
-from typing import Any
-
 import numpy as np
 
-from jailbreak_agents.ladder.base import OneAmPolicy
 from jailbreak_agents.ladder.heuristic import WEIGHTS, choose
+from jailbreak_agents.one_am_policy import OneAmPolicy
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.chance import derive
 from jailbreak_env.kernels.compile import Struct, inline, kernel
@@ -30,12 +28,13 @@ class Search(OneAmPolicy):
     digest = OneAmPolicy.digest  # one that is only inherited does not count
     simulations = SIMULATIONS
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         return "search-v0", *WEIGHTS, self.simulations
 
     def _choose(self, views: Views) -> np.ndarray:
         # One call a decision, so that Ctrl-C is heard in a long batch.
-        states, seeds = views.states, views.seeds
+        states = views.states
+        seeds = views.seeds
         return np.array([_search(states, i, seeds, self.simulations) for i in range(len(views))])
 
 
@@ -47,7 +46,8 @@ def _search(views: np.ndarray, row: int, seeds: np.ndarray, simulations: int) ->
     for index in range(alive):
         actions[index] = nth_legal(view, index)
     totals = np.zeros(alive)
-    scratch, hand = np.empty(2, views.dtype), np.empty(CARDS, np.int64)
+    scratch = np.empty(2, views.dtype)
+    hand = np.empty(CARDS, np.int64)
     stages = int(np.ceil(np.log2(alive)))
     world = 0
     for _ in range(stages):
@@ -74,8 +74,9 @@ def keep_best(actions: np.ndarray, totals: np.ndarray, count: int) -> None:
 
 
 @inline
-def play_out(state: Struct, action: int, hand: Any) -> float:
-    seat, rounds_left = state.to_move, state.rounds - state.round
+def play_out(state: Struct, action: int, hand: np.ndarray) -> float:
+    seat = state.to_move
+    rounds_left = state.rounds - state.round
     while not apply(state, action, 0):
         action = choose(state, hand, WEIGHTS)
     return prospects(state, seat, rounds_left)
@@ -85,7 +86,8 @@ def play_out(state: Struct, action: int, hand: Any) -> float:
 def prospects(state: Struct, seat: int, rounds_left: int) -> float:
     """Roughly the seat's chance to win the game, with a little for points to break ties."""
     spread = ROUND_SPREAD * np.sqrt(rounds_left + 0.1)
-    odds, lead = 0.0, 0
+    odds = 0.0
+    lead = 0
     for other in range(state.num_players):
         odds += np.exp((state.scores[seat] - state.scores[other]) / spread)
         lead += state.scores[other] - state.scores[seat]

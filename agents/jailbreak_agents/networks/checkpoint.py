@@ -15,7 +15,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from jailbreak_agents.networks.inputs import Design, Tensors
-from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
+from jailbreak_agents.networks.trained import OWN_REWARD, NetworkPolicy, TrainedPolicy
 from jailbreak_agents.users_code import MODULE_ATTR
 from jailbreak_env.engine.policy import is_network
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
@@ -57,6 +57,12 @@ class Checkpoint:
         settings = self.training.get("settings")
         return settings if isinstance(settings, dict) else {}
 
+    @property
+    def reward(self) -> str:
+        """What its values are in. A module from the user's own loop does not say."""
+        reward = self.settings.get("reward", OWN_REWARD if self.design.module else "margin")
+        return reward if reward in ("margin", "win") else OWN_REWARD
+
     def policy(
         self, seed: int | None = None, deterministic: bool = True, network: Any = None
     ) -> TrainedPolicy:
@@ -69,7 +75,7 @@ class Checkpoint:
             policy = UserPolicy(module, self.spec, self.design, seed, deterministic)
         else:
             policy = NetworkPolicy(self.spec, self.design, self.weights, seed, deterministic)
-        policy.reward = "win" if self.settings.get("reward") == "win" else "margin"
+        policy.reward = self.reward
         policy.training = self.training
         return policy
 
@@ -78,7 +84,8 @@ class Checkpoint:
         return self._find_network(network)[0]
 
     def _find_network(self, network: Any) -> tuple[Any, "nn.Module"]:
-        if not (makers := listed(network)):
+        makers = as_list(network)
+        if not makers:
             name = self.design.module[:200]
             importable = MODULE_ATTR.fullmatch(name) and "__main__" not in name
             raise ValueError(
@@ -117,9 +124,11 @@ class Checkpoint:
         write_atomically(folder / DESCRIPTION, text + "\n")
 
 
-def listed(given: Any) -> list[Any]:
+def as_list(given: object) -> list[Any]:
     """What was given as None, as one, or as several."""
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def save_network(
@@ -246,7 +255,8 @@ def take_game(description: dict[str, Any], readable: int) -> GameSpec:
             f"its format version is {brief(version)}, and this release reads version {readable}"
         )
     spec = find_spec(description.pop("game", None))
-    if (environment := description.pop("environment", None)) != spec.env_id:
+    environment = description.pop("environment", None)
+    if environment != spec.env_id:
         raise ValueError(
             f"it was made for another environment version, {brief(str(environment)[-28:])}, "
             f"whose observations differ from those of {spec.env_id}"

@@ -11,14 +11,13 @@ import numpy as np
 
 from jailbreak_agents.features.encoding import (
     FEATURE_SETS,
-    MIRRORED_HANDS,
     FeatureSet,
     encode,
     has_features,
 )
 from jailbreak_env.engine.log import LONGEST_WINDOW
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.kernels.compile import kernel
+from jailbreak_env.kernels.compile import inline, kernel
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
 
 Tensors = dict[str, np.ndarray]
@@ -39,7 +38,7 @@ class Design:
     `features`, the policy's output is a logit for each action, and otherwise a context:
 
     - "lookahead": a move's logit is the dot product of the context and the move's features.
-    - "plain": the context is added to the first of the `moves` layers, which score each move.
+    - "basic": the context is added to the first of the `moves` layers, which score each move.
     - "afterstates": likewise, but the score is the move's value. The trunk reads only what no move
       changes, and there is no `value` stack.
     """
@@ -51,7 +50,7 @@ class Design:
     move_values: bool = False  # the user's class was trained to put out values, not logits
 
     @classmethod
-    def from_json(cls, stored: Any) -> Self:
+    def from_json(cls, stored: object) -> Self:
         names = {*_ALWAYS_STORED, *_FLAGS, "module", "history"}
         if not isinstance(stored, dict) or not set(_ALWAYS_STORED) <= stored.keys() <= names:
             raise ValueError(
@@ -62,10 +61,11 @@ class Design:
         sets = [name for name in ("lookahead", "afterstates") if flags[name]]
         if len(sets) > flags["move_features"]:
             raise ValueError("lookahead and afterstates need move_features, and exclude each other")
-        if not isinstance(module := stored.get("module", ""), str):
+        module = stored.get("module", "")
+        if not isinstance(module, str):
             raise ValueError(f"module must be text, not {brief(module)}")
         history = check_integer("history", stored.get("history", 0), 0, LONGEST_WINDOW)
-        features = [*sets, "plain"][0] if flags["move_features"] else ""
+        features = [*sets, "basic"][0] if flags["move_features"] else ""
         return cls(features, flags["mirror"], module, history, flags["move_values"])
 
     def as_json(self) -> dict[str, Any]:
@@ -114,13 +114,13 @@ def input_arrays(
     observations: np.ndarray,
     masks: np.ndarray,
     histories: np.ndarray = NO_HISTORY,
-    hands: np.ndarray | None = None,
 ) -> tuple[Tensors, Moves]:
     """What a network of this design reads, and the moves as the game names them.
 
     The arrays whose names begin with "move_" list the legal moves.
     """
-    moves, features = list_moves(masks), design.feature_set
+    moves = list_moves(masks)
+    features = design.feature_set
     seen = encode(observations, histories, moves, features, design.mirror)
     arrays = {
         "observation": seen.observation,
@@ -136,9 +136,6 @@ def input_arrays(
         arrays["move_features"] = seen.move_features
     if features.decision_size:
         arrays["hand_features"] = seen.hand_features
-    if hands is not None:
-        mirrored = hands[:, MIRRORED_HANDS] if design.mirror else hands
-        arrays["hands"] = np.where(seen.flips[:, None], mirrored, hands)
     return arrays, moves
 
 
@@ -150,7 +147,8 @@ def list_moves(masks: np.ndarray) -> Moves:
         for action in range(masks.shape[1]):
             count += masks[row, action] != 0
         starts[row + 1] = starts[row] + count
-    rows, actions = np.empty(starts[-1], np.int64), np.empty(starts[-1] + 1, np.int64)
+    rows = np.empty(starts[-1], np.int64)
+    actions = np.empty(starts[-1] + 1, np.int64)
     move = np.uint64(0)
     for row in range(len(masks)):
         for action in range(masks.shape[1]):
@@ -163,25 +161,46 @@ def list_moves(masks: np.ndarray) -> Moves:
 @kernel
 def pick_moves(logits: np.ndarray, starts: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """Sample one move for each decision by softmax, given a uniform chance in 0..1 for each."""
-    picks = best_moves(logits, starts)
+    picks = np.empty(len(starts) - 1, np.int64)
     for row in range(len(picks)):
-        top, total = logits[picks[row]], 0.0
-        for move in range(starts[row], starts[row + 1]):
-            total += np.exp(logits[move] - top)
-        left = chances[row] * total
-        for move in range(starts[row], starts[row + 1]):
-            left -= np.exp(logits[move] - top)
-            if left < 0:
-                picks[row] = move
-                break
+        picks[row] = starts[row] + sample_move(logits[starts[row] : starts[row + 1]], chances[row])
     return picks
 
 
 @kernel
 def best_moves(logits: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    picks = starts[:-1].copy()
+    """The likeliest move of each decision."""
+    picks = np.empty(len(starts) - 1, np.int64)
     for row in range(len(picks)):
-        for move in range(starts[row], starts[row + 1]):
-            if logits[move] > logits[picks[row]]:
-                picks[row] = move
+        picks[row] = starts[row] + best_move(logits[starts[row] : starts[row + 1]])
     return picks
+
+
+def best_values(logits: np.ndarray, moves: Moves) -> np.ndarray:
+    """Each decision's value, for a network whose logits are its moves' values over TEMPERATURE."""
+    return logits[best_moves(logits, moves.starts)] * np.float32(TEMPERATURE)
+
+
+@inline
+def best_move(logits: np.ndarray) -> int:
+    """Among the logits of one decision. The first of equals wins."""
+    best = 0
+    for move in range(len(logits)):
+        if logits[move] > logits[best]:
+            best = move
+    return best
+
+
+@inline
+def sample_move(logits: np.ndarray, chance: float) -> int:
+    """Among the logits of one decision, by softmax."""
+    best = best_move(logits)
+    total = 0.0
+    for move in range(len(logits)):
+        total += np.exp(logits[move] - logits[best])
+    left = chance * total
+    for move in range(len(logits)):
+        left -= np.exp(logits[move] - logits[best])
+        if left < 0:
+            return move
+    return best

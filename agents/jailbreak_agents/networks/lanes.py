@@ -17,15 +17,26 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from jailbreak_env.kernels.compile import instruction
 
-_FLOAT, _PLACE = ir.FloatType(), ir.IntType(32)
-_CHUNK = 8  # LLVM takes longer vectors apart lane by lane, so they are kept as several
+BLOCK = 64  # lanes, in which a layer's outputs are summed
+_CHUNK = 8  # LLVM shuffles longer vectors lane by lane, so all but a block are kept as several
+_CACHE_LINE = 64  # bytes
+_FLOAT = ir.FloatType()
+_PLACE = ir.IntType(32)
+
+
+def aligned_zeros(count: int, dtype: type[np.number]) -> np.ndarray:
+    """An array that begins where a cache line does. A load across two lines costs double."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype)
 
 
 class Lanes(types.Type):
     """Up to 8 lanes, or a multiple of 8."""
 
     def __init__(self, width: int) -> None:
-        self.chunk = ir.VectorType(_FLOAT, min(width, _CHUNK))
+        self.chunk = ir.VectorType(_FLOAT, BLOCK if width == BLOCK else min(width, _CHUNK))
         self.count = width // self.chunk.count
         super().__init__(f"Lanes({width})")
 
@@ -91,7 +102,7 @@ def repeat(_typing: Any, lanes: Any, times: Any) -> Any:
 
 @instruction
 def total(_typing: Any, lanes: Any) -> Any:
-    """The sum of 8 lanes or more."""
+    """The sum of a multiple of 8 lanes, short of a block."""
 
     def generate(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
         sums = functools.reduce(builder.fadd, cgutils.unpack_tuple(builder, given[0]))
@@ -100,6 +111,18 @@ def total(_typing: Any, lanes: Any) -> Any:
         return builder.extract_element(sums, _PLACE(0))
 
     return types.float32(lanes), generate
+
+
+@instruction
+def nonzero_bits(_typing: Any, lanes: Any) -> Any:
+    """For a block, an integer whose bit i says whether lane i is other than 0."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        block = builder.extract_value(given[0], 0)
+        is_nonzero = builder.fcmp_unordered("!=", block, lanes.chunk(None))
+        return builder.bitcast(is_nonzero, ir.IntType(BLOCK))
+
+    return types.uint64(lanes), generate
 
 
 def least(one: Any, other: Any) -> Any:

@@ -141,7 +141,7 @@ class PolicyNetwork(Network):
         spec: The game.
         design: What it reads. `Design` says how each set of features becomes logits.
         layers: The widths of the trunk.
-        move_layers: The widths of the layers that score each move, for the "plain" features.
+        move_layers: The widths of the layers that score each move, for the "basic" features.
         critic_sees_hands: Add a second value head, which also reads `inputs["hands"]`.
     """
 
@@ -160,7 +160,7 @@ class PolicyNetwork(Network):
         # A stored optimizer numbers the parameters in the order in which they are made here.
         self.trunk = _trunk(spec, design, layers)
         self.value = _linears([width, 1], last_gain=0.01)
-        if design.features == "plain":
+        if design.features == "basic":
             self.policy = _linears([width, move_layers[0]], last_gain=1)
             self.moves = _linears([move_size, *move_layers, 1], last_gain=0.01)
         else:
@@ -176,7 +176,7 @@ class PolicyNetwork(Network):
         contexts = _run(self.policy, hidden)
         if self.design.features == "lookahead":
             logits = _dot_moves(contexts, inputs)
-        elif self.design.features == "plain":
+        elif self.design.features == "basic":
             logits = _run_on_moves(self.moves, contexts, inputs)
         else:
             logits = legal_entries(contexts, inputs)

@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError, Message
 import jailbreak_env
 from jailbreak_agents.networks.checkpoint import MOST_WEIGHT_BYTES, take_game
 from jailbreak_agents.networks.inputs import Design, Moves, input_arrays, list_moves
-from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
+from jailbreak_agents.networks.trained import TrainedPolicy, weights_digest
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.engine.view import Views
 from jailbreak_env.support.files import parse_json

@@ -17,7 +17,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from jailbreak_agents.networks.inputs import Design, Moves, list_moves
 from jailbreak_agents.networks.modules import weights_of
-from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
+from jailbreak_agents.networks.trained import TrainedPolicy, weights_digest
 from jailbreak_env.adapters.spaces import learner_space
 from jailbreak_env.engine.spec import GAMES, GameSpec, find_spec
 from jailbreak_env.engine.view import Views

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from jailbreak_agents.networks import modules, onnx_file, user_module
 from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Tensors, input_arrays
-from jailbreak_agents.networks.policy import NetworkPolicy, TrainedPolicy
+from jailbreak_agents.networks.trained import NetworkPolicy, TrainedPolicy
 from jailbreak_env.engine.policy import Baseline, as_views
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views

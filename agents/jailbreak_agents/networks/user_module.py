@@ -26,7 +26,7 @@ from jailbreak_agents.networks.modules import (
     set_weights,
     weights_of,
 )
-from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
+from jailbreak_agents.networks.trained import OWN_REWARD, TrainedPolicy, weights_digest
 from jailbreak_agents.users_code import find_attribute, random_state_kept, random_state_seeded
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.policy import as_views
@@ -111,7 +111,8 @@ class UserNetwork(Network):
                 f"[n, {self.num_actions}] and [n], but for n = {count} it returned "
                 f"{' and '.join(map(str, found[:4])) or 'nothing'}"
             )
-        scores, values = legal_entries(parts[0].float(), inputs), parts[1].float()
+        scores = legal_entries(parts[0].float(), inputs)
+        values = parts[1].float()
         if self.design.move_values:  # as in a duelling network, both outputs make a move's value
             scores = scores + values.index_select(0, inputs["move_rows"])
             values = best_scores(scores, inputs)
@@ -198,6 +199,8 @@ class ModulePolicy(UserPolicy):
         seed: Of its samples.
         history: How many events it reads. By default the module's `history`, if that is a number.
     """
+
+    reward = OWN_REWARD
 
     def __init__(
         self, module: nn.Module, seed: int | None = None, history: int | None = None

@@ -11,7 +11,7 @@ from jailbreak_agents.algorithms import ALGORITHMS
 from jailbreak_agents.algorithms.settings import overridden
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import LANGUAGE_MODEL, OBJECT, PROGRAM, runs_code
-from jailbreak_agents.networks.checkpoint import listed
+from jailbreak_agents.networks.checkpoint import as_list
 from jailbreak_env.engine.policy import policy_name
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
@@ -42,7 +42,7 @@ class Request:
         progress = check_flag("progress", given.pop("progress", True))
         processes = typed_number(given.pop("processes", 1))
         processes = check_integer("processes", processes, 1, MOST_PROCESSES)
-        networks = listed(given.pop("network", None))
+        networks = as_list(given.pop("network", None))
 
         algorithm = given.get("algorithm")
         if algorithm is not None:
@@ -144,7 +144,7 @@ def _add_policy(policies: dict[str, object], policy: object) -> str:
 def _split_names(given: object) -> list[object]:
     """The policies in a list, or in "greedy,champion". A path or a command may have commas."""
     found: list[object] = []
-    for item in listed(given):
+    for item in as_list(given):
         is_whole = (
             not isinstance(item, str)
             or item.startswith((PROGRAM, LANGUAGE_MODEL))

@@ -16,7 +16,7 @@ import numpy as np
 from jailbreak_agents.algorithms.learner import DivergedError, check_finite
 from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of
-from jailbreak_agents.networks.policy import TrainedPolicy
+from jailbreak_agents.networks.trained import TrainedPolicy
 from jailbreak_agents.training.curve import draw_curve, measure
 from jailbreak_agents.training.folder import TensorBoardLog, add_checkpoint, held
 from jailbreak_agents.training.kinds import Kind

@@ -18,7 +18,7 @@ from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.language import LanguageModel
 from jailbreak_agents.entrants.mixture import Mixture
 from jailbreak_agents.entrants.program import Program
-from jailbreak_agents.networks.policy import TrainedPolicy
+from jailbreak_agents.networks.trained import TrainedPolicy
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.policy import Baseline, BatchPolicy, FunctionPolicy
 from jailbreak_env.kernels.chance import derive_seed

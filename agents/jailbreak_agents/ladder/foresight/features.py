@@ -1,9 +1,7 @@
-"""What `champion-v2` reads: the table at a decision, and what an ending leaves in the open.
+"""What the networks of `champion-v2` read: the position at a decision, and each candidate.
 
-Neither holds the mover's cards, which `outlook.py` weighs apart. The weights depend on all this.
+Neither holds the mover's cards, which `hand_values.py` weighs apart.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +14,11 @@ from jailbreak_agents.ladder.foresight.solitaire import (
     PER_CARD,
     as_hand,
     held,
-    one,
+    one_card,
     outcomes_on,
     size_of,
 )
-from jailbreak_agents.networks.lanes import load, most, store
+from jailbreak_agents.networks.lanes import Lanes, load, most, store
 from jailbreak_env.kernels.compile import Struct, inline, kernel, light_kernel
 from jailbreak_env.kernels.hooks import seat_after
 from jailbreak_env.kernels.vectors import Layout
@@ -35,8 +33,9 @@ from jailbreak_env.one_am.state import (
     next_player,
 )
 
-# After `afterstates.TABLE`. A pair is for the next player, and for the one before the mover.
-AROUND = Layout(
+# The trunk reads `afterstates.TABLE`, and then this. A pair of rows is for the next player, and for
+# the one before the mover.
+NEIGHBOURS = Layout(
     cell_at_least=((CARDS, 2), 1),
     hand_size=((2, 14), 1),
     hidden=((2, 10), 1),
@@ -49,8 +48,8 @@ AROUND = Layout(
     tunnel=(VALUES, 1),
     is_set=(1, 1),
 )
-TABLE_SIZE = afterstates.TABLE.size + AROUND.size
-_SIZES: dict[str, Any] = {  # all that the scout reads
+POSITION_SIZE = afterstates.TABLE.size + NEIGHBOURS.size
+_SIZES: dict[str, tuple[int, int]] = {  # all that the scout reads
     "draws": (3, 1),  # that are still to come
     "ends_round": (1, 1),
     "tunnel_size": (9, 1),
@@ -61,7 +60,7 @@ _SIZES: dict[str, Any] = {  # all that the scout reads
     "spare": (9, 1),  # the next player's cards, less the tunnel's
     "reach": (5, 1),  # the largest group that they are known to hold, less the tunnel
 }
-ENDING = Layout(
+CANDIDATE = Layout(
     **_SIZES,
     shots=(VALUES, 1),
     is_set=(1, 1),
@@ -72,8 +71,11 @@ ENDING = Layout(
     threats=((3, 4), 2),
 )
 SIZES_WIDTH = Layout(**_SIZES).size
-_SEEN, _SEEN_SIZE = OBSERVATION.dtype, OBSERVATION.size
-_TABLE, _SHARED, _AROUND = afterstates.TABLE.dtype, afterstates.TABLE.size, AROUND.dtype
+_SEEN = OBSERVATION.dtype
+_SEEN_SIZE = OBSERVATION.size
+_TABLE = afterstates.TABLE.dtype
+_TABLE_SIZE = afterstates.TABLE.size
+_NEIGHBOURS = NEIGHBOURS.dtype
 _HARMLESS = np.array([4 * PER_CARD, CERTAIN, 3 * PER_CARD, CERTAIN], np.float32)
 _SCALES = np.array([0.5 / PER_CARD, 1 / CERTAIN] * 2, np.float32)
 
@@ -86,17 +88,18 @@ def unseen_cards(state: Struct) -> int:
         count = in_pack(state, card) - state.played[card] - state.cell[card]
         for seat in range(state.num_players):
             count -= state.hands[seat, card] if seat == state.to_move else state.known[seat, card]
-        unseen += count * one(card)
+        unseen += count * one_card(card)
     return unseen
 
 
 @kernel
-def describe_table(state: Struct) -> np.ndarray:
-    """`[1, TABLE_SIZE]`, for the seat to move."""
-    memory = np.zeros(TABLE_SIZE + _SEEN_SIZE, np.float32)  # one array: a struct keeps none alive
-    table = np.frombuffer(memory[:_SHARED], _TABLE)[0]
-    out = np.frombuffer(memory[_SHARED:TABLE_SIZE], _AROUND)[0]
-    seen = np.frombuffer(memory[TABLE_SIZE:], _SEEN)[0]
+def describe_position(state: Struct) -> np.ndarray:
+    """`[1, POSITION_SIZE]`, for the seat to move."""
+    # One array for all three records, since a record does not keep its own array alive.
+    memory = np.zeros(POSITION_SIZE + _SEEN_SIZE, np.float32)
+    table = np.frombuffer(memory[:_TABLE_SIZE], _TABLE)[0]
+    out = np.frombuffer(memory[_TABLE_SIZE:POSITION_SIZE], _NEIGHBOURS)[0]
+    seen = np.frombuffer(memory[POSITION_SIZE:], _SEEN)[0]
     observe(state, state.to_move, seen)
     afterstates.describe_table(seen, np.empty(CARDS, np.int8), table)
     first = last = next_player(state, state.to_move)
@@ -112,12 +115,12 @@ def describe_table(state: Struct) -> np.ndarray:
         add_ones(out.cell_at_least[card], state.cell[card], 2)
         out.last_known[card] = last != first and state.known[last, card] > 0
         out.unseen[0] += seen.unseen[card] / 8
-    _describe_traces(state, out)
-    return memory[:TABLE_SIZE].reshape(1, TABLE_SIZE)
+    _describe_tunnel(state, out)
+    return memory[:POSITION_SIZE].reshape(1, POSITION_SIZE)
 
 
 @inline
-def _describe_traces(state: Struct, out: Struct) -> None:
+def _describe_tunnel(state: Struct, out: Struct) -> None:
     out.phase[min(state.phase, DRAW)] = 1
     if state.phase < DRAW:
         out.tunnel_size[min(state.tunnel_size, 8)] = 1
@@ -128,15 +131,20 @@ def _describe_traces(state: Struct, out: Struct) -> None:
 
 @light_kernel
 def describe_sizes(state: Struct, seat: int, draws: int, out: Struct) -> None:
-    """Begin a zeroed ENDING for `seat`, which has played or passed and will draw so many more."""
-    rival, tunnel = next_player(state, seat), state.tunnel_size
+    """Begin a zeroed CANDIDATE for `seat`, which has played or passed and will make `draws`."""
+    rival = next_player(state, seat)
+    tunnel = state.tunnel_size
     draws *= state.hand_sizes[seat] > 0
-    cards, deck = state.hand_sizes[seat] + draws, max(state.deck_size - state.cell_gaps - draws, 0)
-    out.draws[draws], out.hand_size[min(cards, 14)], out.sizes[1] = 1, 1, cards / 4
+    cards = state.hand_sizes[seat] + draws
+    deck = max(state.deck_size - state.cell_gaps - draws, 0)
+    out.draws[draws] = 1
+    out.hand_size[min(cards, 14)] = 1
+    out.sizes[1] = cards / 4
     if deck == 0 or state.escaped >= state.escapes_to_end:
         out.ends_round[0] = 1
         return
-    out.tunnel_size[min(tunnel, 8)], out.sizes[0] = 1, tunnel / 4
+    out.tunnel_size[min(tunnel, 8)] = 1
+    out.sizes[0] = tunnel / 4
     out.deck_size[min(deck, 22) - 1] = 1
     turns = deck / (state.num_players - state.escaped) / 1.5
     for step in range(4):
@@ -146,32 +154,39 @@ def describe_sizes(state: Struct, seat: int, draws: int, out: Struct) -> None:
 
 
 @light_kernel
-def describe_cards(state: Struct, seat: int, unseen: int, table: np.ndarray, out: Struct) -> None:
-    """Finish it, with what no draw changes. `table` is the solitaire's."""
-    rival, shots = next_player(state, seat), tunnel_shots(state)
-    known, wanted = as_hand(state.known[rival]), 0
+def describe_cards(
+    state: Struct, seat: int, unseen: int, solitaire: np.ndarray, out: Struct
+) -> None:
+    """Fill in the rest of a CANDIDATE, which no draw changes."""
+    rival = next_player(state, seat)
+    shots = tunnel_shots(state)
+    known = as_hand(state.known[rival])
+    unseen_shots = 0
     out.is_set[0] = state.tunnel_size > 1 and state.tunnel_low == state.tunnel_high
     for card in range(VALUES):
         out.shots[card] = taken = shots >> card & 1
         out.known_shots[0] += taken * (held(known, card) > 0)
-        wanted += taken * held(unseen, card)
-    out.unseen_shots[0] = 3 * wanted / max(size_of(unseen), 1)
+        unseen_shots += taken * held(unseen, card)
+    out.unseen_shots[0] = 3 * unseen_shots / max(size_of(unseen), 1)
     for card in range(CARDS):
         out.known[card] = state.known[seat, card] / 2
 
     hidden = min(state.hand_sizes[rival] - size_of(known), LARGEST_HAND)
-    at_best = mean = _threat(state, known + hidden * one(LEADER), table)
+    at_best = mean = _threat(state, known + hidden * one_card(LEADER), solitaire)
     if hidden:
-        mean, all_but_one = mean * 0, known + (hidden - 1) * one(LEADER)
+        mean = mean * 0
+        all_but_one = known + (hidden - 1) * one_card(LEADER)
         for card in range(VALUES):
             chance = held(unseen, card) / max(size_of(unseen) - held(unseen, LEADER), 1)
-            mean = mean + _threat(state, all_but_one + one(card), table) * chance
+            mean = mean + _threat(state, all_but_one + one_card(card), solitaire) * chance
     store(out.threats, 0, at_best)
     store(out.threats, 4, mean)
-    store(out.threats, 8, _threat(state, known + hidden // 2 * one(LEADER), table))
+    store(out.threats, 8, _threat(state, known + hidden // 2 * one_card(LEADER), solitaire))
 
 
 @inline
-def _threat(state: Struct, hand: int, table: np.ndarray) -> Any:
-    """The solitaire's outcomes, turned so that a hand which is far from escaping has zeros."""
-    return most(load(_HARMLESS, 0, 4) - outcomes_on(state, hand, table), 0) * load(_SCALES, 0, 4)
+def _threat(state: Struct, hand: int, solitaire: np.ndarray) -> Lanes:
+    """The solitaire's outcomes for the next player, scaled to be 0 for a hand far from escaping."""
+    return most(load(_HARMLESS, 0, 4) - outcomes_on(state, hand, solitaire), 0) * load(
+        _SCALES, 0, 4
+    )

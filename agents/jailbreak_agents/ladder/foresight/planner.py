@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.ladder.foresight.turn import Mind, make_mind, weigh_moves
+from jailbreak_agents.ladder.foresight.model import Model, make_model
+from jailbreak_agents.ladder.foresight.turn import value_moves
 from jailbreak_agents.networks.forward import choose_move
 from jailbreak_agents.networks.inputs import (
     REWARD_SCALE,
@@ -12,9 +13,9 @@ from jailbreak_agents.networks.inputs import (
     Design,
     Moves,
     Tensors,
-    best_moves,
+    best_values,
 )
-from jailbreak_agents.networks.policy import TrainedPolicy, weights_digest
+from jailbreak_agents.networks.trained import TrainedPolicy, weights_digest
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.choosers import Chooser
 from jailbreak_env.kernels.compile import Direct, kernel
@@ -22,10 +23,10 @@ from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.one_am.state import TABLE_SIZES
 
-# The shortlist's, in points, for two to five players. The more rivals, the less any one answer
-# matters, and the less the scout misses.
-LEEWAYS = 1.5, 0.7, 0.4, 0.4
-_LOGITS = np.float32(REWARD_SCALE / TEMPERATURE)  # for a worth of 1
+# How far a shortlist may trail the scout's best, in points, for two to five players. With more
+# rivals any one answer matters less, and so the scout misses less.
+MARGINS = 1.5, 0.7, 0.4, 0.4
+_LOGITS_PER_VALUE = np.float32(REWARD_SCALE / TEMPERATURE)
 
 
 class Planner(TrainedPolicy):
@@ -34,6 +35,7 @@ class Planner(TrainedPolicy):
     reward = "win"
     reads_history = False
     stateless = True
+    searches = True
 
     def __init__(self, weights: Tensors, seed: int | None = None) -> None:
         super().__init__(SPEC, Design(move_values=True), weights, seed)
@@ -42,12 +44,12 @@ class Planner(TrainedPolicy):
         self._prepare()
 
     def _prepare(self) -> None:
-        self._mind = make_mind(self._weights, LEEWAYS)
-        self._choosers = [Chooser(_choose, sampled, self._mind) for sampled in (True, False)]
+        self._model = make_model(self._weights, MARGINS)
+        self._choosers = [Chooser(_choose, sampled, self._model) for sampled in (True, False)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the solitaire's 19 MB, which all copies in a process share."""
-        return {name: x for name, x in vars(self).items() if name not in ("_mind", "_choosers")}
+        return {name: x for name, x in vars(self).items() if name not in ("_model", "_choosers")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -55,53 +57,55 @@ class Planner(TrainedPolicy):
 
     @property
     def digest(self) -> str:
-        return weights_digest([super().digest, LEEWAYS], {})
+        return weights_digest([super().digest, MARGINS], {})
 
     def compiled_chooser(self) -> Chooser:
         return self._choosers[bool(self.deterministic)]
 
     def score_movers(self, states: np.ndarray) -> tuple[Moves, np.ndarray, np.ndarray]:
         """As `NetworkPolicy.score_movers`."""
-        moves, logits = _score(np.ascontiguousarray(states), self._mind)
-        return moves, logits, logits[best_moves(logits, moves.starts)] * np.float32(TEMPERATURE)
+        moves, logits = _score(np.ascontiguousarray(states), self._model)
+        return moves, logits, best_values(logits, moves)
 
     def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
         return self.score_movers(views.states)
 
     def _choose(self, views: Views) -> np.ndarray:
         actions = np.empty(len(views), np.int64)
-        _CHOOSE[None](views.states, views.seeds, actions, not self.deterministic, self._mind)
+        _CHOOSE[None](views.states, views.seeds, actions, not self.deterministic, self._model)
         return actions
 
 
 @kernel
-def _score(states: np.ndarray, mind: Mind) -> tuple[Moves, np.ndarray]:
+def _score(states: np.ndarray, model: Model) -> tuple[Moves, np.ndarray]:
     starts = np.zeros(len(states) + 1, np.int64)
     for row in range(len(states)):
         starts[row + 1] = starts[row] + count_legal(states[row])
-    every = Moves(np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int64), starts)
+    moves = Moves(np.empty(starts[-1], np.int64), np.empty(starts[-1], np.int64), starts)
     logits = np.empty(starts[-1], np.float32)
     for row in range(len(states)):
-        moves, values = weigh_moves(states[row : row + 1], mind, np.False_)
-        for i, move in enumerate(range(starts[row], starts[row + 1])):
-            every.rows[move], every.actions[move] = row, moves.actions[i]
-            logits[move] = values[i] * _LOGITS
-    return every, logits
+        actions, values = value_moves(states[row : row + 1], model, np.False_)
+        for i in range(len(actions)):
+            move = starts[row] + i
+            moves.rows[move] = row
+            moves.actions[move] = actions[i]
+            logits[move] = values[i] * _LOGITS_PER_VALUE
+    return moves, logits
 
 
 @kernel
 def _choose(
-    states: np.ndarray, seeds: np.ndarray, actions: np.ndarray, sampled: bool, mind: Mind
+    states: np.ndarray, seeds: np.ndarray, actions: np.ndarray, sampled: bool, model: Model
 ) -> None:
     for row in range(len(states)):
         count = count_legal(states[row])
         if count < 2:
             actions[row] = nth_legal(states[row], 0) if count else 0
-        else:
-            moves, values = weigh_moves(states[row : row + 1], mind, not sampled)
-            for move in range(count):
-                values[move] *= _LOGITS
-            actions[row] = choose_move(moves, values, sampled, seeds[row])
+            continue
+        legal, logits = value_moves(states[row : row + 1], model, not sampled)
+        for move in range(count):
+            logits[move] *= _LOGITS_PER_VALUE
+        actions[row] = legal[choose_move(logits, sampled, seeds[row])]
 
 
 _CHOOSE = Direct(_choose)

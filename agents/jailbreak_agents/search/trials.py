@@ -1,17 +1,15 @@
 """Trying moves in sampled worlds, with a network playing on."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from jailbreak_agents.ladder.foresight.planner import Planner
-from jailbreak_agents.networks.inputs import best_moves
-from jailbreak_agents.networks.policy import NetworkPolicy
+from jailbreak_agents.networks.inputs import Moves, best_moves
 from jailbreak_env.engine.game_array import Games
 from jailbreak_env.engine.play import CALLER, Seats
 from jailbreak_env.engine.policy import Player
-from jailbreak_env.engine.view import Views
+from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.compile import kernel
 from jailbreak_env.one_am.actions import STOP
 from jailbreak_env.one_am.baselines import greedy
@@ -20,7 +18,20 @@ from jailbreak_env.one_am.rules import apply
 from jailbreak_env.one_am.state import AFTER_SHOT, OPTIONAL_DRAW
 from jailbreak_env.support.copies import repeated
 
-Guide = NetworkPolicy | Planner  # what can score the movers of whole states
+
+class Guide(Protocol):
+    """A network that a search plays on with."""
+
+    reward: str  # what it was trained on
+    training: Mapping[str, Any]
+
+    @property
+    def digest(self) -> str: ...
+
+    def act(self, view: BaseView) -> int: ...
+
+    def score_movers(self, states: np.ndarray) -> tuple[Moves, np.ndarray, np.ndarray]:
+        """The legal moves of each state's mover, a logit for each, and a value for each state."""
 
 
 class Endings(NamedTuple):
@@ -43,17 +54,26 @@ def play_trials(
     After `depth` decisions a trial also ends at the mover's next one; with no depth, the turn that
     brings daybreak is played exactly. `placed` holds each action's leaders, as `apply` takes them.
     """
-    table = worlds[0]
-    seat, before = table["to_move"], table["scores"][: table["num_players"]].astype(np.int64)
+    root = worlds[0]
+    seat = root["to_move"]
+    before = root["scores"][: root["num_players"]].astype(np.int64)
     states = repeated(worlds, len(actions))
-    trials, chosen = np.arange(len(states)), np.repeat(actions, len(worlds))
+    trials = np.arange(len(states))
+    chosen = np.repeat(actions, len(worlds))
     leaders = np.repeat(placed or [0] * len(actions), len(worlds))
-    totals, going = np.tile(before, (len(states), 1)), np.ones(len(states), bool)
-    stopped, played, cost = np.full(len(states), np.nan), 0, 0
+    totals = np.tile(before, (len(states), 1))
+    going = np.ones(len(states), bool)
+    stopped = np.full(len(states), np.nan)
+    played = 0
+    cost = 0
     while count := _advance(states, trials, chosen, leaders, going, totals):
-        states, trials, played, cost = states[:count], trials[:count], played + 1, cost + count
+        states = states[:count]
+        trials = trials[:count]
+        played += 1
+        cost += count
         moves, logits, values = network.score_movers(states)
-        chosen, leaders[:] = moves.actions[best_moves(logits, moves.starts)], 0
+        chosen = moves.actions[best_moves(logits, moves.starts)]
+        leaders[:] = 0
         if depth is None:
             _finish_last_turns(states, chosen)
         else:
@@ -72,14 +92,17 @@ def play_among(
     depth: int | None,
 ) -> Endings:
     """`play_trials` with any policy in the other seats. They are told the history of `view`."""
-    seat, shape = worlds[0]["to_move"], (len(actions), len(worlds))
+    seat = worlds[0]["to_move"]
+    shape = (len(actions), len(worlds))
     states = repeated(worlds, len(actions))
     games = Games(SPEC, len(states), view.options)
-    rows, chosen = games.rows, np.repeat(actions, len(worlds))
+    rows = games.rows
+    chosen = np.repeat(actions, len(worlds))
     games.put(rows, states, view.log, states["seed"].copy())
     seats = Seats(games, [others])
     seats.fill(rows, np.where(np.arange(games.num_players) == seat, CALLER, 0))
-    stopped, begun = np.full(len(states), np.nan), games.log.lengths.copy()
+    stopped = np.full(len(states), np.nan)
+    begun = games.log.lengths.copy()
     while len(rows):
         games.step(rows, chosen)
         seats.play()
@@ -88,7 +111,8 @@ def play_among(
         moves, logits, values = network.score_movers(games.states[rows])
         going = (games.log.lengths - begun)[rows] < (depth or np.inf)
         stopped[rows[~going]] = values[~going]
-        rows, chosen = rows[going], moves.actions[best_moves(logits, moves.starts)][going]
+        rows = rows[going]
+        chosen = moves.actions[best_moves(logits, moves.starts)][going]
     totals = games.states["scores"][:, : games.num_players].astype(np.int64)
     cost = int((games.log.lengths - begun).sum())
     return Endings(totals.reshape(*shape, -1), stopped.reshape(shape), cost)
@@ -124,6 +148,7 @@ def _advance(
             for seat in range(state.num_players):
                 totals[trials[i], seat] = state.scores[seat]
         else:
-            states[count], trials[count] = state, trials[i]
+            states[count] = state
+            trials[count] = trials[i]
             count += 1
     return count

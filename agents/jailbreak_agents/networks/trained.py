@@ -2,21 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jailbreak_agents.features.prospects import win_rewards
-from jailbreak_agents.networks import forward
+from jailbreak_agents.networks import forward, packing
 from jailbreak_agents.networks.inputs import (
     NO_HISTORY,
     REWARD_SCALE,
-    TEMPERATURE,
     Design,
     Moves,
     Tensors,
     best_moves,
+    best_values,
     list_moves,
     pick_moves,
 )
@@ -31,6 +31,7 @@ from jailbreak_env.kernels.compile import Direct
 
 CHUNK = 1024  # decisions that are scored at once, which bounds the memory of their features
 WORLDS = 32  # deals over which the value of a waiting seat is averaged
+OWN_REWARD = "own"  # in place of "margin" or "win": the user's, whose unit we do not know
 _CHOOSE = Direct(forward.choose)  # it may be asked about one view at a time
 
 
@@ -49,6 +50,7 @@ class TrainedPolicy(BatchPolicy):
     """
 
     reward = "margin"  # what it was trained on, and so what its values are in
+    searches = False  # whether it does more than one forward pass, which no export can hold
 
     def __init__(
         self,
@@ -62,7 +64,9 @@ class TrainedPolicy(BatchPolicy):
         design.check_game(spec)
         self.deterministic = deterministic
         self.training: Mapping[str, Any] = {}  # as a checkpoint describes it
-        self._spec, self._design, self._weights = spec, design, dict(weights)
+        self._spec = spec
+        self._design = design
+        self._weights = dict(weights)
 
     @property
     def digest(self) -> str:
@@ -77,13 +81,26 @@ class TrainedPolicy(BatchPolicy):
                 f"not {spec.env_id}"
             )
 
-    def act_batch(self, views: Any) -> np.ndarray:
+    def act_batch(self, views: Views | Sequence[BaseView] | BaseView) -> np.ndarray:
+        """Choose a move in each of several games.
+
+        Args:
+            views: `batch.views()`, a list of views of seats that are to move, or one such view.
+
+        Returns:
+            An action for each view, `[n]`.
+        """
         return self._choose(self._checked(views))
 
     def assess(self, view: BaseView) -> tuple[np.ndarray, float]:
-        """The probability of each action, and the reward that the seat expects from here on.
+        """Ask what the network makes of a position.
 
-        A seat that is not to move has no action, and so all its probabilities are 0.
+        Args:
+            view: `game.view(seat)`. If that seat is not to move, all its probabilities are 0.
+
+        Returns:
+            The probability of each action, `[actions]`, and the reward that the seat expects from
+            here on.
         """
         if _is_waiting(view):
             self.check_game(view.spec)
@@ -91,15 +108,25 @@ class TrainedPolicy(BatchPolicy):
         probabilities, values = self.assess_batch([view])
         return probabilities[0], float(values[0])
 
-    def assess_batch(self, views: Any) -> tuple[np.ndarray, np.ndarray]:
-        """`assess` for a batch's views, a list of views or one view: `[n, actions]` and `[n]`."""
+    def assess_batch(
+        self, views: Views | Sequence[BaseView] | BaseView
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`assess` several positions at once.
+
+        Args:
+            views: `batch.views()`, a list of views, or one view.
+
+        Returns:
+            The probabilities, `[n, actions]`, and the expected rewards, `[n]`.
+        """
         views = [views] if isinstance(views, BaseView) else views
         if isinstance(views, list | tuple) and any(map(_is_waiting, views)):
             each_odds, each_value = zip(*map(self.assess, views), strict=True)
             return np.array(each_odds), np.array(each_value)
         views = as_views(views)
         self.check_game(views.spec)
-        odds, values = np.full((len(views), self._spec.num_actions), -np.inf), np.zeros(len(views))
+        odds = np.full((len(views), self._spec.num_actions), -np.inf)
+        values = np.zeros(len(views))
         for first in range(0, len(views), CHUNK):
             part = slice(first, first + CHUNK)
             moves, logits, values[part] = self._score_views(views[part])
@@ -130,6 +157,11 @@ class TrainedPolicy(BatchPolicy):
         """A network learns only movers' values, so it plays the others until this seat's turn."""
         if view.is_over:
             return 0.0
+        if self.reward == OWN_REWARD:
+            raise ValueError(
+                f"seat {view.seat} is not to move, and a network that learned your own reward "
+                "can value only a seat that is"
+            )
         worlds = [view.sample_game(seed) for seed in range(WORLDS)]
         seating = np.where(np.arange(view.num_players) == view.seat, CALLER, 0)
         player = as_player(self, self._spec)
@@ -138,7 +170,8 @@ class TrainedPolicy(BatchPolicy):
         games.payoff = Payoff(self._spec, self.reward)
         seats.play()
         total = games.rewards[:, view.seat].sum()
-        if len(going := np.flatnonzero(~games.states["is_over"])):
+        going = np.flatnonzero(~games.states["is_over"])
+        if len(going):
             total += self.assess_batch(games.views(going, player.reads_history))[1].sum()
         return float(total / WORLDS)
 
@@ -162,7 +195,7 @@ class NetworkPolicy(TrainedPolicy):
     ) -> None:
         super().__init__(spec, design, weights, seed, deterministic)
         self.reads_history = design.history > 0
-        self._vector, self._layers = forward.pack(spec, design, weights)
+        self._vector, self._layers = packing.pack(spec, design, weights)
         self._encoding = design.feature_set, design.mirror
         struct = np.zeros(0, spec.observation.dtype)
         self._network = self._vector, self._layers, struct, *self._encoding
@@ -173,7 +206,8 @@ class NetworkPolicy(TrainedPolicy):
         return self._likeliest if self.deterministic else self._sampling
 
     def _choose(self, views: Views) -> np.ndarray:
-        actions, histories = np.empty(len(views), np.int64), self._histories(views)
+        actions = np.empty(len(views), np.int64)
+        histories = self._histories(views)
         choose = _CHOOSE[self._spec.name, self._design.features]
         choose(
             views.states, views.seeds, actions, histories, not self.deterministic, *self._network
@@ -186,11 +220,12 @@ class NetworkPolicy(TrainedPolicy):
         """The legal moves, a logit for each, and a value for each decision."""
         if histories.shape[1] != self._design.history:
             raise ValueError(f"this network reads the last {self._design.history} events too")
-        moves, packed = list_moves(masks), (self._vector, self._layers)
+        moves = list_moves(masks)
+        packed = (self._vector, self._layers)
         logits, hidden = forward.score(*packed, observations, histories, moves, *self._encoding)
         if self._design.values_moves:
-            return moves, logits, logits[best_moves(logits, moves.starts)] * np.float32(TEMPERATURE)
-        values = forward.run_stack(*packed, forward.VALUE, hidden, self._vector[:0], False)
+            return moves, logits, best_values(logits, moves)
+        values = forward.run_stack(*packed, packing.VALUE, hidden, self._vector[:0], np.False_)
         return moves, logits, values[:, 0]
 
     def score_movers(self, states: np.ndarray) -> tuple[Moves, np.ndarray, np.ndarray]:
@@ -209,5 +244,5 @@ class NetworkPolicy(TrainedPolicy):
         return self.score(views.observation, views.action_mask, self._histories(views))
 
 
-def _is_waiting(view: Any) -> bool:
+def _is_waiting(view: object) -> bool:
     return isinstance(view, BaseView) and (view.is_over or view.seat != view.to_move)

@@ -3,8 +3,6 @@
 They are worked out from the observation alone, and checkpoints depend on them.
 """
 
-from typing import Any
-
 import numpy as np
 
 from jailbreak_agents.features.hands import (
@@ -73,7 +71,7 @@ def describe(seen: Struct, actions: np.ndarray, _decision: np.ndarray, moves: np
 
 
 @inline
-def find_rival(seen: Struct, scratch: Any) -> tuple[int, int]:
+def find_rival(seen: Struct, scratch: np.ndarray) -> tuple[int, int]:
     """The next player who has not escaped, and the largest group that they are known to hold."""
     rival = 1
     while rival < 4 and seen.escaped[rival]:
@@ -84,7 +82,7 @@ def find_rival(seen: Struct, scratch: Any) -> tuple[int, int]:
 
 
 @inline
-def describe_play(seen: Struct, action: int, hand: Any, out: Struct) -> None:
+def describe_play(seen: Struct, action: int, hand: np.ndarray, out: Struct) -> None:
     """Fill the PLAY fields, and change the hand as the action does."""
     leaders = hand[LEADER]
     if action < PASS:
@@ -111,7 +109,7 @@ def describe_play(seen: Struct, action: int, hand: Any, out: Struct) -> None:
 
 
 @inline
-def describe_hand(hand: Any, out: Struct) -> None:
+def describe_hand(hand: np.ndarray, out: Struct) -> None:
     size = 0
     for card in range(CARDS):
         size += hand[card]
@@ -119,7 +117,8 @@ def describe_hand(hand: Any, out: Struct) -> None:
             out.hand_at_least[card, level] = hand[card] > level
     out.hand_size[0] = size / 8
     out.small_hand[min(size, 4)] = size <= 4
-    groups, largest = fewest_groups(hand), largest_group(hand)
+    groups = fewest_groups(hand)
+    largest = largest_group(hand)
     for level in range(6):
         out.groups[level] = groups > level
         out.largest_group[level] = largest > level + 1

@@ -3,8 +3,6 @@
 The weights of `beliefs.py` depend on these: to change them, add a new set under a new name.
 """
 
-from typing import Any
-
 import numpy as np
 
 from jailbreak_agents.features.hands import fewest_groups, largest_group, largest_set
@@ -27,7 +25,7 @@ from jailbreak_env.one_am.state import LEADER, SEATS, VALUES
 FADE = 0.7  # of the evidence, with each later turn of that seat
 
 
-def _numbers(names: str) -> dict[str, Any]:
+def _numbers(names: str) -> dict[str, tuple[int, int]]:
     return dict.fromkeys(names.split(), (1, 16))
 
 
@@ -47,7 +45,9 @@ HAND = Layout(
     **_numbers("is_one_group could_have_played"),
 )
 
-_ON_VALUE, _ON_HAND, _HAND = ON_VALUE.dtype, ON_HAND.dtype, HAND.dtype
+_ON_VALUE = ON_VALUE.dtype
+_ON_HAND = ON_HAND.dtype
+_HAND = HAND.dtype
 _SIZES = ON_VALUE.size, ON_HAND.size, HAND.size
 
 
@@ -57,10 +57,13 @@ def gather(view: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
     `events` are the game's, as the mover saw them. With none, only the table speaks.
     """
-    state, first = view[0], len(events)
+    state = view[0]
+    first = len(events)
     on_values = np.zeros((SEATS, VALUES, _SIZES[0]), np.float32)
-    on_hands, passed_up = np.zeros((SEATS, _SIZES[1]), np.float32), np.zeros(SEATS, np.int64)
-    by_value, by_hand = np.frombuffer(on_values, _ON_VALUE), np.frombuffer(on_hands, _ON_HAND)
+    on_hands = np.zeros((SEATS, _SIZES[1]), np.float32)
+    passed_up = np.zeros(SEATS, np.int64)
+    by_value = np.frombuffer(on_values, _ON_VALUE)
+    by_hand = np.frombuffer(on_hands, _ON_HAND)
 
     cell = state.cell.astype(np.int64)  # wound back to where the events begin
     while first > 0 and not events[first - 1].ends_round:
@@ -70,8 +73,10 @@ def gather(view: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray
     size = low = high = 0
     for i in range(first, len(events)):
         event = events[i]
-        seat, action = event.seat, event.action
-        values, hand = by_value[seat * VALUES : (seat + 1) * VALUES], by_hand[seat]
+        seat = event.seat
+        action = event.action
+        values = by_value[seat * VALUES : (seat + 1) * VALUES]
+        hand = by_hand[seat]
         if action >= DRAW_DECK:
             note_draw(action, cell, values, hand)
             change_cell(cell, event, 1)
@@ -87,13 +92,18 @@ def gather(view: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray
             hand.laid_leader[0] += event.leaders[card] > 0
         passed_up[seat] = window(size)[0] * (action == PASS)
         if action == PASS:
-            hand.passed[0], size = hand.passed[0] + 1, 0
+            hand.passed[0] = hand.passed[0] + 1
+            size = 0
         elif action < PASS:
             note_play(action, size, values, hand)
-            size, low, high = GROUP_SIZE[action], GROUP_LOW[action], GROUP_HIGH[action]
+            size = GROUP_SIZE[action]
+            low = GROUP_LOW[action]
+            high = GROUP_HIGH[action]
         else:
             values[action - SHOOT].shot[0] += 1
-            size, low, high = size + 1, min(low, action - SHOOT), max(high, action - SHOOT)
+            size = size + 1
+            low = min(low, action - SHOOT)
+            high = max(high, action - SHOOT)
 
     for seat in range(state.num_players):
         note_table(state, seat, by_value[seat * VALUES : (seat + 1) * VALUES], by_hand[seat])
@@ -110,15 +120,17 @@ def change_cell(cell: np.ndarray, event: Struct, direction: int) -> None:
 
 
 @inline
-def note_declined_shot(shots: int, values: Any, hand: Struct) -> None:
+def note_declined_shot(shots: int, values: np.ndarray, hand: Struct) -> None:
     hand.declined_shot[0] += 1
     for card in range(VALUES):
         values[card].declined_shot[0] += shots >> card & 1
 
 
 @inline
-def note_play(action: int, tunnel_size: int, values: Any, hand: Struct) -> None:
-    size, low, high = GROUP_SIZE[action], GROUP_LOW[action], GROUP_HIGH[action]
+def note_play(action: int, tunnel_size: int, values: np.ndarray, hand: Struct) -> None:
+    size = GROUP_SIZE[action]
+    low = GROUP_LOW[action]
+    high = GROUP_HIGH[action]
     fewest, most = window(tunnel_size)
     hand.cards_laid[0] += size / 4
     hand.played_least[0] += size == fewest
@@ -133,7 +145,7 @@ def note_play(action: int, tunnel_size: int, values: Any, hand: Struct) -> None:
 
 
 @inline
-def note_draw(action: int, cell: np.ndarray, values: Any, hand: Struct) -> None:
+def note_draw(action: int, cell: np.ndarray, values: np.ndarray, hand: Struct) -> None:
     hand.drew_from_deck[0] += action == DRAW_DECK
     hand.stopped[0] += action == STOP
     taken = action - DRAW_CELL if DRAW_CELL <= action < DRAW_CELL + VALUES else -2
@@ -145,14 +157,17 @@ def note_draw(action: int, cell: np.ndarray, values: Any, hand: Struct) -> None:
 
 
 @inline
-def note_table(state: Struct, seat: int, values: Any, hand: Struct) -> None:
+def note_table(state: Struct, seat: int, values: np.ndarray, hand: Struct) -> None:
     progress = min(state.played.sum() / (state.hand_size * state.num_players), 1.0)
-    hand.progress[0], hand.progress_unseen[0] = progress, progress * (hand.turns[0] == 0)
+    hand.progress[0] = progress
+    hand.progress_unseen[0] = progress * (hand.turns[0] == 0)
     hand.few_cards[0] = progress * max(6 - state.hand_sizes[seat], 0) / 4
     known = state.known[seat]
     for card in range(VALUES):
-        below, above = card > 0 and known[card - 1] > 0, card < VALUES - 1 and known[card + 1] > 0
-        values[card].known[0], values[card].beside_known[0] = known[card] > 0, below + above
+        below = card > 0 and known[card - 1] > 0
+        above = card < VALUES - 1 and known[card + 1] > 0
+        values[card].known[0] = known[card] > 0
+        values[card].beside_known[0] = below + above
         values[card].progress[0] = progress
         values[card].at_edge[0] = progress * (card == 0 or card == VALUES - 1)
 
@@ -166,11 +181,15 @@ def describe_hand(state: Struct, seat: int, passed_up: int, out: Struct) -> None
         for level in range(LEVELS):
             out.hidden_at_least[card, level] = hand[card] - state.known[seat, card] > level
         beside = (card > 0 and hand[card - 1] > 0) or (card < VALUES - 1 and hand[card + 1] > 0)
-        values, loose = values + (hand[card] > 0), loose + (hand[card] == 1 and not beside)
+        values = values + (hand[card] > 0)
+        loose = loose + (hand[card] == 1 and not beside)
     largest = largest_group(hand)
-    out.leaders[0], out.groups[0] = hand[LEADER], fewest_groups(hand)
-    out.largest_group[0], out.largest_set[0] = largest, largest_set(hand)
-    out.values[0], out.loose[0] = values, loose
+    out.leaders[0] = hand[LEADER]
+    out.groups[0] = fewest_groups(hand)
+    out.largest_group[0] = largest
+    out.largest_set[0] = largest_set(hand)
+    out.values[0] = values
+    out.loose[0] = loose
     out.is_one_group[0] = largest >= state.hand_sizes[seat]
     out.could_have_played[0] = 0 < passed_up <= largest
 

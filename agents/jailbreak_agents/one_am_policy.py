@@ -1,13 +1,13 @@
 """The base of the policies whose kernels read this game's state, and so can play no other."""
 
 import hashlib
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from jailbreak_env.engine.policy import BatchPolicy
 from jailbreak_env.engine.spec import GameSpec
-from jailbreak_env.engine.view import Views
+from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.one_am.game import SPEC
 
 
@@ -24,10 +24,18 @@ class OneAmPolicy(BatchPolicy):
                 f"whose baselines are {', '.join(spec.baselines)}"
             )
 
-    def act_batch(self, views: Any) -> np.ndarray:
+    def act_batch(self, views: Views | Sequence[BaseView] | BaseView) -> np.ndarray:
+        """Choose a move in each of several games.
+
+        Args:
+            views: `batch.views()`, a list of views of seats that are to move, or one such view.
+
+        Returns:
+            An action for each view, `[n]`.
+        """
         return self._choose(self._checked(views))
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         """The released name, which stands for the frozen code, then the weights and budgets."""
         raise NotImplementedError
 
