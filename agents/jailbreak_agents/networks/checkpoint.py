@@ -186,7 +186,7 @@ def _of_module(module: "nn.Module", spec: GameSpec, notes: dict[str, object]) ->
     policy = ModulePolicy(module)
     policy.check_game(spec)
     training = notes | {NETWORK_DIGEST: policy.network.code_digest}
-    return Checkpoint(spec, policy._design, policy._weights, training)
+    return Checkpoint(spec, policy.design, policy.weights, training)
 
 
 def checkpoints_of(run: Path) -> list[Path]:

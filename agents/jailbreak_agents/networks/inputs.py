@@ -27,7 +27,7 @@ REWARD_SCALE = 0.25  # the reward for which a network of afterstates puts out 1
 TEMPERATURE = 0.1 / 12  # the reward, a tenth of a point, that makes a move e times as likely
 
 _ALWAYS_STORED = ("activation", "move_features", "mirror")
-_FLAGS = ("move_features", "mirror", "lookahead", "afterstates", "move_values")
+_FLAGS = ("move_features", "mirror", "lookahead", "afterstates", "move_values", "round_values")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Design:
     module: str = ""  # the name of the user's own class, which is never imported
     history: int = 0  # events that it reads
     move_values: bool = False  # the user's class was trained to put out values, not logits
+    round_values: bool = False  # its value is this round's `round_rewards`, not the whole game's
 
     @classmethod
     def from_json(cls, stored: object) -> Self:
@@ -66,7 +67,9 @@ class Design:
             raise ValueError(f"module must be text, not {brief(module)}")
         history = check_integer("history", stored.get("history", 0), 0, LONGEST_WINDOW)
         features = [*sets, "basic"][0] if flags["move_features"] else ""
-        return cls(features, flags["mirror"], module, history, flags["move_values"])
+        return cls(
+            features, flags["mirror"], module, history, flags["move_values"], flags["round_values"]
+        )
 
     def as_json(self) -> dict[str, Any]:
         """Digests cover this, so its keys and their order are fixed. Unused ones are left out."""
@@ -79,6 +82,7 @@ class Design:
             "module": self.module,
             "history": self.history,
             "move_values": self.move_values,
+            "round_values": self.round_values,
         }
         return {name: value for name, value in values.items() if value or name in _ALWAYS_STORED}
 

@@ -90,7 +90,7 @@ class OnnxPolicy(TrainedPolicy):
 
     def _run(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
         histories = self._histories(views)
-        arrays, moves = input_arrays(self._design, views.observation, views.action_mask, histories)
+        arrays, moves = input_arrays(self.design, views.observation, views.action_mask, histories)
         try:
             inputs = {name: arrays[name] for name in self._input_names}
             logits, values = self._session.run(OUTPUTS, inputs)

@@ -42,7 +42,7 @@ def _checked_file(policy: TrainedPolicy, batches: list[Views], batched: bool) ->
     if not batched:
         example = example[:1]
     histories = policy._histories(example)
-    inputs, _ = input_arrays(policy._design, example.observation, example.action_mask, histories)
+    inputs, _ = input_arrays(policy.design, example.observation, example.action_mask, histories)
     content = onnx_file.with_facts(graph.trace(inputs), _facts(policy, batched))
 
     exported = onnx_file.OnnxPolicy(content)
@@ -62,7 +62,7 @@ def _facts(policy: TrainedPolicy, batched: bool) -> onnx_file.Facts:
     return onnx_file.Facts(
         game=policy._spec.name,
         environment=policy._spec.env_id,
-        network=policy._design.as_json(),
+        network=policy.design.as_json(),
         reward=policy.reward,
         sampled=not policy.deterministic,
         batched=batched,
@@ -104,7 +104,7 @@ class _Graph(nn.Module):
 
     def __init__(self, policy: TrainedPolicy) -> None:
         super().__init__()
-        self.design: Design = policy._design
+        self.design: Design = policy.design
         self.tolerance = user_module.TOLERANCE
         self.network: modules.Network
         if isinstance(policy, NetworkPolicy):
@@ -204,10 +204,10 @@ class _Sb3Network(modules.Network):
 
 def _in_torch(policy: NetworkPolicy) -> modules.Network:
     """One of our networks. Its stacks may have any depth, so each is rebuilt from the weights."""
-    weights = policy._weights
-    kind = modules.AfterstateNetwork if policy._design.values_moves else modules.PolicyNetwork
+    weights = policy.weights
+    kind = modules.AfterstateNetwork if policy.design.values_moves else modules.PolicyNetwork
     with torch.random.fork_rng([]):
-        network = kind(policy._spec, policy._design, [1], [1])
+        network = kind(policy._spec, policy.design, [1], [1])
         for name, _ in list(network.named_children()):
             stack = nn.ModuleList()
             while f"{name}.{len(stack)}.weight" in weights:

@@ -65,14 +65,14 @@ class TrainedPolicy(BatchPolicy):
         self.deterministic = deterministic
         self.training: Mapping[str, Any] = {}  # as a checkpoint describes it
         self._spec = spec
-        self._design = design
-        self._weights = dict(weights)
+        self.design = design
+        self.weights = dict(weights)
 
     @property
     def digest(self) -> str:
         """A SHA-256 of all that decides this policy's play, the seed apart."""
-        description = [self._spec.env_id, self._design.as_json(), bool(self.deterministic)]
-        return weights_digest(description, self._weights)
+        description = [self._spec.env_id, self.design.as_json(), bool(self.deterministic)]
+        return weights_digest(description, self.weights)
 
     def check_game(self, spec: GameSpec) -> None:
         if spec is not self._spec:
@@ -131,7 +131,8 @@ class TrainedPolicy(BatchPolicy):
             part = slice(first, first + CHUNK)
             moves, logits, values[part] = self._score_views(views[part])
             odds[first + moves.rows, moves.actions] = logits
-        if self._design.values_moves and self.reward == "win":
+        values_one_round = self.design.values_moves or self.design.round_values
+        if values_one_round and self.reward == "win":
             values = win_rewards(views.states, values)
         odds -= odds.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)
@@ -176,7 +177,7 @@ class TrainedPolicy(BatchPolicy):
         return float(total / WORLDS)
 
     def _histories(self, views: Views) -> np.ndarray:
-        return views.history_array(self._design.history) if self._design.history else NO_HISTORY
+        return views.history_array(self.design.history) if self.design.history else NO_HISTORY
 
 
 class NetworkPolicy(TrainedPolicy):
@@ -208,7 +209,7 @@ class NetworkPolicy(TrainedPolicy):
     def _choose(self, views: Views) -> np.ndarray:
         actions = np.empty(len(views), np.int64)
         histories = self._histories(views)
-        choose = _CHOOSE[self._spec.name, self._design.features]
+        choose = _CHOOSE[self._spec.name, self.design.features]
         choose(
             views.states, views.seeds, actions, histories, not self.deterministic, *self._network
         )
@@ -218,12 +219,12 @@ class NetworkPolicy(TrainedPolicy):
         self, observations: np.ndarray, masks: np.ndarray, histories: np.ndarray = NO_HISTORY
     ) -> tuple[Moves, np.ndarray, np.ndarray]:
         """The legal moves, a logit for each, and a value for each decision."""
-        if histories.shape[1] != self._design.history:
-            raise ValueError(f"this network reads the last {self._design.history} events too")
+        if histories.shape[1] != self.design.history:
+            raise ValueError(f"this network reads the last {self.design.history} events too")
         moves = list_moves(masks)
         packed = (self._vector, self._layers)
         logits, hidden = forward.score(*packed, observations, histories, moves, *self._encoding)
-        if self._design.values_moves:
+        if self.design.values_moves:
             return moves, logits, best_values(logits, moves)
         values = forward.run_stack(*packed, packing.VALUE, hidden, self._vector[:0], np.False_)
         return moves, logits, values[:, 0]
@@ -237,7 +238,7 @@ class NetworkPolicy(TrainedPolicy):
         seen = [inputs[name] for name in ("hand_features", "history") if name in inputs]
         x = np.hstack([part.reshape(len(part), -1) for part in seen])
         moves = inputs["move_actions"], inputs["move_features"], inputs["move_starts"]
-        packed = self._vector, self._layers, self._design.feature_set
+        packed = self._vector, self._layers, self.design.feature_set
         return forward.score_moves(*packed, x, *moves, REWARD_SCALE)[0]
 
     def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:

@@ -183,11 +183,11 @@ class UserPolicy(TrainedPolicy):
     @torch.no_grad()
     def _score_views(self, views: Views) -> tuple[Moves, np.ndarray, np.ndarray]:
         histories = self._histories(views)
-        arrays, moves = input_arrays(self._design, views.observation, views.action_mask, histories)
+        arrays, moves = input_arrays(self.design, views.observation, views.action_mask, histories)
         scores, values = self.network.score_moves(as_inputs(arrays))
         if scores.isnan().any():
-            raise ValueError(f"the network {self._design.module} returned NaN: it is not finite")
-        logits = scores / TEMPERATURE if self._design.move_values else scores
+            raise ValueError(f"the network {self.design.module} returned NaN: it is not finite")
+        logits = scores / TEMPERATURE if self.design.move_values else scores
         return moves, logits.numpy(), values[:, 0].detach().numpy()
 
 
@@ -215,7 +215,7 @@ class ModulePolicy(UserPolicy):
     @property
     def digest(self) -> str:
         """A SHA-256 of the module's code and weights, and of how it is asked."""
-        asked = [self._design.history, bool(self.deterministic)]
+        asked = [self.design.history, bool(self.deterministic)]
         return weights_digest([self.network.code_digest, *asked], weights_of(self.module))
 
     def check_game(self, spec: GameSpec) -> None:
@@ -225,12 +225,12 @@ class ModulePolicy(UserPolicy):
             return
         self._spec = spec
         features = "lookahead" if has_features(spec) else ""
-        self._design = dataclasses.replace(self._design, features=features)
-        self.network.design = self._design
+        self.design = dataclasses.replace(self.design, features=features)
+        self.network.design = self.design
         self.network.num_actions = spec.num_actions
         game = spec.game_type(seed=0)
-        given = f"network_inputs(views, history={self._design.history})"
-        with users_code(f"given {given}, the network {self._design.module}", among_ours=True):
+        given = f"network_inputs(views, history={self.design.history})"
+        with users_code(f"given {given}, the network {self.design.module}", among_ours=True):
             self._score_views(as_views(game.view(game.to_move)))
         self._is_tried = True
 

@@ -44,7 +44,7 @@ class Planner(TrainedPolicy):
         self._prepare()
 
     def _prepare(self) -> None:
-        self._model = make_model(self._weights, MARGINS)
+        self._model = make_model(self.weights, MARGINS)
         self._choosers = [Chooser(_choose, sampled, self._model) for sampled in (True, False)]
 
     def __getstate__(self) -> dict[str, Any]:
