@@ -11,6 +11,7 @@ import torch
 
 import jailbreak_agents
 from jailbreak_agents.entrants.registry import resolve
+from jailbreak_agents.ladder.names import LADDER
 from jailbreak_env import Game
 
 DATA = Path(__file__).parents[1] / "data"
@@ -222,3 +223,25 @@ def test_a_digest_is_given_only_where_it_covers_the_policy():
     act.digest = "version 1"
     assert resolve(act).digest == "version 1"
     assert len({resolve(name).digest for name in ("greedy", "random", "heuristic")} - {None}) == 3
+
+
+def test_a_declared_digest_is_not_inherited_and_a_vouch_is_none():
+    class Mine:
+        digest = "mine-v1"
+
+        def act(self, view):
+            return view.legal_actions()[0]
+
+    class Bolder(Mine):
+        pass
+
+    assert [resolve(each()).digest for each in (Mine, Bolder)] == ["mine-v1", None]
+    assert resolve("greedy@digest=unchanged").digest == resolve("greedy").digest
+    assert resolve(f"exec:{sys.executable}@digest=unchanged").digest is None
+    mixture = jailbreak_agents.Mixture([Bolder(), "greedy"])
+    mixture.digest = "league-v1"
+    assert resolve(mixture).digest == "league-v1"
+
+
+def test_every_built_in_policy_has_a_digest():
+    assert [name for name in LADDER if resolve(name).digest is None] == []
