@@ -16,6 +16,14 @@ from jailbreak_env.support.errors import brief, users_code
 MODULE_ATTR = re.compile(r"\w[\w.]*:[\w.]+")
 
 
+def code_name(code: Any) -> str:
+    """A class or a function as "module:attr", or an object by its class."""
+    if isinstance(code, str):
+        return code
+    named = code if hasattr(code, "__qualname__") else type(code)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
 def find_attribute(source: str) -> Any:
     """What `module:attr` names. The module may be in the current folder."""
     if not MODULE_ATTR.fullmatch(source):

@@ -191,11 +191,11 @@ def test_no_file_has_code_imported_or_a_server_called(name, tmp_path, monkeypatc
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9")
     Path("planted.py").write_text("open('imported', 'w').close()")
     folder = shutil.copytree(DATA / "checkpoint-v1-selfplay", "run/checkpoints/16384")
-    for setting in ("opponents", "eval_against", "algorithm", "network", "warm_start"):
+    for setting in ("opponents", "eval_against", "algorithm", "network", "warm_start", "reward"):
         Path("run.toml").write_text(f'{setting} = "{name}"')
         with pytest.raises(ValueError, match="only a flag may"):
             selfplay("new", config="run.toml")
-    for setting in ("opponents", "eval_against", "algorithm"):
+    for setting in ("opponents", "eval_against", "algorithm", "reward"):
         stored = json.loads((DATA / "checkpoint-v1-selfplay/checkpoint.json").read_text())
         stored["settings"][setting] = name
         Path(folder, "checkpoint.json").write_text(json.dumps(stored))

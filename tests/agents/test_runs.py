@@ -15,6 +15,7 @@ from torch import nn
 
 import jailbreak_agents
 from jailbreak_agents import load, selfplay, train
+from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import Design
 from jailbreak_agents.nn import MoveHead
@@ -52,6 +53,10 @@ class First:
 
     def act(self, view):
         return view.legal_actions()[0]
+
+
+def face_value(end):
+    return -(end.hands[:, :, :8] @ np.arange(1, 9))
 
 
 @pytest.fixture(autouse=True)
@@ -241,6 +246,57 @@ def test_the_seed_reaches_an_opponent(trainer, tmp_path):
     assert seen[0] == seen[1] and not {*seen[0]} & {*seen[2]}
 
 
+@both
+def test_rule_options_are_keywords_and_help_lists_them_with_the_settings(trainer, tmp_path):
+    (tmp_path / "run.toml").write_text("rounds = 3\ncell_size = 4")
+    given = SMALL | {"players": None, "config": tmp_path / "run.toml"}  # its rounds=1 wins
+    run = trainer(tmp_path / "run", num_players=3, hand_size=np.int64(8), **given)
+    (table,) = run.policy.training["options"]
+    assert {"num_players": 3, "rounds": 1, "hand_size": 8, "cell_size": 4}.items() <= table.items()
+    assert trainer(run, resume=True, hand_size=8, highest_value=8, progress=False).steps == 128
+    with pytest.raises(ValueError, match="has options ="):
+        trainer(run, resume=True, hand_size=9)
+    for name in {*run.policy.training["settings"], *table} - {"num_players"}:
+        assert f"\n    {name}: " in trainer.__doc__
+
+
+@both
+def test_an_own_reward_is_trained_on_and_needed_again(trainer, tmp_path):
+    same = SMALL | {"hand_size": 2, "layers": 4, "eval_deals": 1}
+    run = trainer(tmp_path / "own", reward=face_value, **same)
+    other = trainer(tmp_path / "other", reward=lambda end: -face_value(end), **same)
+    assert load(run).digest != load(other).digest
+
+    longer = {"resume": True, "steps": 256, "progress": False}
+    for given, message in [
+        ({}, "give it again as --reward"),
+        ({"reward": "margin"}, "has reward = .*face_value"),
+        ({"reward": lambda end: -face_value(end)}, "began with another reward"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            trainer(run, **longer, **given)
+    assert trainer(run, reward=f"{__name__}:face_value", **longer).steps == 256
+
+
+@pytest.mark.parametrize("algorithm", [PPO, TD])
+@pytest.mark.parametrize("opponents", [None, "greedy"])
+def test_a_rollout_holds_the_own_reward_and_no_other(algorithm, opponents, tmp_path):
+    paid = set()
+
+    class Watching(algorithm):
+        def after_update(self):
+            paid.update(np.unique(self.rollout.rewards).tolist())
+
+    given = {"algorithm": Watching, "opponents": opponents, "hand_size": 2, "eval_deals": 1}
+    selfplay(tmp_path, reward=lambda end: np.full(end.totals.shape, 7), **SMALL | given)
+    assert paid == {0, 7}
+
+
+def test_exploit_takes_no_reward_function(tmp_path, capsys):
+    assert jailbreak(f"exploit greedy --reward {__name__}:face_value --out {tmp_path}") == 1
+    assert "measures wins and margins" in capsys.readouterr().err
+
+
 def test_a_resumed_run_needs_its_opponent_but_not_its_warm_start(tmp_path):
     source = selfplay(tmp_path / "source", layers=8, history=2, **SMALL)
     selfplay(tmp_path / "run", warm_start=source, opponents=source, **SMALL)
@@ -305,7 +361,13 @@ def test_a_truncated_game_is_a_draw_as_in_the_arena(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"rounds": 1}, "unknown setting 'rounds'"),
+        ({"round": 1}, "unknown setting 'round'.*rounds"),
+        ({"rounds": 0}, "rounds must be an integer"),
+        ({"game": "hunt", "rounds": 1}, "unknown setting 'rounds'"),
+        ({"num_players": 2, "players": 3}, "differs from num_players=2"),
+        ({"reward": "points"}, "reward must be 'margin', 'win', or a function"),
+        ({"reward": "math:pi"}, "not a function"),
+        ({"game": "hunt", "reward": face_value}, "takes no reward function"),
         ({"network": Net, "layers": 8}, "layers shapes the default network"),
         ({"network": Net, "warm_start": "champion"}, "needs a run of your own network"),
         ({"network": nn.Linear}, "built with no arguments"),

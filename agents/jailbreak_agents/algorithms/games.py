@@ -14,6 +14,7 @@ from jailbreak_agents.networks.modules import Inputs, as_inputs
 from jailbreak_env.engine.batch import Batch
 from jailbreak_env.engine.observations import whole_table
 from jailbreak_env.engine.policy import Player
+from jailbreak_env.engine.rewards import Reward
 from jailbreak_env.engine.solo import Solo
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.one_am.encoding import HIDDEN
@@ -47,6 +48,7 @@ class TrainingGames:
             learner plays every seat.
         seed: Decides the deals.
         device: Where the tensors are put.
+        reward: The user's own function, if the settings name one.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class TrainingGames:
         opponent: Player | None,
         seed: int,
         device: torch.device,
+        reward: Reward | None = None,
     ) -> None:
         self.design = design
         self._settings = settings
@@ -65,7 +68,7 @@ class TrainingGames:
         for players, rows in zip(settings.players, self._rows, strict=True):
             arguments = {
                 "game": settings.game,
-                "reward": settings.reward,
+                "reward": settings.reward if reward is None else reward,
                 "history": design.history,
                 **settings.table(players),
             }
@@ -207,13 +210,14 @@ class _OneSeat:
 
 
 class _ByRound:
-    """Makes each round of some games an episode, which pays what `round_rewards` says."""
+    """Makes each round of some games an episode, paid by `round_rewards` or the user's reward."""
 
     def __init__(
         self, games: _EverySeat | _OneSeat, settings: LearnerSettings, players: int
     ) -> None:
         self._games = games
         self._for_win = settings.reward == "win"
+        self._has_own_reward = settings.has_own_reward
         self._rounds = settings.spec.check_options(settings.table(players))["rounds"]
         self._totals_before = np.zeros_like(games.totals)  # as each game's round began
         self._rounds_played = np.zeros(len(games.totals), np.int64)
@@ -229,7 +233,9 @@ class _ByRound:
         self._rounds_played += ended
 
         rewards = np.zeros_like(feedback.rewards)
-        if ended.any():
+        if self._has_own_reward:  # it already pays each round as that ends
+            rewards[:] = feedback.rewards
+        elif ended.any():
             rounds_left = np.where(feedback.terminated, 0, self._rounds - self._rounds_played)
             earned = round_rewards(before[ended], after[ended], rounds_left[ended], self._for_win)
             rewards[ended] = earned[:, : rewards.shape[1]]

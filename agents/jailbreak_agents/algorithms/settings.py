@@ -4,23 +4,29 @@ import functools
 import inspect
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from jailbreak_agents.networks.inputs import Design
+from jailbreak_env.engine.rewards import REWARDS
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
-from jailbreak_env.support.errors import brief, check_choice, check_names
+from jailbreak_env.support.errors import brief, check_names
 from jailbreak_env.support.files import typed_number
 
-MOST_ROLLOUT = 1 << 22
 MOST_LISTED = 16
 BUDGETS = {"steps", "seconds"}  # a run has one or the other
 
 
 def about(meaning: str, low: float | None = None, high: float | None = None) -> msgspec.Meta:
-    """A setting's help, and the range of a number."""
+    """The help of a setting, as in `weight: Annotated[float, about("Of my loss.", 0, 1)] = 0.5`.
+
+    Args:
+        meaning: A sentence for `--help` and `help()`.
+        low: The least value of a number.
+        high: Its greatest value.
+    """
     return msgspec.Meta(description=meaning, ge=low, le=high)
 
 
@@ -31,10 +37,14 @@ Widths = tuple[Annotated[int, about("", 1, 4096)], ...]
 class Settings(msgspec.Struct, frozen=True):
     """A subclass adds settings, or gives one a new default, as in `rollout: int = 64`."""
 
+    most_rollout: ClassVar[int] = 1 << 22  # decisions, of about 4 KB each
+
     game: Annotated[str, about("The game to play.")] = MAIN_GAME
     players: Annotated[Sizes, about("Table sizes, which share the games.")] = (2, 3, 4, 5)
-    options: Annotated[dict[str, Any], about("Rule options.")] = {}
-    reward: Annotated[str, about("'margin' or 'win'.")] = "margin"
+    options: Annotated[dict[str, Any], about("The rule options, as one table.")] = {}
+    reward: Annotated[str, about("'margin', 'win', or your own function as module:attr.")] = (
+        "margin"
+    )
     steps: Annotated[int, about("Decisions to train on.", 1, 2**62)] = 5_000_000
     seconds: Annotated[float, about("CPU seconds to train for, in place of steps.", 1e-3, 1e9)] = 0
     seed: Annotated[int, about("Seeds the deals and the network.", 0, 2**62)] = 0
@@ -57,27 +67,41 @@ class Settings(msgspec.Struct, frozen=True):
     threads: Annotated[int, about("CPU threads for torch.", 1, 1024)] = 1
 
     def __post_init__(self) -> None:
-        check_choice("reward", self.reward, ("margin", "win"))
+        if not self.has_own_reward and self.reward not in REWARDS:
+            raise ValueError(
+                "reward must be 'margin', 'win', or a function or its module:attr, "
+                f"not {brief(self.reward)}"
+            )
         if "num_players" in self.options:
             raise ValueError("give the table size as players, not among the options")
         if not (self.players and self.layers):
             raise ValueError(f"players and layers must each list 1 to {MOST_LISTED} numbers")
         if len(set(self.players)) < len(self.players):
             raise ValueError(f"players names a table size twice: {list(self.players)}")
-        self.tables()
-        if self.games * self.rollout > MOST_ROLLOUT:
-            raise ValueError(f"games times rollout must be at most {MOST_ROLLOUT:,}")
+        self.tables()  # checks the rule options
+        if self.games * self.rollout > self.most_rollout:
+            raise ValueError(f"games times rollout must be at most {self.most_rollout:,}")
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        """From values as people type them."""
+        """From values as people type them. A name that is no setting may be a rule option."""
         fields = fields_of(cls)
-        check_names("setting", values, fields)
+        spec = find_spec(values.get("game", MAIN_GAME))
+        check_names("setting", values, [*fields, *spec.rule_options])
         if values.keys() >= BUDGETS:
             raise ValueError("give steps or seconds, not both: a run has one budget")
-        if values.get("game", MAIN_GAME) != MAIN_GAME:
+        if spec.name != MAIN_GAME:
             values = {**cls.in_other_games(), **values}
-        return cls(**{name: _converted(name, fields[name], each) for name, each in values.items()})
+
+        settings = {
+            name: _converted(name, fields[name], value)
+            for name, value in values.items()
+            if name in fields
+        }
+        options = {name: value for name, value in values.items() if name not in fields}
+        options = _converted("options", fields["options"], options)
+        settings["options"] = settings.get("options", {}) | options
+        return cls(**settings)
 
     @classmethod
     def in_other_games(cls) -> dict[str, Any]:
@@ -85,6 +109,7 @@ class Settings(msgspec.Struct, frozen=True):
         return {"eval_against": []}
 
     def as_json(self) -> dict[str, Any]:
+        """As a checkpoint stores them, and as `of` reads them back."""
         values = msgspec.json.decode(msgspec.json.encode(self))
         del values["steps" if self.seconds else "seconds"]
         return values
@@ -93,7 +118,13 @@ class Settings(msgspec.Struct, frozen=True):
     def spec(self) -> GameSpec:
         return find_spec(self.game)
 
+    @property
+    def has_own_reward(self) -> bool:
+        """Whether `reward` is the name of a function of the user's."""
+        return ":" in self.reward
+
     def table(self, players: int) -> dict[str, Any]:
+        """The rule options that were given, for one table size."""
         return {**self.options, "num_players": players}
 
     def tables(self) -> list[dict[str, Any]]:
@@ -101,7 +132,7 @@ class Settings(msgspec.Struct, frozen=True):
         return [self.spec.check_options(self.table(players)) for players in self.players]
 
     def design(self) -> Design:
-        """That of a new network."""
+        """What a new network reads and puts out."""
         return Design()
 
     @property
@@ -119,6 +150,10 @@ class Field(NamedTuple):
     annotation: Any
     default: Any
 
+    @property
+    def meaning(self) -> str:
+        return self.annotation.__metadata__[-1].description
+
 
 @functools.cache
 def fields_of(kind: type[Settings]) -> dict[str, Field]:
@@ -133,7 +168,8 @@ def fields_of(kind: type[Settings]) -> dict[str, Field]:
                 )
             described = typing.get_origin(field.type) is Annotated or field.name not in fields
             annotation = field.type if described else fields[field.name].annotation
-            fields[field.name] = Field(annotation, field.default)
+            default = field.default_factory() if callable(field.default_factory) else field.default
+            fields[field.name] = Field(annotation, default)
     return fields
 
 
@@ -148,6 +184,40 @@ def users_defaults(kind: type[Settings]) -> dict[str, Any]:
     }
 
 
+def setting_help(
+    name: str, kinds: Mapping[str, type[Settings]], defaults: Mapping[str, Any] = {}
+) -> str:
+    """What a setting means, and its default.
+
+    Args:
+        name: The setting.
+        kinds: Classes of settings, the usual one first, by what selects each, such as "td".
+        defaults: Values to show in place of those of the classes.
+    """
+    fields = {case: fields_of(kind).get(name) for case, kind in kinds.items()}
+    cases = {case: field for case, field in fields.items() if field is not None}
+    first = next(iter(cases.values()))
+    shown = [_as_typed(defaults.get(name, first.default))]
+    if name != "algorithm" and name not in defaults:
+        for case, field in cases.items():
+            if field.default != first.default:
+                shown.append(f"with {case}: {_as_typed(field.default)}")
+    if name == "seconds" or shown == ["none"]:
+        return first.meaning
+    return f"{first.meaning}  [default: {'; '.join(shown)}]"
+
+
+def setting_names(kinds: Mapping[str, type[Settings]]) -> list[str]:
+    """Those of all these classes, each once."""
+    return list(dict.fromkeys(name for kind in kinds.values() for name in fields_of(kind)))
+
+
+def _as_typed(value: object) -> str:
+    if value in ("", (), {}):
+        return "none"
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """`earlier | later`, except that a later budget replaces an earlier one of either kind."""
     replaced = BUDGETS if later.keys() & BUDGETS else set()
@@ -155,7 +225,8 @@ def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str
 
 
 def _converted(name: str, field: Field, value: Any) -> Any:
-    value = _plain(value)
+    """A value of the setting's own type. A flag gives all of them as text."""
+    value = _without_numpy(value)
     if isinstance(field.default, tuple):
         if isinstance(value, str) and name != "eval_against":
             value = value.replace(",", " ").split()
@@ -173,16 +244,16 @@ def _converted(name: str, field: Field, value: Any) -> Any:
         raise ValueError(f"{name} must be {wanted}, not {brief(value)}") from None
 
 
-def _plain(value: Any) -> Any:
+def _without_numpy(value: Any) -> Any:
     """With Python's numbers and lists in place of NumPy's."""
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_without_numpy(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _without_numpy(item) for key, item in value.items()}
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
-def _in_words(kind: Any) -> str:
+def _in_words(kind: msgspec.inspect.Type) -> str:
     types = msgspec.inspect
     if isinstance(kind, types.Metadata):
         return _in_words(kind.type)

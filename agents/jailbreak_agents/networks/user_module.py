@@ -27,7 +27,12 @@ from jailbreak_agents.networks.modules import (
     weights_of,
 )
 from jailbreak_agents.networks.trained import OWN_REWARD, TrainedPolicy, weights_digest
-from jailbreak_agents.users_code import find_attribute, random_state_kept, random_state_seeded
+from jailbreak_agents.users_code import (
+    code_name,
+    find_attribute,
+    random_state_kept,
+    random_state_seeded,
+)
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.policy import as_views
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
@@ -42,14 +47,6 @@ HALF_TOLERANCE = 5e-2  # for 16-bit weights
 _TORCHS_ATTRIBUTES = {*dir(nn.Module()), "_is_torch_compile"}
 # A lazy layer learns these in its first pass. The shapes of the weights hold them anyway.
 _INPUT_SIZES = ("in_features", "in_channels", "num_features")
-
-
-def code_name(code: Any) -> str:
-    """A class or a function as "module:attr", or an object by its class."""
-    if isinstance(code, str):
-        return code
-    named = code if hasattr(code, "__qualname__") else type(code)
-    return f"{named.__module__}:{named.__qualname__}"
 
 
 def short_name(name: str) -> str:

@@ -4,15 +4,25 @@ A trainer's library is imported only when it runs.
 """
 
 import functools
+import inspect
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+from jailbreak_agents.algorithms import PPO, TD
 from jailbreak_agents.algorithms.ranks import Ranks
-from jailbreak_agents.training.kinds import SelfPlayKind, TrainKind
+from jailbreak_agents.algorithms.settings import Settings, setting_help, setting_names
+from jailbreak_agents.training.kinds import SelfPlayKind, TrainKind, TrainSettings
 from jailbreak_agents.training.request import Request
 from jailbreak_agents.training.run import Run, run
+from jailbreak_env.engine.options import document_options
+from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike
+
+# The classes of each trainer's settings, the usual one first, by what selects them.
+SELFPLAY_SETTINGS: dict[str, type[Settings]] = {"ppo": PPO.Settings, "td": TD.Settings}
+TRAIN_SETTINGS: dict[str, type[Settings]] = {"train": TrainSettings}
 
 
 def selfplay(
@@ -23,26 +33,45 @@ def selfplay(
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Train one network in every seat, and keep its checkpoints in the folder `out`.
+    """Train one network in every seat, or in one seat against fixed `opponents`.
 
-    `settings` are those of `jailbreak selfplay --help`, such as `players=2`, `steps=10**6` or
-    `seconds=60`, `options={"rounds": 1}`, `processes`, `preset` and `config`. `eval_against` takes
-    one policy or a list, and `opponents` one, by name or as objects.
+    Ctrl-C saves a checkpoint and raises KeyboardInterrupt. An exception of your own code is raised
+    as it is, after a checkpoint too.
 
-    `algorithm` is "ppo", "td", or your own subclass from `jailbreak_agents.algorithms`.
-    `network` is your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
-    Its `forward` gets a dict of tensors and returns logits and values, `[n, 176]` and `[n]`.
+    Args:
+        out: The run's folder. An earlier run is never overwritten.
+        network: Your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
+            Its `forward` gets a dict of tensors, and returns logits `[n, 176]` and values `[n]`.
+        resume: Go on from the folder's last checkpoint, if it has one.
+        progress: Show a bar, and print each evaluation.
+        **settings: Any of the settings and rule options below. In Python, `algorithm` may be a
+            class, `reward` a function, and `opponents` and `eval_against` policies as objects.
+            Also `num_players`, which is `players`; `processes`, the number to train in; `preset`,
+            a named set of rule options; and `config`, a TOML file of settings.
 
-    An interrupted run saves a checkpoint and raises KeyboardInterrupt. `resume=True` goes on.
+    Returns:
+        The finished `Run`, with its `policy` and its `evaluations`.
     """
     arguments = {**settings, "network": network, "resume": resume, "progress": progress}
     return _selfplay_on_torch(SelfPlayKind("selfplay"), Request.of(out, arguments))
 
 
 def train(out: PathLike, *, resume: bool = False, progress: bool = True, **settings: Any) -> Run:
-    """Train sb3-contrib's MaskablePPO against fixed opponents, and keep the run in `out`.
+    """Train sb3-contrib's MaskablePPO, against snapshots of itself or against fixed `opponents`.
 
-    It takes the settings of `jailbreak train --help`, and otherwise behaves as `selfplay` does.
+    It saves, stops and resumes as `selfplay` does, and also keeps the model as `model.zip`.
+
+    Args:
+        out: The run's folder. An earlier run is never overwritten.
+        resume: Go on from the folder's last checkpoint, if it has one.
+        progress: Show a bar, and print each evaluation.
+        **settings: Any of the settings and rule options below. In Python, `reward` may be a
+            function, and `opponents` and `eval_against` policies as objects. Also `num_players`,
+            which is `players`; `preset`, a named set of rule options; `config`, a TOML file of
+            settings; and `network`, the class of an opponent that has its own.
+
+    Returns:
+        The finished `Run`, with its `policy` and its `evaluations`.
     """
     require_extra("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
     request = Request.of(out, {**settings, "resume": resume, "progress": progress})
@@ -57,8 +86,10 @@ def fit(
     out: PathLike, arguments: Mapping[str, Any], *, trainer: str, defaults: Mapping[str, Any]
 ) -> Run:
     """`selfplay` for the command called `trainer`, which has its own defaults for a new run."""
-    kind = SelfPlayKind(trainer, defaults, trains_network=False)
-    return _selfplay_on_torch(kind, Request.of(out, arguments))
+    request = Request.of(out, arguments)
+    if ":" in str(request.given.get("reward")):
+        raise ValueError(f"{trainer} measures wins and margins: give it reward='margin' or 'win'")
+    return _selfplay_on_torch(SelfPlayKind(trainer, defaults, trains_network=False), request)
 
 
 def _selfplay_on_torch(kind: SelfPlayKind, request: Request) -> Run:
@@ -67,5 +98,28 @@ def _selfplay_on_torch(kind: SelfPlayKind, request: Request) -> Run:
     from jailbreak_agents.training.selfplay import SelfPlayTrainer
 
     work = functools.partial(run, kind, SelfPlayTrainer, request)
-    users_objects = [request.algorithm, *request.networks, *request.policies.values()]
+    users_objects = [
+        request.algorithm,
+        request.reward,
+        *request.networks,
+        *request.policies.values(),
+    ]
     return on_every_rank(work, request.processes, users_objects)
+
+
+def _document_settings(function: object, kinds: Mapping[str, type[Settings]]) -> None:
+    """End a trainer's docstring with its settings and the rule options."""
+    wrapper = textwrap.TextWrapper(92, initial_indent=" " * 4, subsequent_indent=" " * 8)
+    entries = [
+        wrapper.fill(f"{name}: {setting_help(name, kinds)}") for name in setting_names(kinds)
+    ]
+    function.__doc__ = "\n".join(
+        [inspect.cleandoc(function.__doc__ or ""), "", "Settings:", *entries]
+    )
+    rule_options = dict(find_spec(MAIN_GAME).rule_options)
+    del rule_options["num_players"]  # it has the default of `players`
+    document_options(rule_options, function)
+
+
+_document_settings(selfplay, SELFPLAY_SETTINGS)
+_document_settings(train, TRAIN_SETTINGS)

@@ -13,7 +13,7 @@ from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.checkpoint import Checkpoint, naming
 from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.training.request import Request
-from jailbreak_agents.users_code import MODULE_ATTR, find_attribute
+from jailbreak_agents.users_code import MODULE_ATTR, code_name, find_attribute
 from jailbreak_env.support.errors import brief, check_choice
 
 POOL = "self"  # as the opponents of `train`: snapshots of its own past
@@ -130,7 +130,7 @@ class SelfPlayKind(Kind):
 
     def warm(self, request: Request, name: str, source: Checkpoint) -> Plan:
         """The source decides the network and, unless they are given, the algorithm and its rate."""
-        if not (source.design.module or _is_default_network(source.weights)):
+        if not (source.design.module or is_default_network(source.weights)):
             raise ValueError(
                 f"warm_start needs a network as selfplay makes them, and {name} is not: it must "
                 "have a trunk, and one layer each for the policy and the value"
@@ -148,7 +148,8 @@ class SelfPlayKind(Kind):
         shape = shape_of(source)
         settings = settle(algorithm.Settings, {**defaults, **self.defaults, **shape}, request.given)
         check_shape(settings, shape, name)
-        return Plan(settings, source.design, algorithm, _own_network(request, source))
+        design = dataclasses.replace(source.design, round_values=False)  # PPO's are of whole games
+        return Plan(settings, design, algorithm, _own_network(request, source))
 
     def stored(self, request: Request, checkpoint: Checkpoint) -> Plan:
         folder = request.folder
@@ -204,7 +205,7 @@ def _find_algorithm(request: Request, default: str) -> type[Learner]:
 
 
 def _plan_for_own_network(request: Request, algorithm: type[Learner]) -> Plan:
-    from jailbreak_agents.networks.user_module import build, code_name, has_move_head  # torch
+    from jailbreak_agents.networks.user_module import build, has_move_head  # this imports torch
 
     for name in OUR_SHAPE:
         if request.given.get(name, False) is not False:
@@ -231,7 +232,8 @@ def _own_network(request: Request, checkpoint: Checkpoint) -> object:
     return checkpoint.own_network(request.networks) if checkpoint.design.module else None
 
 
-def _is_default_network(weights: Tensors) -> bool:
+def is_default_network(weights: Tensors) -> bool:
+    """Whether they have a trunk, and at most one layer each for the policy and the value."""
     heads = [layer_widths(weights, stack) for stack in ("policy", "value")]
     return bool(layer_widths(weights, "trunk")) and all(len(head) <= 1 for head in heads)
 

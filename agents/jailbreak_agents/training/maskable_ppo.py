@@ -40,7 +40,7 @@ class MaskablePPOTrainer(TorchTrainer):
         self._env = JailbreakVecEnv(
             settings.games,
             game=settings.game,
-            reward=settings.reward,
+            reward=start.reward,
             opponents=start.opponent.player(settings.spec) if start.opponent else None,
             **settings.table(*settings.players),
         )

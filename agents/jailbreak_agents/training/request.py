@@ -12,6 +12,7 @@ from jailbreak_agents.algorithms.settings import overridden
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import LANGUAGE_MODEL, OBJECT, PROGRAM, runs_code
 from jailbreak_agents.networks.checkpoint import as_list
+from jailbreak_agents.users_code import code_name
 from jailbreak_env.engine.policy import policy_name
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.support.errors import brief, check_choice, check_flag, check_integer
@@ -31,6 +32,7 @@ class Request:
     progress: bool
     processes: int
     algorithm: object  # a class, its name, or None
+    reward: object  # a function, the name of any reward, or None
     networks: list[object]  # the user's classes of torch modules, or their names
     policies: dict[str, object]  # by their names among the settings
 
@@ -47,6 +49,9 @@ class Request:
         algorithm = given.get("algorithm")
         if algorithm is not None:
             given["algorithm"] = _algorithm_name(algorithm)
+        reward = given.get("reward")
+        if callable(reward):
+            given["reward"] = code_name(reward)
         policies: dict[str, object] = {}
         if "opponents" in given:
             given["opponents"] = _add_policy(policies, given["opponents"])
@@ -56,7 +61,15 @@ class Request:
         if isinstance(given.get("warm_start"), os.PathLike):
             given["warm_start"] = os.fspath(given["warm_start"])
         return cls(
-            user_path(out), given, resume, progress, processes, algorithm, networks, policies
+            user_path(out),
+            given,
+            resume,
+            progress,
+            processes,
+            algorithm,
+            reward,
+            networks,
+            policies,
         )
 
 
@@ -72,13 +85,14 @@ def gather_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     game = typed.get("game", given.get("game", MAIN_GAME))
     options = _preset_options(game, typed.pop("preset", None)) | dict(options)
 
-    size = options.pop("num_players", None)
+    size = typed.pop("num_players", options.pop("num_players", None))
     if size is not None:
         players = typed_number(typed.setdefault("players", size))
         if players not in (size, [size], (size,)):
             raise ValueError(f"--players differs from num_players={brief(size)}")
     if options and isinstance(given.setdefault("options", {}), dict):
         given["options"] |= options
+        given = {name: value for name, value in given.items() if name not in options}
     return overridden(given, typed)
 
 
@@ -97,9 +111,9 @@ def read_config(path: Path) -> dict[str, Any]:
     for name in ("progress", "resume"):
         if name in settings:
             raise ValueError(f"{path} gives {name}, which is no setting of a run")
-    for name in ("opponents", "eval_against", "warm_start", "network", "algorithm"):
+    for name in ("opponents", "eval_against", "warm_start", "network", "algorithm", "reward"):
         for each in _split_names(settings.get(name)):
-            imports = name in ("network", "algorithm") and ":" in str(each)
+            imports = name in ("network", "algorithm", "reward") and ":" in str(each)
             if imports or runs_code(str(each)):
                 raise ValueError(
                     f"{path} names code to run in {name}, {brief(each)}, which only a flag may do"
@@ -120,9 +134,7 @@ def _algorithm_name(algorithm: object) -> str:
     for name, ours in ALGORITHMS.items():
         if algorithm is ours:
             return name
-    if isinstance(algorithm, type):
-        return f"{algorithm.__module__}:{algorithm.__qualname__}"
-    return str(algorithm)
+    return code_name(algorithm) if isinstance(algorithm, type) else str(algorithm)
 
 
 def _add_policy(policies: dict[str, object], policy: object) -> str:

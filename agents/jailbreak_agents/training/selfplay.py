@@ -34,7 +34,9 @@ class SelfPlayTrainer(TorchTrainer):
         ranks = start.ranks
         seed = derive_seed(settings.seed, TRAINING, ranks.rank, start.ledger.steps)
         opponent = start.opponent.player(settings.spec) if start.opponent else None
-        games = TrainingGames(settings, plan.design, opponent, seed, self.device)
+        games = TrainingGames(
+            settings, plan.design, opponent, seed, self.device, reward=start.reward
+        )
         rollout = Rollout(settings.rollout, settings.games, max(settings.players), self.device)
 
         torch.manual_seed(settings.seed)  # alike in all ranks, until the algorithm is set up

@@ -14,7 +14,7 @@ from jailbreak_agents.algorithms.settings import Settings, fields_of, overridden
 from jailbreak_agents.code_digests import code_digest, is_same_code
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.identity import UNCHANGED, check_unchanged
-from jailbreak_agents.entrants.names import OBJECT, runs_code
+from jailbreak_agents.entrants.names import DECLARED, OBJECT, runs_code
 from jailbreak_agents.entrants.provenance import Training
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, naming
@@ -22,8 +22,11 @@ from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.training.folder import NO_RUN, last_sound_checkpoint, steps_to_resume
 from jailbreak_agents.training.kinds import Kind, Plan
 from jailbreak_agents.training.request import Request
+from jailbreak_agents.users_code import find_attribute
+from jailbreak_env.engine.rewards import Reward, check_reward
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.kernels.chance import derive_seed
+from jailbreak_env.support.errors import brief
 
 # The streams of a run's seed.
 TRAINING = 1
@@ -31,7 +34,6 @@ EVALUATION = 2
 OPPONENTS = 3
 
 MAY_CHANGE = ("steps", "seconds", "eval_every", "eval_against", "device", "threads")
-MAY_BE_RENAMED = ("opponents", "algorithm")  # what they name is known by its digest
 
 
 class Ledger(msgspec.Struct):
@@ -59,6 +61,7 @@ class Start:
     latest: int  # the steps of the folder's last checkpoint: above the ledger's if it is damaged
     weights: Tensors  # empty for a new network
     state: Tensors | None  # what the trainer's `state` returned, if the run is resumed
+    reward: Reward  # as an environment takes it
     opponent: Entrant | None  # None in self-play
     eval_opponents: list[Entrant]  # only the writer evaluates, so the other ranks have none
 
@@ -101,6 +104,7 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
         own_defaults = [(algorithm.Settings, users_defaults(algorithm.Settings))]
         digest = ranks.from_writer(lambda: code_digest(algorithm, own_defaults))
         _note_code(ledger, "algorithm", algorithm.__name__, digest, folder)
+    reward = _find_reward(request, settings, ranks, ledger)
 
     entrants: dict[str, Entrant] = {}  # a run that is still training must not be read twice
     opponent = None
@@ -118,7 +122,7 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
             entrants[name] = _seat(name, former, request, settings, ledger)
         eval_opponents.append(entrants[name])
     return Start(
-        kind, request, ranks, plan, ledger, latest, weights, state, opponent, eval_opponents
+        kind, request, ranks, plan, ledger, latest, weights, state, reward, opponent, eval_opponents
     )
 
 
@@ -150,9 +154,14 @@ def _read_source(name: str, request: Request) -> Checkpoint:
 
 def _resumed_settings(before: Settings, request: Request) -> Settings:
     settings = before.of(overridden(before.as_json(), request.given))
-    free = {*MAY_CHANGE, *MAY_BE_RENAMED}
-    if not (before.opponent_name and settings.opponent_name):
-        free.remove("opponents")
+    # The user's code and policies are known by their digests, so their names may change.
+    free = {*MAY_CHANGE, "algorithm"}
+    if before.opponent_name and settings.opponent_name:
+        free.add("opponents")
+    if before.has_own_reward and settings.has_own_reward:
+        free.add("reward")
+    if before.tables() == settings.tables():  # a default may have been spelled out
+        free.add("options")
     for name in fields_of(type(before)):
         if name not in free and getattr(before, name) != getattr(settings, name):
             raise ValueError(
@@ -199,6 +208,28 @@ def _seat(name: str, former: str, request: Request, settings: Settings, ledger: 
         raise ValueError(f"the run in {request.folder} has played {former}; {error}") from None
     ledger.digests[_without_digest(name)] = entrant.digest or recorded
     return entrant
+
+
+def _find_reward(request: Request, settings: Settings, ranks: Ranks, ledger: Ledger) -> Reward:
+    if not settings.has_own_reward:
+        return settings.reward
+    if request.reward is None:
+        raise ValueError(
+            f"the run in {request.folder} trains on your own reward, {settings.reward[:200]!r}, "
+            "and a checkpoint never imports code by itself: give it again as --reward, or "
+            "reward= in Python"
+        )
+    function = request.reward
+    declared = DECLARED.fullmatch(settings.reward)
+    if isinstance(function, str):
+        function = find_attribute(_without_digest(function))
+    if not callable(function):
+        raise ValueError(f"the reward {settings.reward} is {brief(function)}, and not a function")
+    reward = check_reward(settings.spec, function)
+    attributes = [(type(function), getattr(function, "__dict__", {}))]
+    digest = declared["digest"] if declared else code_digest(function, attributes)
+    _note_code(ledger, "reward", settings.reward, ranks.from_writer(lambda: digest), request.folder)
+    return reward
 
 
 def _note_code(ledger: Ledger, role: str, name: str, digest: str, folder: Path) -> None:

@@ -9,9 +9,14 @@ import typer
 
 import jailbreak_agents
 from jailbreak_agents.algorithms import PPO, TD
-from jailbreak_agents.algorithms.settings import Settings, fields_of
-from jailbreak_agents.training.api import selfplay, train
-from jailbreak_agents.training.kinds import TrainSettings
+from jailbreak_agents.algorithms.settings import (
+    Field,
+    Settings,
+    fields_of,
+    setting_help,
+    setting_names,
+)
+from jailbreak_agents.training.api import SELFPLAY_SETTINGS, TRAIN_SETTINGS, selfplay, train
 from jailbreak_agents.training.run import Run, Stopped
 from jailbreak_env.engine.spec import MAIN_GAME
 from jailbreak_env.support.errors import brief, printable
@@ -40,49 +45,51 @@ _SHOWN = estimate.FROM_NOTHING | estimate.FROM_THE_CHAMPION | dict.fromkeys(esti
 
 
 def _with_flags_for(
-    *kinds: type[Settings], leave_out: Collection[str] = (), defaults: Mapping[str, Any] = {}
+    kinds: Mapping[str, type[Settings]],
+    leave_out: Collection[str] = (),
+    defaults: Mapping[str, Any] = {},
 ) -> Callable[[Command], Command]:
     """Replace a command's `**flags` with those of any trainer, and one for each of these settings.
 
     A flag that is not given is None. `defaults` only change what the help shows.
     """
+    annotations = dict(_SHARED)
+    for name in setting_names(kinds):
+        if name != "options" and name not in leave_out:
+            field = next(
+                fields_of(kind)[name] for kind in kinds.values() if name in fields_of(kind)
+            )
+            annotations[name] = _annotation(name, field, setting_help(name, kinds, defaults))
 
     def decorate(command: Command) -> Command:
-        annotations = dict(_SHARED)
-        for name in (name for kind in kinds for name in fields_of(kind)):
-            annotations.setdefault(name, _annotation(name, kinds, defaults))
-        signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
-        *parameters, _flags = signature.parameters.values()
-        for name, annotation in annotations.items():
-            if name not in ("options", *leave_out, *signature.parameters):
-                default = False if name == "resume" else None
-                parameters.append(
-                    inspect.Parameter(name, keyword, default=default, annotation=annotation)
-                )
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        signature = inspect.signature(command)
+        *own, _flags = signature.parameters.values()
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=False if name == "resume" else None,
+                annotation=annotation,
+            )
+            for name, annotation in annotations.items()
+            if name not in signature.parameters
+        ]
+        command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
         return command
 
     return decorate
 
 
-def _annotation(name: str, kinds: tuple[type[Settings], ...], defaults: Mapping[str, Any]) -> Any:
-    first, *others = (fields_of(kind)[name] for kind in kinds if name in fields_of(kind))
-    meaning = first.annotation.__metadata__[-1].description
-    shown = [_typed(defaults.get(name, first.default))]
-    if name not in ("algorithm", *defaults):
-        shown += [f"with td: {_typed(td.default)}" for td in others if td.default != first.default]
-    if any(shown) and name != "seconds":
-        meaning += f"  [default: {'; '.join(each or 'none' for each in shown)}]"
-    kind, metavar = first.annotation.__origin__, None
+def _annotation(name: str, field: Field, text: str) -> object:
+    """Typer passes lists and integers on as text, for the settings to read: they take 1e6 too."""
+    kind = field.annotation.__origin__
+    if name == "eval_against":
+        return Annotated[list[str] | None, flag("POLICY", text)]
+    if isinstance(field.default, tuple):
+        return Annotated[str | None, flag("N[,N...]", text)]
     if kind is int:
-        kind, metavar = str, "N"  # the settings read it, and take 1e6 too
-    if isinstance(first.default, tuple):
-        kind, metavar = (list[str], "POLICY") if name == "eval_against" else (str, "N[,N...]")
-    return Annotated[kind | None, typer.Option(help=meaning, metavar=metavar)]
-
-
-def _typed(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+        return Annotated[str | None, flag("N", text)]
+    return Annotated[kind | None, typer.Option(help=text)]
 
 
 def _run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -> Any:
@@ -100,7 +107,7 @@ def _run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) 
     return result
 
 
-@_with_flags_for(PPO.Settings, TD.Settings)
+@_with_flags_for(SELFPLAY_SETTINGS)
 def selfplay_command(
     out: Out = Path("runs/selfplay"),
     network: Annotated[
@@ -127,9 +134,9 @@ def selfplay_command(
     _run_trainer(selfplay, out, flags)
 
 
-@_with_flags_for(TrainSettings)
+@_with_flags_for(TRAIN_SETTINGS)
 def train_command(out: Out = Path("runs/train"), **flags: Any) -> None:
-    """Train an agent with sb3-contrib's MaskablePPO."""
+    """Train sb3-contrib's MaskablePPO, against snapshots of itself or against --opponents."""
     _run_trainer(train, out, flags)
 
 
@@ -146,7 +153,7 @@ def export_command(
     typer.echo(f"Saved {printable(str(out))}.", err=True)
 
 
-@_with_flags_for(TD.Settings, PPO.Settings, leave_out=["opponents"], defaults=_SHOWN)
+@_with_flags_for({"td": TD.Settings, "ppo": PPO.Settings}, leave_out=["opponents"], defaults=_SHOWN)
 def exploit_command(
     policy: Annotated[str, typer.Argument(help="The policy to respond to, as in the arena.")],
     out: Out = Path("runs/exploit"),
