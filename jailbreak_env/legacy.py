@@ -17,7 +17,8 @@ def upgraded(attributes: dict[str, Any], empty_log: Callable[[Any], Any]) -> dic
     """A game's or view's attributes as they are today. It had fewer options, and no history."""
     if "_states" not in attributes:
         return attributes
-    spec, old = attributes.pop("_spec"), attributes.pop("_states")
+    spec = attributes.pop("_spec")
+    old = attributes.pop("_states")
     options = spec.check_options(attributes["_options"])
     states = spec.blank_state(options)
     for name in old.dtype.names:

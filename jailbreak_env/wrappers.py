@@ -16,6 +16,9 @@ class MaskInObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
     """Observations become `{"obs": vector, "mask": bools}`, the keys that Tianshou reads.
 
     The mask in `info` will not do: a replay buffer stores it with the step before its own.
+
+    Args:
+        env: An environment from `gymnasium.make`.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -30,7 +33,11 @@ class MaskInObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
 
 
 class NearestLegalAction(gymnasium.ActionWrapper, RecordConstructorArgs):
-    """Plays `nearest_legal` in place of an illegal action, for algorithms that have no masks."""
+    """Plays `nearest_legal` in place of an illegal action, for algorithms that have no masks.
+
+    Args:
+        env: An environment from `gymnasium.make`.
+    """
 
     def __init__(self, env: gymnasium.Env) -> None:
         RecordConstructorArgs.__init__(self)
@@ -42,7 +49,15 @@ class NearestLegalAction(gymnasium.ActionWrapper, RecordConstructorArgs):
 
 
 def nearest_legal(action: Any, mask: np.ndarray) -> int:
-    """The legal action whose id is closest to `action`; of two, the lower."""
+    """Replace an action by a legal one.
+
+    Args:
+        action: An action id, legal or not.
+        mask: `[actions]`, true or 1 for each legal action.
+
+    Returns:
+        The legal id that is closest to `action`; of two, the lower.
+    """
     number = as_integer(action)
     if number is None or not 0 <= number < len(mask):
         raise IllegalActionError(

@@ -30,7 +30,10 @@ from jailbreak_env.support.errors import (
 
 
 class TableEnv(OwnsMemory, AECEnv):
-    """Every seat is an agent. All agents stay to the end of the game, and end together."""
+    """What `jailbreak_env.env` returns, and with its arguments.
+
+    Every seat is an agent. All agents stay to the end of the game, and end together.
+    """
 
     def __init__(
         self,
@@ -108,7 +111,12 @@ class TableEnv(OwnsMemory, AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
-        """Deal from `seed`, or the last game's successor; or start at `options["position"]`."""
+        """Start a game.
+
+        Args:
+            seed: It fixes every deal. Without one, the seed is derived from the last game's.
+            options: `{"position": ...}` starts from that table, as `Game.from_position` does.
+        """
         position = position_in(options, self._options)
         if seed is None and self._seed is not None:
             next_seed = derive_seed(self._seed, NEXT_GAME)
@@ -121,7 +129,9 @@ class TableEnv(OwnsMemory, AECEnv):
         if self._recorder is not None:
             self._recorder.end(self._game)
             self._recorder.begin(game)
-        self._game, self._seed, self._paid = game, next_seed, False
+        self._game = game
+        self._seed = next_seed
+        self._paid = False
 
         self.agents = list(self.possible_agents)
         self.agent_selection = self.agents[game.to_move]
@@ -129,11 +139,22 @@ class TableEnv(OwnsMemory, AECEnv):
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self._scores, self._offender, self._infos = game.scores, None, None
+        self._scores = game.scores
+        self._offender = None
+        self._infos = None
         if self.render_mode == "human":
             self.render()
 
     def observe(self, agent: str) -> dict[str, np.ndarray]:
+        """What a seat sees now.
+
+        Args:
+            agent: Its name, such as "player_0".
+
+        Returns:
+            A dict of `observation`, float32 `[200]`; `action_mask`, int8 `[176]`, which is zero
+            unless the seat is to move; and with a history, `history`, float32 `[history, 40]`.
+        """
         seat = self._seats.get(agent)
         if seat is None:
             raise ValueError(f"unknown agent {brief(agent)}; agents are {', '.join(self._seats)}")
@@ -164,9 +185,15 @@ class TableEnv(OwnsMemory, AECEnv):
         )
 
     def step(self, action: Any) -> None:
+        """Move for `agent_selection`.
+
+        Args:
+            action: An action id or a move's name. Once the game is over, None for each agent.
+        """
         if not self.agents:
             raise self._not_running()
-        agent, game = self.agent_selection, self._game
+        agent = self.agent_selection
+        game = self._game
         if self.terminations[agent] or self.truncations[agent]:
             if action is not None:
                 raise IllegalActionError("the game is over: step each agent with None, or reset()")
@@ -179,11 +206,13 @@ class TableEnv(OwnsMemory, AECEnv):
             if self._payoff.is_spoilt_by(error):
                 self.agents = []
             raise
-        self._cumulative_rewards[agent], self._infos = 0.0, None
+        self._cumulative_rewards[agent] = 0.0
+        self._infos = None
         if rewards is not None:
             self._settle(rewards, agent)
         elif self._paid:
-            self.rewards, self._paid = dict.fromkeys(self.agents, 0.0), False
+            self.rewards = dict.fromkeys(self.agents, 0.0)
+            self._paid = False
         self.agent_selection = self.possible_agents[game.states["to_move"].item()]
         if self._recorder is not None and game.is_over:
             self._recorder.end(game)
@@ -191,11 +220,12 @@ class TableEnv(OwnsMemory, AECEnv):
             self.render()
 
     def state(self) -> np.ndarray:
-        """The observation of the seat to move, followed by all that it cannot see."""
+        """float32 `[369]`: the mover's observation, then all that it cannot see."""
         observation, _ = observe(self._spec, self.game.states, self.game.to_move)
         return whole_table(self._spec, self.game.states, observation[None])[0]
 
     def render(self) -> Any:
+        """The table as the mover sees it, in the form that `render_mode` names."""
         return render(self.game, self.game.to_move, self.render_mode, self._all_hands)
 
     def close(self) -> None:
@@ -209,10 +239,12 @@ class TableEnv(OwnsMemory, AECEnv):
         return self._game.picture(all_hands=self._all_hands).html()
 
     def _settle(self, rewards: np.ndarray, mover: str) -> None:
-        self.rewards, self._paid = dict(zip(self.agents, rewards.tolist(), strict=True)), True
+        self.rewards = dict(zip(self.agents, rewards.tolist(), strict=True))
+        self._paid = True
         self._accumulate_rewards()
         state = self._game.states[0]
-        self._scores, self._offender = self._game.scores, mover if state["forfeited"] else None
+        self._scores = self._game.scores
+        self._offender = mover if state["forfeited"] else None
         if state["is_over"]:
             truncated = bool(state["truncated"])
             self.terminations = dict.fromkeys(self.agents, not truncated)
@@ -230,9 +262,21 @@ class TableEnv(OwnsMemory, AECEnv):
 
 
 def env(num_players: int | None = None, **options: Any) -> TableEnv:
-    """A PettingZoo AEC environment.
+    """A PettingZoo AEC environment, in which every seat is an agent.
 
-    Takes `history`, `reward`, `on_illegal`, `render_mode`, `show_all_hands`, `record` and the
-    rule options.
+    Args:
+        num_players: Seats at the table. By default 4.
+        reward: "margin" pays each round's points, and "win" pays only the end of the game. Or your
+            own function, from a `RoundEnd` to `[rounds, players]`.
+        on_illegal: "raise" refuses an illegal action, and "forfeit" makes the mover lose the game.
+        render_mode: What `render` gives: None, "ansi", "human" or "rgb_array".
+        show_all_hands: Whether `render` shows the hidden cards.
+        record: The path of a file of records, to which each game is added.
+        history: How many past events an observation has, under the key "history".
+        game: "one_am", or "hunt", which has other sizes and rule options.
+        **options: The other rule options.
+
+    Returns:
+        The environment, with agents "player_0", "player_1" and so on. Call `reset()` first.
     """
     return TableEnv(num_players, **options)

@@ -28,8 +28,22 @@ class UnexpectedKeywordError(ValueError, TypeError):
 
 
 class SoloEnv(OwnsMemory, gymnasium.Env):
-    """Takes `opponents`, `seat`, `history`, `reward`, `on_illegal`, `render_mode`,
-    `show_all_hands`, `record` and the rule options.
+    """What `gymnasium.make` returns: one learner, with opponents in the other seats.
+
+    Args:
+        opponents: A policy or its name, or a list of one for each other seat, from the learner's
+            left. By default "greedy".
+        seat: The learner's seat, or None to draw it for each game.
+        history: How many past events to observe. An observation is then a dict of `observation` and
+            `history`.
+        reward: "margin" pays each round's points, and "win" pays only the end of the game. Or your
+            own function, from a `RoundEnd` to `[rounds, players]`.
+        on_illegal: "forfeit" ends the game against the learner, and "raise" refuses the action.
+        render_mode: What `render` gives: None, "ansi", "human" or "rgb_array".
+        show_all_hands: Whether `render` shows the hidden cards.
+        record: The path of a file of records, to which each game is added.
+        game: "one_am", or "hunt", which has other sizes and rule options.
+        **options: The rule options.
     """
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": RENDER_MODES, "render_fps": 2}  # type: ignore[misc]
@@ -55,7 +69,8 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         self.observation_space = learner_space(solo.spec, solo.history)
         self.action_space = Discrete(solo.spec.num_actions)
         # Copied from the state, since reading it takes a tenth of a step.
-        self._seat, self._is_over = 0, False
+        self._seat = 0
+        self._is_over = False
         super().reset(seed=first_seed)  # so that `np_random_seed` repeats an unseeded start
 
     @property
@@ -75,8 +90,19 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Deal from `seed`, or the last game's successor; or start at `options["position"]`."""
-        solo, games = self._solo, self._solo.games
+        """Start a game, and play on to the learner's first decision.
+
+        Args:
+            seed: It fixes the deals, the learner's seat and the opponents' random choices. Without
+                one, the seed is derived from the last game's.
+            options: `{"position": ...}` starts from that table, as `Game.from_position` does.
+
+        Returns:
+            The observation, float32 `[200]`, and an info with `action_mask` (int8 `[176]`), `seat`,
+            `score` and `illegal_action`.
+        """
+        solo = self._solo
+        games = self._solo.games
         seed = None if seed is None else check_seed(seed)
         start = position_in(options, games.options)
         if start is not None:
@@ -87,17 +113,27 @@ class SoloEnv(OwnsMemory, gymnasium.Env):
         else:
             solo.start_from(start, seed)
         super().reset(seed=seed)
-        self._seat, self._is_over = solo.learners.item(), False
+        self._seat = solo.learners.item()
+        self._is_over = False
         if self._recorder is not None:
             start = start or solo.spec.game_type(seed=games.states["seed"].item(), **games.options)
-            players, seating = solo.seats.players, solo.seats.seating[0]
+            players = solo.seats.players
+            seating = solo.seats.seating[0]
             names = ["learner" if index == CALLER else players[index].name for index in seating]
             self._recorder.begin(start, names)
         score = games.states["scores"].item(self._seat)
         return self._report(*observe(solo.spec, games.states, self._seat), score, False)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Move, and play on to the learner's next decision."""
+        """Move, and play on to the learner's next decision.
+
+        Args:
+            action: An action id.
+
+        Returns:
+            The observation, all that the learner earned meanwhile, terminated, truncated, and an
+            info as from `reset`.
+        """
         solo = self._solo
         if self._is_over or not solo.started:
             solo.check_started()

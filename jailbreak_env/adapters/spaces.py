@@ -15,13 +15,15 @@ class Discrete(spaces.Discrete):
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
         is_flat = type(mask) is np.ndarray and mask.dtype is INT8 and mask.ndim == 1
-        if probability is not None or not (is_flat and (count := _count_ones(mask, int(self.n)))):
+        count = _count_ones(mask, int(self.n)) if is_flat else 0
+        if probability is not None or not count:
             return super().sample(mask, probability)
         scaled = 0
         while count > 1:  # the draw that `Generator.choice` makes (Lemire's), without its checks
             bits = self.np_random.bit_generator.ctypes
             scaled = bits.next_uint32(bits.state_address) * count
-            if (low := scaled & 0xFFFFFFFF) >= count or low >= 2**32 % count:
+            low = scaled & 0xFFFFFFFF
+            if low >= count or low >= 2**32 % count:
                 break
         return self.start + _nth_one(mask, scaled >> 32)  # type: ignore[operator]
 

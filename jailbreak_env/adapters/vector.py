@@ -27,7 +27,25 @@ _MODES = {
 
 
 class SoloVectorEnv(OwnsMemory, VectorEnv):
-    """Many learners and their opponents, stepped together. Takes what `SoloEnv` takes."""
+    """What `gymnasium.make_vec` returns: many learners and their opponents, stepped together.
+
+    Args:
+        num_envs: How many games.
+        autoreset_mode: With "next_step", the step after a game's last deals anew. With
+            "same_step" the last step does, and its infos have `final_obs` and `final_info`.
+        max_episode_steps: Truncate a game after that many of the learner's decisions.
+        opponents: A policy or its name, or a list of one for each other seat, from the learner's
+            left. By default "greedy".
+        seat: The learner's seat, or None to draw it for each game.
+        history: How many past events to observe. An observation is then a dict of `observation` and
+            `history`.
+        reward: "margin" pays each round's points, and "win" pays only the end of the game. Or your
+            own function, from a `RoundEnd` to `[rounds, players]`.
+        on_illegal: "forfeit" ends the game against the learner, and "raise" refuses the action.
+        render_mode: What `render` gives: None, "ansi", "human" or "rgb_array".
+        game: "one_am", or "hunt", which has other sizes and rule options.
+        **options: The rule options.
+    """
 
     def __init__(
         self,
@@ -65,10 +83,16 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`seed` is one integer, which is hashed with each row, or a list of each row's own.
+        """Start games, and play each on to its learner's first decision.
 
-        A game with no seed is the next in its row's sequence. `options["reset_mask"]` resets only
-        the games that it flags.
+        Args:
+            seed: One integer, or a list with each row's own. A row without one deals the next game
+                of its sequence.
+            options: `{"reset_mask": bools}` resets only the games that it flags.
+
+        Returns:
+            The observations, float32 `[num_envs, 200]`, and infos with `action_mask` (int8
+            `[num_envs, 176]`), `seat`, `score` and `illegal_action`.
         """
         chosen = self._reset_mask(options)
         self._solo.reset(seed, np.flatnonzero(chosen))
@@ -77,16 +101,27 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
         return self._report(chosen)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Move in every game, and play each on to its learner's next decision."""
-        solo, everywhere = self._solo, np.ones(self.num_envs, bool)
+        """Move in every game, and play each on to its learner's next decision.
+
+        Args:
+            actions: Integer ids `[num_envs]`.
+
+        Returns:
+            The observations; rewards, terminated and truncated, each `[num_envs]`; and infos as
+            from `reset`.
+        """
+        solo = self._solo
+        everywhere = np.ones(self.num_envs, bool)
         waiting = solo.ended | (self._steps >= self._step_limit)
         rewards = solo.step(actions, np.flatnonzero(~waiting))
         self._steps += 1
         terminated = solo.ended & ~solo.truncated & ~waiting
         truncated = (solo.truncated | (self._steps >= self._step_limit)) & ~waiting
-        ended, final = terminated | truncated, {}
+        ended = terminated | truncated
+        final = {}
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
-            final, waiting = self._final_infos(ended), ended
+            final = self._final_infos(ended)
+            waiting = ended
         self._steps[waiting] = 0
         solo.restart(np.flatnonzero(waiting))
         observations, infos = self._report(everywhere)
@@ -97,7 +132,8 @@ class SoloVectorEnv(OwnsMemory, VectorEnv):
         self._solo.check_started()
         if self.render_mode is None:
             return None
-        games, seats = self._solo.games, enumerate(self._solo.learners.tolist())
+        games = self._solo.games
+        seats = enumerate(self._solo.learners.tolist())
         return tuple(render(games.game(row), seat, self.render_mode) for row, seat in seats)
 
     def _reset_mask(self, options: Any) -> np.ndarray:

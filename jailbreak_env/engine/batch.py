@@ -22,6 +22,7 @@ from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import NEXT_GAME, derive_seeds
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import (
     NoHistoryError,
@@ -33,29 +34,48 @@ from jailbreak_env.support.errors import (
 
 GAMES_PER_THREAD = 8192  # with fewer, waking a thread costs more than the thread saves
 
+_step_batch = EntryPoints(loops.step_batch)
+
 
 @dataclasses.dataclass(slots=True)
 class Step:
-    """One row a game. Where one ended, the first three, `state` and `history` show the next."""
+    """What `Batch.reset` and `Batch.step` return, with one row for each of n games.
 
-    observation: np.ndarray  # float32 [games, size], of the seat to move
-    action_mask: np.ndarray  # int8 [games, actions]
-    to_move: np.ndarray  # int64 [games]
-    rewards: np.ndarray  # float32 [games, seats], for the move just made
-    terminated: np.ndarray  # bool [games]
-    truncated: np.ndarray  # bool [games]
-    scores: np.ndarray  # int32 [games, seats] after the move: final where the game ended
-    illegal_action: np.ndarray  # bool [games]: the game was forfeited
-    state: np.ndarray | None = None  # float32 [games, size], with `full_state=True`
+    Where a game has ended, `observation`, `action_mask`, `to_move`, `state` and `history` already
+    show the next game. Hunt has other widths.
+
+    Attributes:
+        observation: float32 `[n, 200]`, of the seat to move. See `OBSERVATION_SLICES`.
+        action_mask: int8 `[n, 176]`, with a 1 for each legal action.
+        to_move: int64 `[n]`, the seat whose decision is next.
+        rewards: float32 `[n, players]`, for the move just made.
+        terminated: bool `[n]`, whether that move ended the game.
+        truncated: bool `[n]`, whether a limit on its length ended the game.
+        scores: int32 `[n, players]`, after that move: final where the game ended.
+        illegal_action: bool `[n]`, whether that move forfeited the game.
+        state: float32 `[n, 369]` with `full_state=True`, or else None. See `STATE_SLICES`.
+    """
+
+    observation: np.ndarray
+    action_mask: np.ndarray
+    to_move: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    scores: np.ndarray
+    illegal_action: np.ndarray
+    state: np.ndarray | None = None
 
     @property
     def history(self) -> np.ndarray:
-        """float32 [games, events, size], of the seat to move. Only with `history=`."""
+        """float32 `[n, history, 40]`, of the seat to move. Only with `history=`."""
         raise NoHistoryError
 
 
 @dataclasses.dataclass(slots=True)
 class StepWithHistory(Step):
+    """The `Step` of a batch that keeps a history."""
+
     history: np.ndarray = dataclasses.field(kw_only=True)
 
 
@@ -66,9 +86,18 @@ _outputs = operator.attrgetter(*(field.name for field in dataclasses.fields(Step
 class Batch(OwnsMemory):
     """Games that advance together, one decision each a step, and restart when they end.
 
-    `seed` is one integer, or a list of each row's own. `history=k` keeps each game's history, and
-    adds its last k events to every step. `threads` is the most to use, and never changes the
-    results. With `reuse_buffers`, each step overwrites the arrays of the one before.
+    Args:
+        num_envs: How many games.
+        seed: One integer, or a list with each game's own. By default the system supplies one.
+        reward: "margin" pays each round's points, and "win" pays only the end of the game. Or your
+            own function, from a `RoundEnd` to `[rounds, players]`.
+        on_illegal: "raise" refuses an illegal action, and "forfeit" makes the mover lose the game.
+        full_state: Whether each step has `state`, which includes the hidden cards.
+        reuse_buffers: Whether each step overwrites the arrays of the one before, which is faster.
+        threads: The most threads to use, one for each 8,192 games. It never changes the results.
+        history: How many past events each step has in `history`.
+        game: "one_am", or "hunt", which has other sizes and rule options.
+        **options: The rule options.
     """
 
     def __init__(
@@ -105,10 +134,16 @@ class Batch(OwnsMemory):
     def from_games(cls, games: Iterable[BaseGame], **arguments: Any) -> Self:
         """A batch whose rows start from copies of these games, and return to them when they end.
 
-        The games must be unfinished and have the same options. `arguments` are the batch's own,
-        such as `reward` and `history`. Its `seed`, by default 0, only decides `views().seeds`.
+        Args:
+            games: Unfinished games with the same rule options.
+            **arguments: Those of `Batch`, such as `reward` and `history`. Its `seed`, by default
+                0, decides only the random bits in `views().seeds`.
+
+        Returns:
+            A batch with one row for each game, to be started with `reset()`.
         """
-        origins, history = _check_origins(games), check_window(arguments.get("history"))
+        origins = _check_origins(games)
+        history = check_window(arguments.get("history"))
         states = joined([game.states for game in origins])
         log = EventLog.joined([game.log for game in origins]) if history else NO_LOG
         return cls._from_states(origins[0], states, log, **arguments)
@@ -126,7 +161,8 @@ class Batch(OwnsMemory):
             if arguments.get(name, value) != value:
                 raise ValueError(f"{name} comes from the games, in which it is {value!r}")
         batch = cls(len(states), **{"seed": 0, **arguments, **given})
-        batch._origins, batch._origins_log = states, log
+        batch._origins = states
+        batch._origins_log = log
         if log.is_kept or batch._history:
             log.check_kept()
             batch._games.log = EventLog.empty(like.spec, len(states))
@@ -143,12 +179,26 @@ class Batch(OwnsMemory):
         return self._games.num_players
 
     def game(self, index: int) -> Any:
-        """A copy of one of the games in progress."""
+        """Copy one of the games in progress.
+
+        Args:
+            index: Its row.
+
+        Returns:
+            A `Game`, whose moves do not change the batch.
+        """
         self._check_started()
         return self._games.game(check_integer("index", index, 0, self.num_envs - 1))
 
     def views(self, rows: Any = None) -> Views:
-        """The movers' views, for a policy's `act_batch`. `rows` is indices, a slice or a mask."""
+        """What the seats to move may know, for a policy's `act_batch`.
+
+        Args:
+            rows: Which games: indices, a slice, or a bool for each. By default all.
+
+        Returns:
+            `Views`, with one view for each of those games.
+        """
         self._check_started()
         try:
             chosen = self._games.rows[slice(None) if rows is None else rows]
@@ -162,12 +212,21 @@ class Batch(OwnsMemory):
         return self._games.views(np.array(chosen))
 
     def reset(self, seed: int | Sequence[int] | None = None) -> Step:
-        """Start new games: from `seed` if given, else the next in each row's sequence."""
+        """Start a new game in every row.
+
+        Args:
+            seed: One integer, or a list with each row's own. Without one, each row deals the next
+                game of its sequence.
+
+        Returns:
+            A `Step` with the first decisions, and no rewards.
+        """
         games = self._games
         if self._started and self._origins is None:
             self._seeds = derive_seeds(games.states["seed"], NEXT_GAME)
         self._seeds = row_seeds(seed, self.num_envs, self._seeds)
-        step, self._started = self._buffers(), True
+        step = self._buffers()
+        self._started = True
         for array in _outputs(step):
             array.fill(0)
         self._restart(step, games.rows)
@@ -175,7 +234,14 @@ class Batch(OwnsMemory):
         return self._finish(step)
 
     def step(self, actions: Any) -> Step:
-        """Make one move in every game. If any is refused, no game moves."""
+        """Make one move in every game. If any is refused, no game moves.
+
+        Args:
+            actions: Integer ids `[num_envs]`, each for the seat to move in its game.
+
+        Returns:
+            A `Step` with the rewards for these moves, and the next decisions.
+        """
         self._check_started()
         actions = check_actions(actions, self.num_envs)
         step = self._buffers()
@@ -216,7 +282,8 @@ class Batch(OwnsMemory):
         round_log = None
         if games.round_log is not None:
             round_log = games.round_log[0][part], np.zeros(1, np.int64)
-        refused = loops.step_batch(
+        step_batch = _step_batch[self._spec, log.events is None, round_log is None]
+        refused = step_batch(
             games.states[part],
             actions[part],
             self._spec.point_value,
@@ -233,7 +300,8 @@ class Batch(OwnsMemory):
         return round_log
 
     def _restart(self, step: Step, rows: np.ndarray) -> None:
-        games, seeds = self._games, self._seeds[rows]
+        games = self._games
+        seeds = self._seeds[rows]
         if self._origins is None:
             games.start(rows, seeds)
         else:
@@ -247,7 +315,9 @@ class Batch(OwnsMemory):
 
     def _buffers(self) -> Step:
         """A step whose arrays are yet to be written."""
-        games, seats, spec = self.num_envs, self.num_players, self._spec
+        games = self.num_envs
+        seats = self.num_players
+        spec = self._spec
         arrays = self._kept or (
             np.empty((games, spec.observation.size), np.float32),
             np.empty((games, spec.num_actions), np.int8),
@@ -264,7 +334,8 @@ class Batch(OwnsMemory):
         return StepWithHistory(*outputs, history=history) if self._history else Step(*outputs)
 
     def _finish(self, step: Step) -> Step:
-        games, spec = self._games, self._spec
+        games = self._games
+        spec = self._spec
         if self._full_state:
             step.state = whole_table(spec, games.states, step.observation)
         if self._history:

@@ -17,14 +17,14 @@ from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.engine.view import OpenFacts, assemble, make_view
 from jailbreak_env.kernels import loops, seeing
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.pictures.picture import Picture
 from jailbreak_env.support.copies import copy_array
 from jailbreak_env.support.errors import check_flag, check_integer, check_seed
 
 ViewType = TypeVar("ViewType")
 
-_step_one = Direct(loops.step_one)
+_step_one = EntryPoints(loops.step_one)
 _built_in_payoff = functools.cache(Payoff)
 
 
@@ -51,9 +51,16 @@ class BaseGame(OpenFacts, Generic[ViewType]):
         seed: int | None = None,
         **options: Any,
     ) -> Self:
-        """Continue from a position, or from the path of a JSON file that holds one.
+        """Continue from a table.
 
-        Later shuffles follow `seed`, else the position's, else 0. The history starts empty.
+        Args:
+            position: A dict with `hands`, `cell` and `deck` (for Hunt, `hands` and `reserve`), or
+                the path of a JSON file that holds one. `position()` writes every optional key.
+            seed: It fixes the later shuffles. By default the position's, or else 0.
+            **options: The rule options. The hands tell `num_players`.
+
+        Returns:
+            The game, with an empty history.
         """
         spec = find_spec(cls._game)
         states, options = spec.read_position(open_position(position), options)
@@ -62,16 +69,28 @@ class BaseGame(OpenFacts, Generic[ViewType]):
         return assemble(cls, spec, states, options, EventLog.empty(spec))
 
     def step(self, action: int | str, *, reward: Reward = "margin") -> np.ndarray:
-        """Make a move, given by id or by name, and return each seat's reward for it.
+        """Make a move for the seat to move. A refused move changes nothing.
 
-        `reward` is "margin" or "win", as in the environments. A refused move changes nothing.
+        Args:
+            action: An action id, or a move's name.
+            reward: "margin", "win", or a function of a `RoundEnd`, as in the environments.
+
+        Returns:
+            Each seat's reward for the move, float64 `[players]`.
         """
         make_payoff = _built_in_payoff if isinstance(reward, str) else Payoff
         paid = advance(self, action, make_payoff(self.spec, reward))
         return np.zeros(self._options["num_players"]) if paid is None else paid
 
     def view(self, seat: int) -> ViewType:
-        """A snapshot of all that `seat` may know, with no way to the rest."""
+        """What a seat may know.
+
+        Args:
+            seat: Its number, from 0.
+
+        Returns:
+            A snapshot, from which the hidden cards and the seed are erased.
+        """
         seat = check_integer("seat", seat, 0, self.num_players - 1)
         states = copy_array(self.states)
         seeing.conceal_one(states, seat)
@@ -83,7 +102,15 @@ class BaseGame(OpenFacts, Generic[ViewType]):
         return self.spec.write_position(self.states[0])
 
     def picture(self, seat: int | None = None, *, all_hands: bool = False) -> Picture:
-        """The table as a seat sees it, by default the one to move; or with every hand face up."""
+        """Draw the table.
+
+        Args:
+            seat: Whose view to draw. By default that of the seat to move.
+            all_hands: Whether to show every hand face up.
+
+        Returns:
+            A `Picture`, which shows itself in a notebook and has `save(path)`.
+        """
         view: Any = self.view(self.to_move if seat is None else seat)
         if check_flag("all_hands", all_hands):
             return self.spec.picture(self.states[0], tuple(range(self.num_players)))
@@ -102,13 +129,16 @@ class BaseGame(OpenFacts, Generic[ViewType]):
 
 def dealt(blank: np.ndarray, seed: int) -> np.ndarray:
     """A new game's array of one state, with the options that a blank one holds."""
-    loops.start_games(states := copy_array(blank), FIRST, np.array([seed], np.uint64))
+    states = copy_array(blank)
+    loops.start_games(states, FIRST, np.array([seed], np.uint64))
     return states
 
 
 def advance(game: BaseGame, move: Any, payoff: Payoff) -> np.ndarray | None:
     """Make a move or forfeit for it. Returns each seat's reward, or None if nobody is paid."""
-    spec, states, log = game.spec, game.states, game.log
+    spec = game.spec
+    states = game.states
+    log = game.log
     action, detail = read_move(spec, states, move)
     round_log = None if payoff.function is None else payoff.round_log(1)
     step_one = _step_one[spec, log.events is None, round_log is None]
@@ -128,8 +158,10 @@ def before_deal(game: BaseGame, move: int | str) -> Any:
     """The table that a move leaves, if a new round's deal would at once replace it; else None."""
     if game.spec.last_round_field is None:
         return None
-    real, held = game.copy(), game.copy()
-    field, rounds = game.spec.last_round_field, game.states[game.spec.last_round_field]
+    real = game.copy()
+    held = game.copy()
+    field = game.spec.last_round_field
+    rounds = game.states[game.spec.last_round_field]
     held.states[field] = held.states["shuffles"]
     real.step(move)
     held.step(move)

@@ -15,13 +15,13 @@ from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import Views, make_game
 from jailbreak_env.kernels import loops, seeing
 from jailbreak_env.kernels.chance import POLICIES, ROWS, derive_seed, derive_seeds
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.support.copies import OwnsMemory, copy_array
 from jailbreak_env.support.errors import IllegalActionError, brief, check_integer, check_seed
 
 MOST_GAMES = 10_000_000
 
-_conceal_rows = Direct(seeing.conceal_rows)
+_conceal_rows = EntryPoints(seeing.conceal_rows)
 
 
 def row_seeds(seed: Any, count: int, otherwise: np.ndarray | None = None) -> np.ndarray:
@@ -115,7 +115,9 @@ class Games(OwnsMemory):
 
     def views(self, rows: np.ndarray, with_history: bool = True) -> Views:
         """What the seat to move may know in each of these games."""
-        rows, count, dtype = np.ascontiguousarray(rows, INT64), len(rows), self.states.dtype
+        rows = np.ascontiguousarray(rows, INT64)
+        count = len(rows)
+        dtype = self.states.dtype
         states = np.ndarray(count, dtype, bytearray(count * dtype.itemsize))  # as `zeroed` would
         seeds = np.empty(count, UINT64)
         _conceal_rows[self.spec](self.states, rows, self.policy_seeds, states, seeds)

@@ -10,14 +10,14 @@ import numpy as np
 from jailbreak_env.engine.observations import INT64, NONE
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import seeing
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.support.copies import OwnsMemory, copy_array, zeroed
 from jailbreak_env.support.errors import NoHistoryError, check_integer
 
 LONGEST_WINDOW = 4096  # events in a history array
 FIRST_ROOM, FIRST_ROOM_ALONE = 32, 256  # events; one game can afford room for all of its own
 
-_conceal_events = Direct(seeing.conceal_events)
+_conceal_events = EntryPoints(seeing.conceal_events)
 
 
 def check_window(history: Any) -> int:
@@ -39,7 +39,8 @@ class EventLog(OwnsMemory):
     """Game `i` has the events `events[i, :lengths[i]]`. Both arrays are None if no log is kept."""
 
     def __init__(self, events: Any = None, lengths: Any = None) -> None:
-        self.events, self.lengths = events, lengths
+        self.events = events
+        self.lengths = lengths
 
     @classmethod
     def empty(cls, spec: GameSpec, games: int = 1) -> EventLog:
@@ -109,7 +110,8 @@ class EventLog(OwnsMemory):
         """A copy of these games' events, with all erased that `seats`, or the movers, missed."""
         if not self.is_kept:
             return self
-        rows, seats = np.ascontiguousarray(rows, INT64), np.ascontiguousarray(seats, INT64)
+        rows = np.ascontiguousarray(rows, INT64)
+        seats = np.ascontiguousarray(seats, INT64)
         lengths = self.lengths[rows]
         events = zeroed((len(rows), max([0, *lengths.tolist()])), self.events.dtype)
         _conceal_events[states.dtype](states, rows, seats, self.events, self.lengths, events)
@@ -126,7 +128,8 @@ class EventLog(OwnsMemory):
     ) -> np.ndarray:
         """The last events of these games as a seat of each saw them: `[games, window, size]`."""
         self.check_kept()
-        window, size = check_integer("history", window, 1, LONGEST_WINDOW), spec.history.size
+        window = check_integer("history", window, 1, LONGEST_WINDOW)
+        size = spec.history.size
         out = np.empty((len(rows), window, size), np.float32) if out is None else out
         structs = spec.history.structs(out).reshape(len(rows), window)
         vectors = out.reshape(len(rows), window * size)

@@ -6,19 +6,21 @@ import numpy as np
 
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import seeing
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 
 FIRST = np.zeros(1, np.int64)  # the rows of an array of one game
 NONE = np.zeros(0, np.int64)  # no rows, seats or actions
 # NumPy takes these more quickly than the types.
 FLOAT32, INT8, INT64, UINT64 = map(np.dtype, ("float32", "int8", "int64", "uint64"))
 
-_observe_one, _observe_movers = Direct(seeing.observe_one), Direct(seeing.observe_movers)
+_observe_one = EntryPoints(seeing.observe_one)
+_observe_movers = EntryPoints(seeing.observe_movers)
 
 
 def legal_actions(state: Any) -> list[int]:
     """Those of a state, or of an array of one."""
-    bits, actions = int.from_bytes(state["legal"].tobytes(), "little"), []
+    bits = int.from_bytes(state["legal"].tobytes(), "little")
+    actions = []
     while bits:
         actions.append((bits & -bits).bit_length() - 1)
         bits &= bits - 1

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels import payoff
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.support.errors import UsersCodeError, brief
 
-_add_rewards = Direct(payoff.add_rewards)
+_add_rewards = EntryPoints(payoff.add_rewards)
 
 
 @dataclasses.dataclass(slots=True)

@@ -15,12 +15,12 @@ from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels import loops
 from jailbreak_env.kernels.chance import SEAT, derive_seed, derive_seeds
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.kernels.loops import ASKED, ASKED_LAST, CALLER, MOVED, NEVER_ASKED
 from jailbreak_env.support.copies import OwnsMemory, zeroed
 from jailbreak_env.support.errors import FAULTS, IllegalActionError
 
-_relay = Direct(loops.relay)
+_relay = EntryPoints(loops.relay)
 _FAULTED = object()  # in place of the answer for a game that was forfeited
 
 
@@ -43,7 +43,8 @@ class Seats(OwnsMemory):
     def __init__(
         self, games: Games, players: Sequence[Player], referee: Referee | None = None
     ) -> None:
-        self.games, self.referee = games, referee
+        self.games = games
+        self.referee = referee
         self.seating = np.full((len(games), games.num_players), CALLER, np.int64)
         self._playing = self.seating.copy()  # the same, as places among the members
         self._members: list[Player] = []
@@ -62,12 +63,15 @@ class Seats(OwnsMemory):
         places = {(owner, id(member.policy)): place for place, (owner, member) in enumerate(listed)}
         moved = np.full(len(self._members) + 1, CALLER, np.int64)
         for old in np.unique(self._playing[self._playing != CALLER]).tolist():
-            owner, member = self._owners[old], self._members[old]
+            owner = self._owners[old]
+            member = self._members[old]
             moved[old] = places.setdefault((owner, id(member.policy)), len(listed))
             if moved[old] == len(listed):
                 listed.append((owner, member))
-        self.players, self._playing = list(players), moved[self._playing]
-        self._owners, self._members = map(list, zip(*listed, strict=True))
+        self.players = list(players)
+        self._playing = moved[self._playing]
+        self._owners = [owner for owner, _ in listed]
+        self._members = [member for _, member in listed]
 
         # These three end in an entry for CALLER.
         self._firsts = np.array([*map(self._owners.index, range(len(players))), CALLER])
@@ -112,7 +116,8 @@ class Seats(OwnsMemory):
 
     def steps(self) -> Iterator[np.ndarray]:
         """`play`, pausing whenever some games have made one move each. Yields their rows."""
-        kinds, place = np.minimum(self._kinds, ASKED), CALLER  # the baselines too are asked
+        kinds = np.minimum(self._kinds, ASKED)  # the baselines too are asked
+        place = CALLER
         while True:
             moved, place, rows = self._run(kinds, place, NONE, NONE, True)
             if not moved:
@@ -126,7 +131,10 @@ class Seats(OwnsMemory):
 
         Returns the number of decisions, and the last member to move with its rows.
         """
-        games, referee, waiting, decisions = self.games, self.referee, self._waiting, 0
+        games = self.games
+        referee = self.referee
+        waiting = self._waiting
+        decisions = 0
         choosers = 0 * self._choosers if once else self._choosers
         relay = _relay[games.spec, games.log.events is None, games.round_log is None]
         while True:
@@ -150,12 +158,15 @@ class Seats(OwnsMemory):
                 games.payoff.pay_logged(games.round_log, games.rewards)
             if outcome != MOVED:
                 self._recover(outcome, place, rows, actions)
-                place, actions = following, NONE
+                place = following
+                actions = NONE
             elif not count or (once and decisions):
                 return decisions, place, rows
             else:
-                place, rows = following, waiting[:count].copy() if once else waiting[:count]
-                actions, decisions = self._ask(place, rows), decisions + count
+                place = following
+                rows = waiting[:count].copy() if once else waiting[:count]
+                actions = self._ask(place, rows)
+                decisions = decisions + count
 
     def _recover(self, outcome: int, place: int, rows: np.ndarray, actions: np.ndarray) -> None:
         """Do what `loops.relay` could not: grow the log, or deal with an illegal action."""
@@ -204,7 +215,8 @@ class Seats(OwnsMemory):
         return answers
 
     def _ask_singly(self, place: int, rows: np.ndarray, views: Views) -> list[Any]:
-        answers, member = [], self._members[place]
+        answers = []
+        member = self._members[place]
         for index, row in enumerate(rows.tolist()):
             view = views.at(index)
             seated = self._own[row, view.seat] if member.remembers else member
@@ -228,7 +240,8 @@ class Seats(OwnsMemory):
 
     def _step_singly(self, place: int, rows: np.ndarray, answers: Any) -> None:
         """The slow way, for answers among which are names or faults."""
-        games, moves = self.games, []
+        games = self.games
+        moves = []
         try:
             answers = list_answers(answers, len(rows))
         except WrongAnswerError as error:

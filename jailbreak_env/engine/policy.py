@@ -34,7 +34,14 @@ class Policy(Protocol):
     """
 
     def act(self, view: Any) -> int | str:
-        """An action id, or a move's name."""
+        """Choose a move.
+
+        Args:
+            view: The `View` of the seat to move.
+
+        Returns:
+            A legal action id, or a move's name.
+        """
 
 
 def check_turn(view: Any) -> None:
@@ -56,7 +63,8 @@ def as_views(given: Any, seeds: Callable[[int], np.ndarray] | None = None) -> Vi
         check_turn(view)
         if view.spec is not listed[0].spec or view.options != listed[0].options:
             raise ValueError("views that are asked about together must have one game and options")
-    states, log = joined([v.states for v in listed]), EventLog.joined([v.log for v in listed])
+    states = joined([v.states for v in listed])
+    log = EventLog.joined([v.log for v in listed])
     drawn = np.zeros(len(listed), np.uint64) if seeds is None else seeds(len(listed))
     return Views(listed[0].spec, states, listed[0].options, drawn, log)
 
@@ -89,7 +97,8 @@ class BatchPolicy:
         return views
 
     def _next_seeds(self, count: int) -> np.ndarray:
-        first, self._decisions = self._decisions + 1, self._decisions + count
+        first = self._decisions + 1
+        self._decisions = self._decisions + count
         return derive_seeds(derive_seed(self._seed, POLICIES), np.arange(first, first + count))
 
 

@@ -34,7 +34,8 @@ def move_probabilities(player: Player, views: Views) -> np.ndarray:
 
 
 def _weights(player: Player, views: Views) -> np.ndarray:
-    weights, rows = np.zeros(views.action_mask.shape), np.arange(len(views))
+    weights = np.zeros(views.action_mask.shape)
+    rows = np.arange(len(views))
     if player.baseline >= 0:
         # It picks uniformly by the top bits of its seed, so evenly spaced seeds find every pick.
         picks = int(views.action_mask.sum(axis=1).max())
@@ -64,7 +65,8 @@ def _only_moves(player: Player, views: Views) -> list[int]:
 
 
 def _actions(player: Player, views: Views) -> list[int]:
-    answers, actions = player.decide(views), []
+    answers = player.decide(views)
+    actions = []
     try:
         for row, answer in enumerate(list_answers(answers, len(views))):
             action, detail = check_answer(views.spec, views.states, answer, row)

@@ -114,7 +114,8 @@ def win_shares(
     is shared by all but its offender.
     """
     shares = _rated(scores, spec.point_value, for_win=True)
-    players, offenders = shares.shape[-1], np.asarray(offenders)[..., None]
+    players = shares.shape[-1]
+    offenders = np.asarray(offenders)[..., None]
     shares = np.where(np.asarray(truncated)[..., None], 1 / players, shares)
     return np.where(offenders == NOBODY, shares, (np.arange(players) != offenders) / (players - 1))
 
@@ -149,6 +150,7 @@ def verdict(state: Any, point_value: float) -> str:
 
 def _rated(scores: Any, point_value: float, for_win: bool) -> np.ndarray:
     scores = np.array(scores, np.int64, order="C")
-    out, by_game = np.empty(scores.shape), (-1, scores.shape[-1])
+    out = np.empty(scores.shape)
+    by_game = (-1, scores.shape[-1])
     payoff.rate_scores(scores.reshape(by_game), point_value, for_win, out.reshape(by_game))
     return out

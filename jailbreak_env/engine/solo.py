@@ -15,7 +15,7 @@ from jailbreak_env.engine.rewards import Payoff, Reward
 from jailbreak_env.engine.spec import MAIN_GAME, find_spec
 from jailbreak_env.kernels import seeing
 from jailbreak_env.kernels.chance import NEXT_GAME, POLICIES, SEAT, derive_seed, derive_seeds
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 from jailbreak_env.support.copies import OwnsMemory
 from jailbreak_env.support.errors import ResetNeededError, check_integer
 
@@ -23,7 +23,7 @@ MOST_REDEALS = 1000
 # The one action in the mask of a finished game. It is ignored, but a sampler needs one to pick.
 IDLE = 0
 
-_report_one = Direct(seeing.report_one)
+_report_one = EntryPoints(seeing.report_one)
 
 
 class Solo(OwnsMemory):
@@ -64,9 +64,11 @@ class Solo(OwnsMemory):
 
     def _opponents(self, given: Any) -> list[Player]:
         players = self.games.num_players
-        sources, from_left = [self.spec.yardstick if given is None else given], [0] * (players - 1)
+        sources = [self.spec.yardstick if given is None else given]
+        from_left = [0] * (players - 1)
         if isinstance(given, list | tuple):
-            sources, from_left = list(given), list(range(players - 1))
+            sources = list(given)
+            from_left = list(range(players - 1))
             if len(sources) != players - 1:
                 raise ValueError(
                     f"opponents must be one policy, or one for each of the {players - 1} "
@@ -113,10 +115,12 @@ class Solo(OwnsMemory):
 
     def start_from(self, game: BaseGame, seed: int | None) -> None:
         """Continue the one row from a game. A learner with no fixed seat is the one to move."""
-        rows, sequence = self.games.rows, self.next_seeds.copy()
+        rows = self.games.rows
+        sequence = self.next_seeds.copy()
         if seed is not None:
             self._seed(rows, row_seeds([seed], 1))
-        seeds, self.next_seeds = self.next_seeds, sequence  # which a refusal must leave as it was
+        seeds = self.next_seeds
+        self.next_seeds = sequence  # a refusal must leave it as it was
         self.games.load(rows, [game], seeds)
         self._sit_down(rows, game.to_move)
         if self.ended.any():
@@ -143,10 +147,12 @@ class Solo(OwnsMemory):
         Returns the observation, mask, reward and score of the learner, who has this seat, and
         whether the game is over.
         """
-        spec, games = self.spec, self.games
+        spec = self.spec
+        games = self.games
         self._action[0] = action
         self.play_opponents(games.rows, self._action)
-        vector, mask = np.empty(spec.observation.size, FLOAT32), np.empty(spec.num_actions, INT8)
+        vector = np.empty(spec.observation.size, FLOAT32)
+        mask = np.empty(spec.num_actions, INT8)
         reward, score, is_over = _report_one[spec](games.states, seat, games.rewards, vector, mask)
         if is_over:
             mask[IDLE] = 1
@@ -176,7 +182,8 @@ class Solo(OwnsMemory):
 
     def observe(self, rows: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
         """The learners' observations, which with a history are a dict of arrays, and masks."""
-        games, rows = self.games, self.games.rows if rows is None else rows
+        games = self.games
+        rows = self.games.rows if rows is None else rows
         vectors, masks = observe_seats(self.spec, games.states, rows, self.learners[rows])
         masks[games.states["is_over"][rows], IDLE] = 1
         if not self.history:

@@ -33,7 +33,10 @@ T = TypeVar("T", bound="OpenFacts")
 def assemble(kind: type[T], spec: GameSpec, states: np.ndarray, options: Any, log: EventLog) -> T:
     """A game or view made of these parts, which it takes over."""
     table = kind.__new__(kind)
-    table.spec, table.states, table.log, table._options = spec, states, log, options
+    table.spec = spec
+    table.states = states
+    table.log = log
+    table._options = options
     return table
 
 
@@ -133,12 +136,12 @@ class BaseView(OpenFacts, Generic[GameType, EventType]):
 
     @property
     def observation(self) -> np.ndarray:
-        """The vector that the environments give this seat."""
+        """The float32 vector that the environments give this seat. See `OBSERVATION_SLICES`."""
         return observe(self.spec, self.states, self._seat)[0]
 
     @property
     def action_mask(self) -> np.ndarray:
-        """A 1 for each legal action; all 0 unless this seat is to move."""
+        """An int8 for each action: 1 if it is legal. All are 0 unless this seat is to move."""
         return observe(self.spec, self.states, self._seat)[1]
 
     @property
@@ -148,19 +151,31 @@ class BaseView(OpenFacts, Generic[GameType, EventType]):
 
     @property
     def key(self) -> bytes:
-        """16 bytes, equal for two views just where one seat has the same history and table."""
+        """16 bytes, which two views share only if one seat has the same history and table."""
         seen = b"".join([bytes([self._seat]), _content(self.states), _content(self.log.of(0))])
         return hashlib.blake2b(seen, digest_size=16, person=self.spec.name.encode()).digest()
 
     def history_array(self, length: int) -> np.ndarray:
-        """The last events as float32 `[length, size]`: the newest last, after rows of zeros."""
+        """The last events as numbers. See `HISTORY_SLICES`.
+
+        Args:
+            length: How many events.
+
+        Returns:
+            float32 `[length, 40]`, or 43 wide for Hunt. The newest is last, and rows before the
+            first event are zero.
+        """
         return self.log.observe(self.spec, self.states, FIRST, FIRST + self._seat, length)[0]
 
     def sample_game(self, seed: int | None = None) -> GameType:
-        """A game that this seat could not tell from the real one, with hidden cards dealt anew.
+        """Guess the hidden cards, uniformly among the deals that fit what this seat has seen.
 
-        Its history holds what this seat saw. With no seed it draws one from `random`, which the
-        arena seeds, so that rollouts repeat.
+        Args:
+            seed: It fixes the guess and the later deals. By default one is drawn from `random`,
+                which the arena seeds, so that rollouts repeat.
+
+        Returns:
+            A game that this seat could not tell from the real one, with this seat's history.
         """
         seed = random.getrandbits(64) if seed is None else check_seed(seed)
         states = copy_array(self.states)
@@ -172,10 +187,13 @@ class BaseView(OpenFacts, Generic[GameType, EventType]):
 
 
 class Views(OwnsMemory):
-    """The views of the seats to move in several games, for a policy's `act_batch`.
+    """The views of the seats to move in n games, for a policy's `act_batch`.
 
-    `seeds` holds 64 random bits for each decision. A policy that draws on nothing else plays the
-    same however the games are batched.
+    An index gives one view, and a slice, list or mask gives `Views`.
+
+    Attributes:
+        seeds: uint64 `[n]`, random bits for each decision. A policy that draws on nothing else
+            plays the same however the games are batched.
     """
 
     _encoded: tuple[np.ndarray, np.ndarray] | None = None
@@ -188,7 +206,10 @@ class Views(OwnsMemory):
         seeds: np.ndarray,
         log: EventLog = NO_LOG,
     ) -> None:
-        self.spec, self.states, self.seeds, self.log = spec, states, seeds, log
+        self.spec = spec
+        self.states = states
+        self.seeds = seeds
+        self.log = log
         self._options = options
 
     @classmethod
@@ -220,9 +241,11 @@ class Views(OwnsMemory):
 
     def at(self, row: int) -> Any:
         """One view. It shares no memory with other games."""
-        states, log = self.states, self.log
+        states = self.states
+        log = self.log
         if len(states) > 1:
-            states, log = copy_array(states[row : row + 1]), log.copy_of(row)
+            states = copy_array(states[row : row + 1])
+            log = log.copy_of(row)
         return make_view(self.spec, states, self._options, states["to_move"].item(), log)
 
     def __iter__(self) -> Iterator[Any]:
@@ -234,15 +257,22 @@ class Views(OwnsMemory):
 
     @property
     def observation(self) -> np.ndarray:
-        """The views' observations, stacked."""
+        """The views' observations: float32 `[n, 200]`, or 317 wide for Hunt."""
         return self._encode()[0]
 
     @property
     def action_mask(self) -> np.ndarray:
-        """The views' masks, stacked."""
+        """The views' masks: int8 `[n, 176]`, or 2 wide for Hunt."""
         return self._encode()[1]
 
     def history_array(self, length: int) -> np.ndarray:
-        """The views' history arrays, stacked: float32 `[views, length, size]`."""
+        """The last events of each view as numbers.
+
+        Args:
+            length: How many events.
+
+        Returns:
+            float32 `[n, length, 40]`, each as from `View.history_array`.
+        """
         rows = np.arange(len(self))
         return self.log.observe(self.spec, self.states, rows, movers(self.states), length)

@@ -39,7 +39,9 @@ def worth_of_hunting(state: Struct) -> float:
     It supposes that the seats still to move all hunt, with cards that have the mover's own odds.
     """
     seat = state.to_move
-    odds, at_strength, mean_points = np.zeros(CARDS), np.zeros(STRENGTHS), 0.0
+    odds = np.zeros(CARDS)
+    at_strength = np.zeros(STRENGTHS)
+    mean_points = 0.0
     find_odds(state, seat, odds)
     for card in range(CARDS):
         if not IS_RED_JACK[card]:
@@ -57,7 +59,8 @@ def worth_of_hunting(state: Struct) -> float:
         if IS_RED_JACK[card]:
             worth += odds[card] * (POINTS[card] - state.scores[seat])
             continue
-        strength, chance = STRENGTH[card], 0.0
+        strength = STRENGTH[card]
+        chance = 0.0
         if strength >= best:
             beaten = at_strength[strength] / 2
             for higher in range(strength + 1, STRENGTHS):

@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from jailbreak_env.hunt.notation import FACES, deed, faces, outcome
+from jailbreak_env.hunt.display import move_in_words, pot_in_words
+from jailbreak_env.hunt.notation import FACES, faces
 from jailbreak_env.hunt.rules import apply
 from jailbreak_env.hunt.state import CARDS, NAMES, NONE, RANKS, SEATS, SUITS, rank
 from jailbreak_env.kernels.compile import Struct, inline
@@ -38,19 +39,29 @@ HISTORY = Layout(
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Event:
-    """One decision, and what followed from it."""
+    """One decision, and what followed from it. `str(event)` puts it in words.
+
+    Attributes:
+        seat: Who moved.
+        action: The action id.
+        card: The card turned up, or None.
+        change: The convicts that it brought its hunter, or cost if negative.
+        ends_hunt: Whether the hunt ended with this move.
+        winner: The seat that then took the pot, or None.
+        pot: The cards that it took, from low to high.
+    """
 
     seat: int
     action: int
-    card: str | None  # the card turned up
-    change: int  # convicts that it brought its hunter, or cost if negative
+    card: str | None
+    change: int
     ends_hunt: bool
-    winner: int | None  # the seat that then took the pot
-    pot: tuple[str, ...]  # the cards that it took, from low to high
+    winner: int | None
+    pot: tuple[str, ...]
 
     def __str__(self) -> str:
-        move = deed(NONE if self.card is None else FACES.index(self.card), self.change)
-        ending = f"; {outcome(self.winner, self.pot)}" if self.ends_hunt else ""
+        move = move_in_words(NONE if self.card is None else FACES.index(self.card), self.change)
+        ending = f"; {pot_in_words(self.winner, self.pot)}" if self.ends_hunt else ""
         return f"seat {self.seat} {move}{ending}"
 
 
@@ -79,7 +90,9 @@ def make_logged_move(state: Struct, action: int, detail: int, event: Struct) -> 
 @inline
 def note(state: Struct, event: Struct) -> None:
     """Copy what the state remembers of its latest move."""
-    event.card, event.change, event.winner = state.last_card, state.last_change, state.last_winner
+    event.card = state.last_card
+    event.change = state.last_change
+    event.winner = state.last_winner
     event.ends_hunt = state.is_over or state.to_move == state.opener
     event.pot = 0
     for place in range(state.last_pot_size):

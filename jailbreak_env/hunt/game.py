@@ -7,7 +7,16 @@ import numpy as np
 from jailbreak_env.engine.game import BaseGame
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, OpenFacts
-from jailbreak_env.hunt import baselines, encoding, events, notation, position, rules
+from jailbreak_env.hunt import (
+    baselines,
+    display,
+    encoding,
+    events,
+    move_names,
+    position,
+    rules,
+    shorthand,
+)
 from jailbreak_env.hunt.encoding import OBSERVATION
 from jailbreak_env.hunt.events import Event
 from jailbreak_env.hunt.notation import FACES, faces, faces_by_seat, prisons
@@ -39,7 +48,10 @@ class HuntFacts(OpenFacts):
 class Game(HuntFacts, BaseGame["View"]):
     """A game of Hunt, face-down cards included. Hand policies a `view`, never this.
 
-    Keyword arguments are the rule options: `num_players` and `max_hunts`.
+    Args:
+        num_players: Seats at the table. By default 4.
+        seed: It fixes every shuffle. By default the system supplies one.
+        **options: The other rule options.
     """
 
     _game = "hunt"
@@ -145,14 +157,14 @@ SPEC = GameSpec(
     blank_state=blank_state,
     read_position=position.read_position,
     write_position=position.write_position,
-    parse_move=lambda _state, name: (notation.action_id(name), 0),
+    parse_move=lambda _state, name: (move_names.action_id(name), 0),
     why_illegal=lambda _state, _action: "the game is over",  # until then, both moves are legal
-    text=notation.describe,
+    text=display.describe,
     most_to_lose=most_to_lose,
     tallies=tallies,
-    scene=notation.scene,
+    scene=display.scene,
     write_deal=position.write_deal,
     read_deal=position.read_deal,
-    move_help=notation.MOVE_HELP,
-    read_typed=notation.read_typed,
+    move_help=shorthand.MOVE_HELP,
+    read_typed=shorthand.read_typed,
 )

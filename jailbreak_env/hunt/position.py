@@ -99,7 +99,8 @@ def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
     state["seed"] = read_seed(position)
     state["last_action"] = -1
     phase = read_phase(position, PHASES)
-    state["is_over"], state["truncated"] = phase != TURN, phase == TRUNCATED
+    state["is_over"] = phase != TURN
+    state["truncated"] = phase == TRUNCATED
     most = int(state["max_hunts"]) - (phase == TURN)
     state["hunts"] = hunts = read_integer("hunts", position.get("hunts", 0), 0, most)
     # Leave room for two red jacks in every hunt to come.
@@ -122,11 +123,15 @@ def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
             raise ValueError(f"the position lists {FACES[card]} {count} times")
     out += [card for card in range(CARDS) if card not in listed]
 
-    state["hands"][:players], state["pot"][:players] = hands, pot
-    state["reserve"][: len(reserve)], state["reserve_size"] = reserve[::-1], len(reserve)
-    state["out"][: len(out)], state["out_size"] = out, len(out)
+    state["hands"][:players] = hands
+    state["pot"][:players] = pot
+    state["reserve"][: len(reserve)] = reserve[::-1]
+    state["reserve_size"] = len(reserve)
+    state["out"][: len(out)] = out
+    state["out_size"] = len(out)
     for seat, pile in enumerate(piles):
-        state["prisons"][seat, : len(pile)], state["convicts"][seat] = pile, len(pile)
+        state["prisons"][seat, : len(pile)] = pile
+        state["convicts"][seat] = len(pile)
         state["scores"][seat] = POINTS[pile].sum()
     state["unseen_since"][[card for card in hands + reserve + out if card != NONE]] = 1
 
@@ -146,7 +151,8 @@ def _read_freed(state: Any, position: Mapping[str, Any]) -> None:
 def _read_dealing(state: Any, position: Mapping[str, Any]) -> None:
     """A card cannot have left the reserve before it joined. By default it left just now."""
     latest = int(state["shuffles"])
-    hands, out = state["hands"][: state["num_players"]], state["out"][: state["out_size"]]
+    hands = state["hands"][: state["num_players"]]
+    out = state["out"][: state["out_size"]]
     for key, cards in (("dealt_at", hands), ("out_at", out)):
         default = [0 if card == NONE else latest for card in cards]
         numbers = read_list(key, split_words(position.get(key, default)))
@@ -158,10 +164,13 @@ def _read_dealing(state: Any, position: Mapping[str, Any]) -> None:
 
 
 def _check_playable(state: Any) -> None:
-    players, opener = int(state["num_players"]), int(state["opener"])
-    moved, jacks = (int(state["to_move"]) - opener) % players, 0
+    players = int(state["num_players"])
+    opener = int(state["opener"])
+    moved = (int(state["to_move"]) - opener) % players
+    jacks = 0
     for seat in range(players):
-        hand, card = state["hands"][seat], state["pot"][seat]
+        hand = state["hands"][seat]
+        card = state["pot"][seat]
         if hand == NONE and (seat - opener) % players >= moved:
             raise ValueError(f"seat {seat} has yet to move in this hunt, but has no face-down card")
         if hand != NONE and card != NONE:
@@ -215,7 +224,8 @@ def read_deal(
         return states
 
     check_names("key", deal, ["reserve"])
-    states, cards = _just_shuffled(before), read_pile("reserve", deal.get("reserve"))
+    states = _just_shuffled(before)
+    cards = read_pile("reserve", deal.get("reserve"))
     reserve = states["reserve"][0, : states["reserve_size"].item()]
     for card in set(reserve.tolist()) ^ set(cards):
         fault = "cannot hold" if card in cards else "must hold"

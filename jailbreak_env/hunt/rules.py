@@ -129,7 +129,8 @@ def release(state: Struct, seat: int) -> int:
 
 @inline
 def turn_up(state: Struct, seat: int) -> None:
-    card, before = state.hands[seat], state.convicts[seat]
+    card = state.hands[seat]
+    before = state.convicts[seat]
     state.hands[seat] = NONE
     state.dealt_at[seat] = state.unseen_since[card] = 0
     state.times_hunted[seat] += 1
@@ -202,12 +203,14 @@ def anyone_hunted(state: Struct) -> bool:
 @inline
 def best_in_pot(state: Struct) -> tuple[int, int]:
     """The strength of the best card in the pot, or -1, and how many cards have it."""
-    best, count = -1, 0
+    best = -1
+    count = 0
     for seat in range(state.num_players):
         if state.pot[seat] != NONE:
             strength = STRENGTH[state.pot[seat]]
             if strength > best:
-                best, count = strength, 0
+                best = strength
+                count = 0
             count += strength == best
     return best, count
 
@@ -242,7 +245,8 @@ def settle_pot(state: Struct) -> int:
 @inline
 def break_tie(state: Struct) -> int:
     """Turn a card for each tied seat, and count those still tied. Only its rank matters."""
-    best, tied = -1, 0
+    best = -1
+    tied = 0
     for steps in range(state.num_players):
         seat = seat_after(state, state.opener, steps)
         if state.pot[seat] != NONE:

@@ -43,7 +43,8 @@ class KernelCache(caching.NullCache):
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(Exception):
                 content = path.read_bytes()
-                checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+                checksum = content[:_CHECKSUM_BYTES]
+                payload = content[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
                     return compiler.CompileResult._rebuild(context, *serialize.loads(payload))
         return None
@@ -71,7 +72,8 @@ def _alters_code(variable: str) -> bool:
 
 def _folders() -> Iterator[Path]:
     """The folder that the user chose, or else one in the package, then one in their home."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    if chosen:
         yield Path(chosen) / "jailbreak-env"
         return
     yield _ROOT / "__pycache__" / "kernels"
@@ -98,7 +100,8 @@ def _toolkit_and_games() -> bytes:
 def _with_imports(module: str) -> set[Path]:
     """A module's file and, outside this package, those of its own package that it leads to."""
     package = module.partition(".")[0]
-    files, waiting = set(), [module]
+    files = set()
+    waiting = [module]
     while waiting:
         file = getattr(sys.modules.get(waiting.pop()), "__file__", None)
         if file and Path(file) not in files:

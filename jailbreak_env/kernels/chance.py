@@ -55,12 +55,16 @@ def _derive_alike(seeds: np.ndarray, index: int) -> None:
 def derive_seeds(seeds: Any, indices: Any) -> np.ndarray:
     """`derive` for Python, broadcast over arrays. The result is a flat uint64 array."""
     if type(indices) is int:  # every restart comes this way, and broadcasting would be most of it
-        _derive_alike(alike := np.array(seeds, np.uint64).ravel(), indices)
+        alike = np.array(seeds, np.uint64).ravel()
+        _derive_alike(alike, indices)
         return alike
-    seeds, indices = np.asarray(seeds, np.uint64), np.asarray(indices, np.int64)
+    seeds = np.asarray(seeds, np.uint64)
+    indices = np.asarray(indices, np.int64)
     shape = np.broadcast(seeds, indices).shape
-    out, spread = np.empty(shape, np.uint64), np.empty(shape, np.int64)
-    out[...], spread[...] = seeds, indices
+    out = np.empty(shape, np.uint64)
+    spread = np.empty(shape, np.int64)
+    out[...] = seeds
+    spread[...] = indices
     _derive_each(out.ravel(), spread.ravel())
     return out.ravel()
 

@@ -24,7 +24,8 @@ class Chooser:
     _memory: np.ndarray | None = None
 
     def __init__(self, kernel: Any, *data: Any) -> None:
-        self._name, self._data = f"{kernel.__module__}:{kernel.__name__}", data
+        self._name = f"{kernel.__module__}:{kernel.__name__}"
+        self._data = data
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_name": self._name, "_data": self._data}  # addresses hold in one process only
@@ -40,7 +41,8 @@ class Chooser:
         chooser = _compiled(
             pkgutil.resolve_name(self._name), *map(numba.typeof, asked + self._data)
         )
-        kind = numba.typeof(packed := (_address(chooser), self._data))
+        packed = _address(chooser), self._data
+        kind = numba.typeof(packed)
         entry = _compiled(_enter, types.CPointer(kind), numba.typeof(asked))
         context = entry.target_context
         memory = np.zeros(2 + context.get_abi_sizeof(context.get_data_type(kind)), np.int64)
@@ -91,7 +93,8 @@ def call(_typing: Any, _code: Any, arguments: Any) -> Any:
     """Call the kernel at an address, which returns None. Its errors pass on."""
 
     def generate(context: Any, builder: Any, _signature: Any, given: Any) -> None:
-        convention, kinds = context.call_conv, arguments.types
+        convention = context.call_conv
+        kinds = arguments.types
         code = builder.inttoptr(
             given[0], convention.get_function_type(types.none, kinds).as_pointer()
         )

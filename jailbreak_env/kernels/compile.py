@@ -25,14 +25,17 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
-    compiled = _njit(
-        forceinline=True,
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=True,  # it may make arrays, even if its caller is a `light_kernel`
-    )(function)
-    return cast(Function, compiled)
+    return _for_kernels(function, forceinline=True, _nrt=True)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, and that is too large to copy into each caller."""
+    return _for_kernels(function, _nrt=True)
+
+
+def light_helper(function: Function) -> Function:
+    """A `helper` that makes no arrays, and so is spared Numba's reference counting."""
+    return _for_kernels(function, _nrt=False)
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,7 +59,7 @@ def light_kernel(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
-class Direct(dict[Any, Callable[..., Any]]):
+class EntryPoints(dict[Any, Callable[..., Any]]):
     """A kernel's compiled versions, called without Numba's dispatch, which outlasts a move.
 
     `entry_points[key](...)` runs the code for the types of the first call under that key. So the
@@ -72,6 +75,14 @@ class Direct(dict[Any, Callable[..., Any]]):
             return self[key](*arguments)
 
         return first_call
+
+
+def _for_kernels(function: Function, **options: Any) -> Function:
+    """`_nrt` says whether it may make arrays. Left out, Numba would copy its first caller's."""
+    compiled = _njit(
+        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
+    )(function)
+    return cast(Function, compiled)
 
 
 def _cached(function: Function, **options: Any) -> Function:

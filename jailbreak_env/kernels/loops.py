@@ -344,6 +344,6 @@ def step_batch(
         to_move[i] = state.to_move
         clear(observations[i])
         clear(masks[i])
-        hooks.observe(state, state.to_move, structs[i])
+        hooks.observe(state, to_move[i], structs[i])
         mark_legal(state, masks[i])
     return -1

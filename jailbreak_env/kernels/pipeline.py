@@ -32,7 +32,7 @@ class _LeanLibrary(codegen.JITCodeLibrary):
     """The code of one function. Unless Python can call it, it is only ever linked into others.
 
     Numba optimises such a helper, with all the helpers below it, and makes machine code of it that
-    nothing runs. Nine in ten functions are helpers, and here they skip both steps.
+    nothing runs. Most functions are helpers, and here they skip both steps.
     """
 
     _is_helper = False

@@ -55,7 +55,8 @@ def report_one(
 ) -> tuple[float, int, bool]:
     """`observe_one`, which also takes the seat's reward, and tells its score and any ending."""
     see(states[0], seat, observation, mask)
-    reward, rewards[0, seat] = rewards[0, seat], 0
+    reward = rewards[0, seat]
+    rewards[0, seat] = 0
     return reward, states[0].scores[seat], states[0].is_over
 
 
@@ -74,7 +75,7 @@ def observe_seats(
 @light_kernel
 def observe_movers(states: np.ndarray, observations: np.ndarray, masks: np.ndarray) -> None:
     for i in range(len(states)):
-        see(states[i], states[i].to_move, observations[i], masks[i])
+        see(states[i], np.int64(states[i].to_move), observations[i], masks[i])
 
 
 @light_kernel
@@ -97,7 +98,10 @@ def observe_events(
     """Overwrite `structs[i]` with a game's last events, newest last. `vectors` is its memory."""
     window = structs.shape[1]
     for i in range(len(rows)):
-        state, log, length, seat = states[rows[i]], events[rows[i]], lengths[rows[i]], seats[i]
+        state = states[rows[i]]
+        log = events[rows[i]]
+        length = lengths[rows[i]]
+        seat = seats[i]
         clear(vectors[i])
         out = structs[i]
         for age in range(min(window, length), 0, -1):

@@ -27,8 +27,10 @@ class Layout:
         self.high = np.empty(self.size, np.float32)
         start = 0
         for name, (shape, high) in fields.items():
-            self.slices[name] = slice(start, start := start + int(np.prod(shape)))
-            self.high[self.slices[name]] = high
+            stop = start + int(np.prod(shape))
+            self.slices[name] = slice(start, stop)
+            self.high[start:stop] = high
+            start = stop
 
     def structs(self, vectors: np.ndarray) -> np.ndarray:
         """The same memory as contiguous `[n, size]` vectors, as `n` structs."""

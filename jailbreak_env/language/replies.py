@@ -10,7 +10,8 @@ import re
 from jailbreak_env.language.prompts import check_view, legal_moves
 from jailbreak_env.one_am.actions import NAMES
 from jailbreak_env.one_am.game import View
-from jailbreak_env.one_am.notation import action_id, name_move, parse_move, why_illegal
+from jailbreak_env.one_am.move_names import action_id, name_move, parse_move
+from jailbreak_env.one_am.refusals import why_illegal
 from jailbreak_env.support.errors import IllegalActionError, brief
 
 RETRIES = 2  # how often a reply with no legal move is asked for again, by default

@@ -69,7 +69,14 @@ def set_of(size: int) -> int:
 
 
 def action_name(action: int) -> str:
-    """The name of an action id, such as "play 3 4 5" for 137."""
+    """The name of an action id.
+
+    Args:
+        action: An id from 0 to 175.
+
+    Returns:
+        Its name, such as "play 3 4 5" for 137.
+    """
     return NAMES[check_integer("action", action, 0, NUM_ACTIONS - 1)]
 
 

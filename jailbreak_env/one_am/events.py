@@ -9,8 +9,9 @@ from jailbreak_env.kernels.compile import Struct, index, inline
 from jailbreak_env.kernels.hooks import COMMON_EVENT_FIELDS, steps_to
 from jailbreak_env.kernels.vectors import Layout, add_scaled
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, KIND, KINDS, LAID, SHOOT, STOP
+from jailbreak_env.one_am.display import move_in_words
 from jailbreak_env.one_am.encoding import EIGHTH, HALF
-from jailbreak_env.one_am.notation import FACES, Face, deed, faces
+from jailbreak_env.one_am.notation import FACES, Face, faces
 from jailbreak_env.one_am.rules import make_move
 from jailbreak_env.one_am.state import CARDS, SEATS, VALUES
 from jailbreak_env.pictures.scene import spaced
@@ -45,18 +46,28 @@ _WEIGHT = np.array([0, *[HALF] * CARDS], np.float32)
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Event:
-    """One decision, as a seat saw it. Cards are 1 to 8 or "L"."""
+    """One decision, as a seat saw it. Cards are 1 to 8 or "L". `str(event)` puts it in words.
+
+    Attributes:
+        seat: Who moved.
+        action: The action id.
+        leaders: The values that the leaders just laid stand for.
+        drawn: The card drawn. None if there was none, or another seat took it from the deck.
+        refill: The cards that then came into the cell.
+        hand_size: The mover's, afterwards: 0 is an escape.
+        ends_round: Whether the round ended with this move.
+    """
 
     seat: int
     action: int
-    leaders: tuple[int, ...]  # the values that the leaders just laid stand for
-    drawn: Face | None  # None if no card was drawn, or another seat drew it from the deck
-    refill: tuple[Face, ...]  # the cards that then came into the cell
-    hand_size: int  # the mover's, afterwards: 0 is an escape
+    leaders: tuple[int, ...]
+    drawn: Face | None
+    refill: tuple[Face, ...]
+    hand_size: int
     ends_round: bool
 
     def __str__(self) -> str:
-        words = f"seat {self.seat} {deed(self.action, self.leaders, self.drawn)}"
+        words = f"seat {self.seat} {move_in_words(self.action, self.leaders, self.drawn)}"
         words += "" if self.hand_size else " and escaped"
         words += f"; the cell was refilled with {spaced(self.refill)}" if self.refill else ""
         return words + ("; the round ended" if self.ends_round else "")

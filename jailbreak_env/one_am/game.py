@@ -12,7 +12,18 @@ from jailbreak_env.engine.positions import open_position
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView
 from jailbreak_env.kernels import hooks
-from jailbreak_env.one_am import actions, baselines, encoding, events, notation, position, rules
+from jailbreak_env.one_am import (
+    actions,
+    baselines,
+    display,
+    encoding,
+    events,
+    move_names,
+    position,
+    refusals,
+    rules,
+    shorthand,
+)
 from jailbreak_env.one_am.events import Event
 from jailbreak_env.one_am.notation import Face, faces, tunnel_values
 from jailbreak_env.one_am.options import PRESETS, RULE_OPTIONS, check_options
@@ -32,8 +43,10 @@ from jailbreak_env.one_am.state import (
 class Game(BaseGame["View"]):
     """A game of 1 A.M. Jailbreak, hidden cards included. Hand policies a `view`, never this.
 
-    Keyword arguments are the rule options: `num_players`, `rounds`, `hand_size`, `cell_size`,
-    `copies`, `leaders`, `highest_value`, `escapes_to_end`, `pass_on_empty_tunnel` and `opener`.
+    Args:
+        num_players: Seats at the table. By default 4.
+        seed: It fixes every shuffle. By default the system supplies one.
+        **options: The other rule options.
     """
 
     _game = "one_am"
@@ -46,11 +59,15 @@ class View(BaseView[Game, Event]):
     def from_position(
         cls, position: Mapping[str, Any] | str | os.PathLike[str], **options: Any
     ) -> "View":
-        """The view of the seat whose hand is listed, from a table or the path of its JSON file.
+        """The view of a seat at a real table, where only its own hand is known.
 
-        `hands` has a count for each other seat, `deck` is a count, and `played` lists this round's
-        cards, the tunnel's included. The other keys and the options are those of
-        `Game.from_position`. The listed seat is to move, unless `to_move` says otherwise.
+        Args:
+            position: As for `Game.from_position`, but `hands` has a count for each other seat,
+                `deck` is a count, and `played` lists this round's cards, the tunnel's included.
+            **options: The rule options.
+
+        Returns:
+            The view of the seat whose hand is listed. It is to move, unless `to_move` is given.
         """
         whole, seat = fill_in(open_position(position), options)
         return Game.from_position(whole, **options).view(seat)
@@ -161,18 +178,18 @@ SPEC = GameSpec(
     blank_state=blank_state,
     read_position=position.read_position,
     write_position=position.write_position,
-    parse_move=notation.parse_move,
-    why_illegal=notation.why_illegal,
-    text=notation.describe,
+    parse_move=move_names.parse_move,
+    why_illegal=refusals.why_illegal,
+    text=display.describe,
     most_to_lose=most_to_lose,
     tallies=tallies,
-    scene=notation.scene,
+    scene=display.scene,
     write_deal=position.write_deal,
     read_deal=position.read_deal,
-    move_help=notation.MOVE_HELP,
-    read_typed=notation.read_typed,
-    name_move=notation.name_move,
-    spell_move=notation.spell_move,
+    move_help=shorthand.MOVE_HELP,
+    read_typed=shorthand.read_typed,
+    name_move=move_names.name_move,
+    spell_move=move_names.spell_move,
     last_round_field="rounds",
     forfeited_rounds=forfeited_rounds,
 )

@@ -125,17 +125,21 @@ def _read_progress(state: Any, position: Mapping[str, Any]) -> None:
 def _read_cards(state: Any, position: Mapping[str, Any]) -> None:
     players = int(state["num_players"])
     hands = np.array([count_cards(f"hands[{i}]", hand) for i, hand in enumerate(position["hands"])])
-    cell, deck = count_cards("cell", position["cell"]), read_pile("deck", position["deck"])
+    cell = count_cards("cell", position["cell"])
+    deck = read_pile("deck", position["deck"])
     played = rest_of_pack(state, hands.sum(axis=0) + cell + count_cards("deck", position["deck"]))
     if max(len(deck), hands.sum(axis=1).max()) >= LARGEST_PACK:
         raise ValueError("one pile holds the whole pack")
     if cell.sum() > state["cell_size"]:
         raise ValueError(f"the cell has {cell.sum()} cards, but cell_size is {state['cell_size']}")
 
-    state["hands"][:players], state["hand_sizes"][:players] = hands, hands.sum(axis=1)
+    state["hands"][:players] = hands
+    state["hand_sizes"][:players] = hands.sum(axis=1)
     state["escaped"] = (hands.sum(axis=1) == 0).sum()
-    state["cell"], state["cell_gaps"] = cell, state["cell_size"] - cell.sum()
-    state["deck"][: len(deck)], state["deck_size"] = deck[::-1], len(deck)
+    state["cell"] = cell
+    state["cell_gaps"] = state["cell_size"] - cell.sum()
+    state["deck"][: len(deck)] = deck[::-1]
+    state["deck_size"] = len(deck)
     state["played"] = played
     for seat, known in enumerate(_read_known(position, players)):
         if (known > hands[seat]).any():
@@ -151,7 +155,8 @@ def _read_known(position: Mapping[str, Any], players: int) -> list[np.ndarray]:
 def _tunnel_counts(position: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
     """A count of each declared value and, if the position says, of the leaders for it."""
     values, placed = read_tunnel(position.get("tunnel", []))
-    declared, leaders = count_cards("tunnel", values), count_cards("tunnel", placed)
+    declared = count_cards("tunnel", values)
+    leaders = count_cards("tunnel", placed)
     if "tunnel_leaders" not in position:
         return declared, leaders if placed else None
     stated = count_cards("tunnel_leaders", position["tunnel_leaders"])
@@ -175,13 +180,16 @@ def _read_tunnel(state: Any, position: Mapping[str, Any]) -> None:
         raise ValueError("the tunnel needs more numbered cards than the pack has left")
     if leaders.sum() > state["played"][LEADER]:
         raise ValueError("the tunnel needs more cards than the pack has left, even with leaders")
-    state["tunnel_leaders"], state["tunnel_size"] = leaders[:VALUES], declared.sum()
+    state["tunnel_leaders"] = leaders[:VALUES]
+    state["tunnel_size"] = declared.sum()
     if declared.any():
         state["tunnel_low"], state["tunnel_high"] = np.flatnonzero(declared)[[0, -1]]
 
 
 def _check_playable(state: Any) -> None:
-    phase, tunnel, gaps = state["phase"], state["tunnel_size"], state["cell_gaps"]
+    phase = state["phase"]
+    tunnel = state["tunnel_size"]
+    gaps = state["cell_gaps"]
     if state["escaped"] >= state["escapes_to_end"]:
         raise ValueError(
             f"the round is already over: {state['escaped']} of the hands are empty, "
@@ -207,7 +215,8 @@ def _check_playable(state: Any) -> None:
 def rest_of_pack(options: Any, listed: np.ndarray) -> np.ndarray:
     """A count of each card that is left once the listed ones are taken out."""
     pack = np.zeros(CARDS, int)
-    pack[: options["highest_value"]], pack[LEADER] = options["copies"], options["leaders"]
+    pack[: options["highest_value"]] = options["copies"]
+    pack[LEADER] = options["leaders"]
     for card in np.flatnonzero(listed > pack).tolist():
         name = "leaders" if card == LEADER else f"cards of value {FACES[card]}"
         raise ValueError(f"the position has {listed[card]} {name}, but the pack has {pack[card]}")
@@ -239,7 +248,8 @@ def read_deal(
     for seat, size in enumerate(states["hand_sizes"][0, : options["num_players"]]):
         if size != options["hand_size"]:
             raise ValueError(f"hands[{seat}] has {size} cards, not {options['hand_size']}")
-    if (size := states["deck_size"][0]) != dealt_deck_size(options):
+    size = states["deck_size"][0]
+    if size != dealt_deck_size(options):
         raise ValueError(f"the deck has {size} cards, not {dealt_deck_size(options)}")
     for field in ("last_action", "last_seat", "points", "shuffles"):  # which positions leave out
         states[field] = after[field]
@@ -257,7 +267,8 @@ def fill_in(seen: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
     seen = read_keys(seen, REQUIRED, (*OPTIONAL, "played"))
     options = read_options(seen["hands"], given, TABLE_SIZES, check_options)
     seat, hands, sizes = _read_seen_hands(seen)
-    cell, deck = count_cards("cell", seen["cell"]), seen["deck"]
+    cell = count_cards("cell", seen["cell"])
+    deck = seen["deck"]
     if not _is_count(deck):
         raise ValueError(f"the deck is face down: give its number of cards, not {brief(deck)}")
     deck = read_integer("deck", deck, 0, LARGEST_PACK)
@@ -296,7 +307,8 @@ def _read_seen_hands(seen: Mapping[str, Any]) -> tuple[int, list[np.ndarray], li
             f"hands must list the cards of one seat, not of {len(listed)}, and give a count for "
             'each other, as in [[3, 4, "L"], 6]. Cards that you saw others take go in known'
         )
-    hands, sizes = _read_known(seen, len(entries)), []
+    hands = _read_known(seen, len(entries))
+    sizes = []
     for seat, entry in enumerate(entries):
         name = f"hands[{seat}]"
         if seat in listed:
@@ -319,7 +331,8 @@ def _is_count(value: Any) -> bool:
 
 
 def _check_counts(piles: Mapping[str, int], tunnel: int, options: Mapping[str, Any]) -> None:
-    total, pack = sum(piles.values()), pack_size(options)
+    total = sum(piles.values())
+    pack = pack_size(options)
     if total != pack:
         parts = ", ".join(f"{name} {count}" for name, count in piles.items())
         hint = "Check the counts, and that played has every card laid in this round"
@@ -329,7 +342,8 @@ def _check_counts(piles: Mapping[str, int], tunnel: int, options: Mapping[str, A
             f"the table has {total} cards ({parts}), but the pack has {pack}: "
             f"{abs(total - pack)} too {'many' if total > pack else 'few'}. {hint}"
         )
-    if piles["deck"] > (undealt := dealt_deck_size(options)):
+    undealt = dealt_deck_size(options)
+    if piles["deck"] > undealt:
         raise ValueError(
             f"the deck has {piles['deck']} cards, but a deal with hand_size {options['hand_size']} "
             f"leaves only {undealt}. Cards that were laid go in played"

@@ -234,7 +234,8 @@ def finish_move(state: Struct, round_over: bool) -> None:
 @inline
 def play(state: Struct, action: int, placed: int) -> None:
     clear_tunnel(state)
-    state.tunnel_low, state.tunnel_high = GROUP_LOW[action], GROUP_HIGH[action]
+    state.tunnel_low = GROUP_LOW[action]
+    state.tunnel_high = GROUP_HIGH[action]
     each = GROUP_SIZE[action] if action < RUN else 1
     for card in range(GROUP_LOW[action], GROUP_HIGH[action] + 1):
         lay(state, card, each, placed)

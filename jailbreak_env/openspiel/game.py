@@ -80,7 +80,9 @@ class JailbreakGame(pyspiel.Game):
             max_game_length=1 + options["rounds"] * (most_decisions(options) + pack_size(options)),
         )
         super().__init__(GAME_TYPE, info, params)
-        self.options, self.payoff, self.start = options, payoff, start
+        self.options = options
+        self.payoff = payoff
+        self.start = start
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JailbreakGame, (self.get_parameters(),)
@@ -260,7 +262,16 @@ def _row(event: Deal | Move, player: int, players: int) -> np.ndarray:
 
 
 def load_game(num_players: int | None = None, *, reward: str = "margin", **options: Any) -> Any:
-    """`pyspiel.load_game("python_jailbreak", ...)`, with the arguments of `jailbreak_env.env`."""
+    """`pyspiel.load_game("python_jailbreak", ...)`, with the keywords of the environments.
+
+    Args:
+        num_players: Seats at the table. By default 4.
+        reward: "margin" or "win".
+        **options: The other rule options, as listed by `help(jailbreak_env.Game)`.
+
+    Returns:
+        An OpenSpiel game, with the usual action ids, in which each card is a chance node.
+    """
     if num_players is not None:
         options["num_players"] = num_players
     check_built_in(reward, "OpenSpiel")
@@ -283,10 +294,17 @@ class ViewPolicy(spiel_policy.Policy):
 
 
 def as_policy(game: Any, policy: Any) -> Any:
-    """An OpenSpiel policy that plays as `policy`: a name, a path, an object or a function.
+    """One of our policies as an OpenSpiel policy.
 
     The probabilities are exact for `random`, `greedy` and networks. Any other policy must be
     deterministic or have `assess(view)`. It may read `view.history`, but may not have `new_game`.
+
+    Args:
+        game: A game from `load_game`.
+        policy: A policy's name or path, an object with `act`, or a function.
+
+    Returns:
+        An `open_spiel.python.policy.Policy` for every seat.
     """
     if not isinstance(game, JailbreakGame):
         raise ValueError(f"game must be a python_jailbreak game, not {brief(game)}")

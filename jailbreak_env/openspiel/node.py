@@ -76,7 +76,8 @@ class Node(NamedTuple):
 
     def view(self, seat: int, options: dict[str, Any]) -> View:
         """While chance is naming the cards for a move, this is still the table before the move."""
-        states, events = self.states, np.frombuffer(bytearray(self.log), EVENT)
+        states = self.states
+        events = np.frombuffer(bytearray(self.log), EVENT)
         if self.owed:
             states["legal"] = 0
         log = EventLog(events[None], np.array([len(events)], np.int64))
@@ -93,7 +94,8 @@ class Node(NamedTuple):
         return Node(self.table, self.log, self.dealt, owed, waiting=action).go_on()
 
     def _after_card(self, card: int) -> Node:
-        if card not in (possible := dict(self.chances())):
+        possible = dict(self.chances())
+        if card not in possible:
             raise IllegalActionError(
                 f"chance outcome {brief(card)} is impossible here; the possible ones are "
                 + ", ".join(f"{each} (deal {FACES[each]})" for each in possible)
@@ -150,7 +152,8 @@ def _next_card(deck: tuple[int, ...], size: int, chosen: Cards) -> tuple[tuple[i
     for card in range(chosen[-1] if chosen else 0, CARDS):
         lower = [each for each in chosen if each < card]
         fixed = math.prod(math.comb(deck[each], lower.count(each)) for each in set(lower))
-        left, higher = size - len(lower), sum(deck[card + 1 :])
+        left = size - len(lower)
+        higher = sum(deck[card + 1 :])
         ways[card] = fixed * sum(
             math.comb(deck[card], copies) * math.comb(higher, left - copies)
             for copies in range(chosen.count(card) + 1, left + 1)
@@ -194,14 +197,17 @@ def _needs(table: bytes, action: int) -> Owed:
 @_remember
 def _step(table: bytes, action: int, taken: Cards) -> tuple[bytes, bytes, Owed]:
     """Make a move with `taken` on top of the deck: the table, the event, a new round's deals."""
-    states, events = _thaw(table), np.zeros((1, 1), EVENT)
-    state, top = states[0], int(states[0]["deck_size"])
+    states = _thaw(table)
+    events = np.zeros((1, 1), EVENT)
+    state = states[0]
+    top = int(states[0]["deck_size"])
     state["deck"][top - len(taken) : top] = taken[::-1]
     outcome = loops.step_one(states, action, 0, events, np.zeros(1, np.int64), None)
     if outcome == loops.REFUSED:
         raise refusal(SPEC, state, action)
     state["deck"] = 0
-    table, owed = states.tobytes(), Owed()
+    table = states.tobytes()
+    owed = Owed()
     if outcome == loops.SCORED and not state["is_over"]:
         table, owed = _take_back_deal(table)
     return table, events.tobytes(), owed
@@ -227,14 +233,16 @@ class Move(NamedTuple):
 
 def rounds_of(node: Node, players: int) -> list[list[Deal | Move]]:
     """All that has happened in each round, hidden cards included."""
-    seats, dealt = [*range(players), CELL], iter(node.dealt)
+    seats = [*range(players), CELL]
+    dealt = iter(node.dealt)
     rounds: list[list[Deal | Move]] = [list(map(Deal, seats, dealt))]
     for start in range(0, len(node.log), EVENT.itemsize):
         told, ends_round = _tell(node.log[start : start + EVENT.itemsize])
         rounds[-1] += told
         if ends_round:
             rounds.append(list(map(Deal, seats, dealt)))
-    if event := node.waiting_event:
+    event = node.waiting_event
+    if event:
         move = _tell(event)[0][0]
         rounds[-1] += [move, Deal(move.seat, node.taken)] if node.taken else [move]
     return rounds[:-1] if node.mover is None else rounds
@@ -244,7 +252,8 @@ def rounds_of(node: Node, players: int) -> list[list[Deal | Move]]:
 def _tell(logged: bytes) -> tuple[tuple[Deal | Move, ...], bool]:
     """An event as a move and its deals, and whether it ends the round."""
     event = np.frombuffer(logged, EVENT)[0]
-    seat, action = int(event["seat"]), int(event["action"])
+    seat = int(event["seat"])
+    action = int(event["action"])
     drawn = Deal(seat, (int(event["drawn"]),) if action == DRAW_DECK else ())
     refill = Deal(CELL, tuple(card for card in event["refill"].tolist() if card != NONE))
     move = Move(seat, action, cards_of(event["leaders"]))

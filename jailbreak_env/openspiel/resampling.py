@@ -99,7 +99,8 @@ def _any_fit(
         for among, count, exact in known:
             for _ in range(placed, count):
                 fits[spare[card].pop()] = (seats == seat) & (first <= places) & (places < among)
-            placed, first = max(placed, count), among if exact else first
+            placed = max(placed, count)
+            first = among if exact else first
         barred.append((card, (seats == seat) & (places < first)))
     for card, where in barred:
         fits[spare.get(card, [])] &= ~where
@@ -121,8 +122,12 @@ def _mix(piles: dict[int, list[int]], clues: Clues, rng: np.random.Generator) ->
 
     places = [(seat, place) for seat, pile in piles.items() for place in range(len(pile))]
     for one, other in rng.integers(len(places), size=(SWAPS_PER_CARD * len(places), 2)).tolist():
-        (left, i), (right, j) = places[one], places[other]
-        a, b = piles[left][i], piles[right][j]
-        piles[left][i], piles[right][j] = b, a
+        (left, i) = places[one]
+        (right, j) = places[other]
+        a = piles[left][i]
+        b = piles[right][j]
+        piles[left][i] = b
+        piles[right][j] = a
         if not (agrees(left, a) and agrees(right, b) and agrees(left, b) and agrees(right, a)):
-            piles[left][i], piles[right][j] = a, b
+            piles[left][i] = a
+            piles[right][j] = b

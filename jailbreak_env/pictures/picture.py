@@ -29,10 +29,20 @@ class Picture:
     """The table at one moment. It displays itself in a notebook, and prints as text."""
 
     def __init__(self, title: str, scene: Scene, text: str, names: Sequence[str] = ()) -> None:
-        self._title, self._scene, self._text, self._names = title, scene, text, names
+        self._title = title
+        self._scene = scene
+        self._text = text
+        self._names = names
 
     def svg(self, theme: str | None = None) -> str:
-        """SVG in the "light" or "dark" theme, or with None in the colours of the page around it."""
+        """Draw it as SVG.
+
+        Args:
+            theme: "light" or "dark", or None for the colours of the page around it.
+
+        Returns:
+            The text of an `<svg>` element.
+        """
         colours = THEMES.get(check_choice("theme", theme, [None, *THEMES]))
         style = "" if colours is None else f";background:{colours[0]};color:{colours[1]}"
         shapes = "".join(map(_element, lay_out(self._title, self._scene, self._names)))
@@ -44,7 +54,15 @@ class Picture:
         )
 
     def image(self, theme: str = "light", scale: int = 1) -> Image:
-        """A Pillow image, `768 * scale` pixels wide."""
+        """Draw it in pixels.
+
+        Args:
+            theme: "light" or "dark".
+            scale: From 1 to 4.
+
+        Returns:
+            A Pillow image, `768 * scale` pixels wide.
+        """
         from PIL import Image
 
         paper, ink = THEMES[check_choice("theme", theme, THEMES)]
@@ -54,7 +72,13 @@ class Picture:
         return image.reduce(OVERSAMPLING)
 
     def save(self, path: PathLike, theme: str = "light", scale: int = 1) -> None:
-        """Write a .png or .svg file."""
+        """Write it to a file.
+
+        Args:
+            path: It ends in .png or .svg.
+            theme: "light" or "dark".
+            scale: From 1 to 4. A PNG is `768 * scale` pixels wide.
+        """
         if check_choice("the file's suffix", Path(path).suffix.lower(), (".png", ".svg")) == ".svg":
             write_output(path, self.svg(theme))
             return

@@ -140,9 +140,11 @@ class Moments:
 
     def transitions(self) -> Arrays:
         moves = len(self.actions)
-        following, rewards = np.empty(moves, np.int64), np.empty(moves, np.float32)
+        following = np.empty(moves, np.int64)
+        rewards = np.empty(moves, np.float32)
         for own, earned in self.episodes():
-            following[own[:-1]], rewards[own[:-1]] = own[1:], earned
+            following[own[:-1]] = own[1:]
+            rewards[own[:-1]] = earned
         return self._rows(
             **{f"next_{name}": array[following] for name, array in self.seen.items()},
             rewards=rewards,
@@ -206,7 +208,9 @@ def moments_of(
 def _selected(
     records: Iterable[Record], player: str | None, ends: Collection[str]
 ) -> Iterator[tuple[int, Record]]:
-    first, left_out, names = None, 0, set[str]()
+    first = None
+    left_out = 0
+    names = set[str]()
     for index, record in enumerate(records):
         first = first or record.game
         if record.game != first:
@@ -234,7 +238,9 @@ def _batches(games: Iterator[Arrays], size: int) -> Iterator[Arrays]:
         while count + len(game["actions"]) >= size:
             cut = size - count
             yield _joined([*held, {name: array[:cut] for name, array in game.items()}])
-            game, held, count = {name: array[cut:] for name, array in game.items()}, [], 0
+            game = {name: array[cut:] for name, array in game.items()}
+            held = []
+            count = 0
         held.append(game)
         count += len(game["actions"])
     if count:
@@ -248,10 +254,18 @@ def _joined(parts: list[Arrays]) -> Arrays:
 def split(
     source: RecordSource, *, test: float = 0.1, seed: int = 0
 ) -> tuple[Iterable[Record], Iterable[Record]]:
-    """The training games and the test games, which get about a share of `test` of the deals.
+    """Divide games into a training side and a test side.
 
     A game's first cards and `seed` alone decide its side, so games on one deal stay together, even
-    across files. A file is read again each time that a side is iterated.
+    across files.
+
+    Args:
+        source: The path of a file of records, or records.
+        test: The share of the deals that goes to the test side, on average.
+        seed: Another seed gives another division.
+
+    Returns:
+        The training records and the test records. Each reads the file again when it is iterated.
     """
     if not isinstance(test, numbers.Real) or not 0 < float(test) < 1:
         raise ValueError(f"test must be a share between 0 and 1, not {brief(test)}")

@@ -41,26 +41,44 @@ UNREAD = -1  # in place of an action: a move that only the game's own parser can
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Record:
-    """A game from its first deal, or from `position`. `deals` has one entry for each shuffle.
+    """One game as data. `records.read` and `Record.from_moves` make them.
 
-    The deals decide the cards. `seed` only says where they came from.
+    Attributes:
+        game: "one_am" or "hunt".
+        options: Every rule option.
+        players: A name for each seat; empty if they are unknown.
+        seed: Where the deals came from, if known. The deals alone decide the cards.
+        position: The table at the start, or None if the game starts from its first deal.
+        deals: What each shuffle decided.
+        moves: The moves' names.
+        scores: Each seat's total after the last move.
+        end: "finished", "unfinished", "forfeited" or "truncated".
     """
 
     game: str
     options: dict[str, Any]
-    players: list[str]  # by seat; empty if unknown
+    players: list[str]
     seed: int | None
     position: dict[str, Any] | None
     deals: list[dict[str, Any]]
     moves: list[str]
     scores: list[int]
-    end: str  # one of ENDS
+    end: str
 
     @classmethod
     def from_moves(
         cls, start: BaseGame, moves: Iterable[int | str], players: Sequence[str] = ()
     ) -> Record:
-        """The record of these moves, by id or by name, made from a copy of `start`."""
+        """Record some moves.
+
+        Args:
+            start: The game before the first move. It is not changed.
+            moves: Action ids or names.
+            players: A name for each seat, or none.
+
+        Returns:
+            The record. An illegal move raises `IllegalActionError`.
+        """
         if not isinstance(start, BaseGame):
             raise ValueError(f"a record starts from a Game, not {brief(start)}")
         seed = start.states["seed"].item()
@@ -169,7 +187,9 @@ class Playback:
         dealt: bool,
         recorded: Sequence[Any] | None = None,
     ) -> None:
-        self.spec, self.options, self._recorded = start.spec, start.options, recorded
+        self.spec = start.spec
+        self.options = start.options
+        self._recorded = recorded
         self.states = repeated(start.states, len(moves) + 1)
         self.log = EventLog.empty(self.spec)
         self.log.reserve(len(moves))
@@ -178,7 +198,8 @@ class Playback:
         actions = moves.astype(int) if isinstance(moves, np.ndarray) else _read(self.spec, moves)
         if dealt:
             self._deal(0)
-        made, shuffles = 0, self.states["shuffles"]
+        made = 0
+        shuffles = self.states["shuffles"]
         while made < len(moves):
             _play_on(self.states, actions, self.log.events, self.log.lengths)
             if self.log.lengths[0] == made:
@@ -212,7 +233,8 @@ class Playback:
         self.deals.append(self.spec.write_deal(before, after))
         if self._recorded is None:
             return
-        if (number := len(self.deals)) > len(self._recorded):
+        number = len(self.deals)
+        if number > len(self._recorded):
             missing = f"move {made} shuffles, but no deal is left"
             raise ValueError(missing if made else "the first deal is missing")
         deal = self._recorded[number - 1]

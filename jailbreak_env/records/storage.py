@@ -31,16 +31,27 @@ RecordSource = PathLike | Record | Iterable[Record]
 
 
 def write(path: PathLike, records: Record | Iterable[Record]) -> None:
-    """Write a new file, which appears once it is whole. A file in its way moves aside."""
+    """Write a new file of records, which appears once it is whole.
+
+    Args:
+        path: Where to. A file in the way moves aside.
+        records: One `Record`, or any number.
+    """
     with output_file(path) as file:
         file.writelines(map(to_line, [records] if isinstance(records, Record) else records))
 
 
 def read(path: PathLike) -> Iterator[Record]:
-    """The games of a file, one at a time, each replayed through the rules.
+    """Read a file of records, and check every move against the rules.
 
     A line that was cut short, as by a crash, is left out with a warning. Any other fault raises
     ValueError.
+
+    Args:
+        path: A JSON Lines file, with one game on each line.
+
+    Returns:
+        Its records, one at a time.
     """
     return (_parse(*entry) for entry in _games(path))
 
@@ -56,7 +67,8 @@ def records_in(source: RecordSource) -> Iterator[Record]:
 
 def read_one(path: PathLike, number: int) -> Record:
     """One game, counted from 1, or back from -1. The others are not replayed."""
-    wanted, found = as_integer(number), 0
+    wanted = as_integer(number)
+    found = 0
     if not wanted:
         raise ValueError(f"games are numbered from 1, or back from -1, not {brief(number)}")
     if wanted < 0:
@@ -82,7 +94,8 @@ def check_appendable(path: PathLike) -> None:
     """Fail now, and not after a game, if records cannot be added to this file."""
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"record must be a file's path, not {brief(path)}")
-    if (file := real_path(path)).exists() and not file.is_file():
+    file = real_path(path)
+    if file.exists() and not file.is_file():
         raise ValueError(f"cannot write {path}: it is a folder or a device, not a file")
     with appending(path), file.open("rb") as opened:
         if encoding_of(opened.read(2)) == "utf-16":
@@ -112,10 +125,12 @@ def append(path: PathLike, record: Record) -> None:
 
 def update(path: PathLike, old: Record | None, new: Record) -> None:
     """Add `new` at the end, in place of the last `old`: a game that has gone on since."""
-    if old is None or not (real := real_path(path)).exists():
+    real = real_path(path)
+    if old is None or not real.exists():
         append(path, new)
         return
-    stale, line = to_line(old), to_line(new)
+    stale = to_line(old)
+    line = to_line(new)
     with locked(real):
         with real.open("r+b", buffering=0) as file:
             start = file.seek(max(file.seek(0, os.SEEK_END) - len(stale), 0))
@@ -152,7 +167,8 @@ def _write_at(file: IO[bytes], start: int, line: bytes, before: bytes = b"") -> 
 
 def _games(path: PathLike) -> Iterator[tuple[str, str]]:
     """Each game's line, with its place in words."""
-    games, torn = 0, list[tuple[str, str]]()
+    games = 0
+    torn = list[tuple[str, str]]()
     for number, line in _lines(path):
         if _is_torn(line):
             torn.append((line, f"{path}, line {number}"))
@@ -193,7 +209,8 @@ def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
                     raise ValueError(
                         f"{path}, line {number}: longer than the limit of {MOST_BYTES:,} characters"
                     )
-                if line := line.strip().strip("\ufeff").strip():
+                line = line.strip().strip("\ufeff").strip()
+                if line:
                     yield number, line
         except UnicodeError:
             raise ValueError(f"{path} begins as UTF-16 text, but is not") from None
@@ -230,11 +247,13 @@ class Recorder:
         return twin
 
     def begin(self, game: BaseGame, players: Sequence[str] = ()) -> None:
-        self._start, self._players = game.copy(), players
+        self._start = game.copy()
+        self._players = players
 
     def end(self, game: BaseGame) -> None:
         """Write the game as it stands now, once, unless it was left before its first move."""
-        start, self._start = self._start, None
+        start = self._start
+        self._start = None
         if start is None:
             return
         moves = move_names(game.spec, game.log.of(0)[len(start.log.of(0)) :])

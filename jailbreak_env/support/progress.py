@@ -32,11 +32,15 @@ class Progress(contextlib.ExitStack):
         show: Callable[[str], None] | None = None,
     ) -> None:
         super().__init__()
-        self._unit, self._total, self._done = printable(unit), total, done
-        self._wanted, self._show = wanted, show
+        self._unit = printable(unit)
+        self._total = total
+        self._done = done
+        self._wanted = wanted
+        self._show = show
         self._console = Console(stderr=True)
         self._bar: progress.Progress | None = None
-        self._started, self._shown = time.monotonic(), -float("inf")
+        self._started = time.monotonic()
+        self._shown = -float("inf")
 
     def __enter__(self) -> Self:
         if self._wanted and self._show is None and self._console.is_jupyter:
@@ -57,11 +61,13 @@ class Progress(contextlib.ExitStack):
         self.move_to(self._done + count)
 
     def move_to(self, done: float) -> None:
-        self._done, now = min(done, self._total), time.monotonic()
+        self._done = min(done, self._total)
+        now = time.monotonic()
         if self._bar is not None:
             self._bar.update(self._task, completed=self._done)
         elif self._show is not None and now - self._shown > 1 / REFRESHES:
-            self._shown, gone = now, datetime.timedelta(seconds=int(now - self._started))
+            self._shown = now
+            gone = datetime.timedelta(seconds=int(now - self._started))
             self._show(
                 f'<progress value="{self._done}" max="{self._total}"></progress> '
                 f"{self._done:,.0f}/{self._total:,.0f} {html.escape(self._unit)}, {gone} gone"

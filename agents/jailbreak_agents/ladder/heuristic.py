@@ -8,7 +8,7 @@ from jailbreak_agents.features.hands import fewest_groups, largest_group, remove
 from jailbreak_agents.one_am_policy import OneAmPolicy
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.choosers import Chooser
-from jailbreak_env.kernels.compile import Direct, Struct, inline, kernel
+from jailbreak_env.kernels.compile import EntryPoints, Struct, inline, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.actions import (
     DRAW_CELL,
@@ -70,7 +70,7 @@ def _choose_each(states: np.ndarray, _seeds: np.ndarray, actions: np.ndarray) ->
 
 
 _CHOOSER = Chooser(_choose_each)
-_DIRECT = Direct(_choose_each)
+_DIRECT = EntryPoints(_choose_each)
 
 
 @inline

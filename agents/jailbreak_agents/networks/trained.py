@@ -27,12 +27,12 @@ from jailbreak_env.engine.rewards import Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.choosers import Chooser
-from jailbreak_env.kernels.compile import Direct
+from jailbreak_env.kernels.compile import EntryPoints
 
 CHUNK = 1024  # decisions that are scored at once, which bounds the memory of their features
 WORLDS = 32  # deals over which the value of a waiting seat is averaged
 OWN_REWARD = "own"  # in place of "margin" or "win": the user's, whose unit we do not know
-_CHOOSE = Direct(forward.choose)  # it may be asked about one view at a time
+_CHOOSE = EntryPoints(forward.choose)  # it may be asked about one view at a time
 
 
 def weights_digest(description: object, weights: Mapping[str, np.ndarray]) -> str:

@@ -18,7 +18,7 @@ from jailbreak_agents.networks.inputs import (
 from jailbreak_agents.networks.trained import TrainedPolicy, weights_digest
 from jailbreak_env.engine.view import Views
 from jailbreak_env.kernels.choosers import Chooser
-from jailbreak_env.kernels.compile import Direct, kernel
+from jailbreak_env.kernels.compile import EntryPoints, kernel
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.game import SPEC
 from jailbreak_env.one_am.state import TABLE_SIZES
@@ -108,4 +108,4 @@ def _choose(
         actions[row] = legal[choose_move(logits, sampled, seeds[row])]
 
 
-_CHOOSE = Direct(_choose)
+_CHOOSE = EntryPoints(_choose)
