@@ -23,6 +23,14 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     )
 
 
+def _for_kernels(function: Function, **options: Any) -> Function:
+    """`_nrt` says whether it may make arrays. Left out, Numba would copy its first caller's."""
+    compiled = _njit(
+        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
+    )(function)
+    return cast(Function, compiled)
+
+
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
     return _for_kernels(function, forceinline=True, _nrt=True)
@@ -75,14 +83,6 @@ class EntryPoints(dict[Any, Callable[..., Any]]):
             return self[key](*arguments)
 
         return first_call
-
-
-def _for_kernels(function: Function, **options: Any) -> Function:
-    """`_nrt` says whether it may make arrays. Left out, Numba would copy its first caller's."""
-    compiled = _njit(
-        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
-    )(function)
-    return cast(Function, compiled)
 
 
 def _cached(function: Function, **options: Any) -> Function:
