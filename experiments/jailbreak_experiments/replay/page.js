@@ -7,6 +7,7 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 const rows = [...byId("rows").content.children];
 const steps = all("#words article");
 const last = steps.length - 1;
+const side = document.querySelector("aside");
 const slider = byId("slider");
 const view = byId("view");
 
@@ -47,17 +48,18 @@ function applyView() {
 }
 
 function follow() {
-  reveal(byId("table"), ".to-move");
-  reveal(byId("move-list"), ".current");
+  reveal(".to-move", byId("table"), byId("table"));
+  reveal(".current", byId("move-list"), side);
 }
 
-// Scrolls this box alone: scrollIntoView would also scroll a notebook around the page.
-function reveal(box, selector) {
+// Scrolls a box, whose end `frame` may cut off. scrollIntoView would scroll all around it too.
+function reveal(selector, box, frame) {
   const part = box.querySelector(selector)?.getBoundingClientRect();
   if (!part) return;
-  const frame = box.getBoundingClientRect();
-  if (part.top < frame.top) box.scrollTop -= frame.top - part.top;
-  else if (part.bottom > frame.bottom) box.scrollTop += part.bottom - frame.bottom;
+  const { top, bottom } = box.getBoundingClientRect();
+  const roomAbove = part.top - top;
+  const overhang = part.bottom - Math.min(bottom, frame.getBoundingClientRect().bottom);
+  box.scrollTop += Math.min(roomAbove, Math.max(overhang, 0));
 }
 
 function pause() {
@@ -87,7 +89,7 @@ function go(index) {
 // On a small screen, the words may have been scrolled away to reach the lists.
 function goAndRead(index) {
   go(index);
-  document.querySelector("aside").scrollTop = 0;
+  side.scrollTop = 0;
 }
 
 function mistakeSteps() {
