@@ -125,6 +125,25 @@ def test_a_finished_game_is_offered_a_review(lab):
     assert page.locator("option").all_text_contents() == ["Seat 0: person"]
 
 
+def test_the_stop_button_ends_a_review_and_the_kernel_lives_on(lab):
+    lab.run(
+        "from jailbreak_experiments.replay import review\n"
+        "weigh = review.weigh\n"
+        "review.weigh = lambda *given, **named: weigh(*given, deals=10**8)  # hours of search"
+    )
+    position = {**POSITION, "hands": [[3, 4, 5], [8]]}
+    board = Board(lab, f"play(steady, hint=steady, position={position}, rounds=1)")
+    board.click("play 3", DECK, "stop")
+    board.button("Review my moves").click()
+    expect(board.box).to_contain_text("moves played out")
+    lab.command("notebook:interrupt-kernel")
+    expect(board.box).to_contain_text("Stopped.")
+    expect(board.box.locator("progress")).to_have_count(0)
+
+    expect(lab.run("review.weigh = weigh; 6 * 7")).to_contain_text("42")
+    expect(lab.notebook.get_by_role("button", name="Review my moves")).to_have_count(1)
+
+
 def test_four_players_fit_a_laptop_and_a_split_pane(lab):
     lab.page.set_viewport_size({"width": 1366, "height": 768})
     board = Board(lab, "play(steady, hint=steady, num_players=4, seat=3, seed=0)")

@@ -35,8 +35,8 @@ class Terminal:
             with stop_requests():  # a closing terminal can send several signals
                 sitting.dismiss()
                 sitting.save()
-            for error in sitting.files.errors.values():
-                raise error
+            if sitting.files.errors:
+                raise next(iter(sitting.files.errors.values()))
             with contextlib.suppress(OSError):  # after a hang-up there is no terminal
                 if not sitting.game.is_over:
                     self._say("You left the game.")

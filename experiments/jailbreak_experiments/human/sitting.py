@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class Sitting:
     ) -> None:
         self.spec = find_spec(game)
         self._position = position
-        self._options = dict(options)
+        self._options: dict[str, Any] = dict(options)
         if position is None:
             self._options.setdefault("num_players", max(len(opponents), 1) + 1)
         seed = secrets.randbelow(SEEDS) if seed is None else check_seed(seed)
