@@ -122,7 +122,7 @@ def _table_sizes(players: int | Sequence[int] | None, num_players: int | None) -
 
 
 def _conditions(keywords: Mapping[str, Any]) -> Conditions:
-    rules = {"game", "reward", *SPEC.check_options({})}
+    rules = {"game", "reward", *SPEC.rule_options}
     for name in keywords:
         if name in rules:
             raise ValueError(
