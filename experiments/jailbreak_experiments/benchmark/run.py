@@ -60,7 +60,7 @@ CONTENDERS: dict[str, Callable[[], Workload]] = {
     YARDSTICK: lambda: workloads.crazy_eights(observed=True),
     "RLCard uno": workloads.uno,
     "PettingZoo leduc_holdem": workloads.pettingzoo_leduc,
-    PGX: lambda: workloads.scanned(ours=False),
+    PGX: lambda: workloads.scanned(ours=False, on_cpu=True),
     "compiled playouts, no observations": workloads.playouts,
     BARE_YARDSTICK: lambda: workloads.crazy_eights(observed=False),
 }
@@ -206,13 +206,27 @@ def speed(effort: Effort) -> Row:
 
 
 def jax(effort: Effort) -> Row:
+    """On a CPU this counts one core's time, and on an accelerator the time on the clock."""
     with one_core():
-        loads = {"jailbreak_env.jax": workloads.scanned(ours=True), PGX: CONTENDERS[PGX]()}
-        return {"rows": _compared(loads, PGX, effort)}
+        device = workloads.jax_device()
+        on_cpu = device.platform == "cpu"
+        games = GAMES if on_cpu else workloads.GAMES_ON_AN_ACCELERATOR
+        loads = {
+            "jailbreak_env.jax": workloads.scanned(ours=True, games=games),
+            PGX: workloads.scanned(ours=False, games=games),
+        }
+        rows = _compared(loads, PGX, effort, time.process_time if on_cpu else time.perf_counter)
+    return {"rows": rows, "device": device.device_kind, "games": games}
 
 
-def _compared(loads: Mapping[str, Workload], yardstick: str, effort: Effort) -> list[Row]:
-    measured = dict(zip(loads, rates([w.work for w in loads.values()], effort), strict=True))
+def _compared(
+    loads: Mapping[str, Workload],
+    yardstick: str,
+    effort: Effort,
+    clock: Callable[[], float] = time.process_time,
+) -> list[Row]:
+    works = [load.work for load in loads.values()]
+    measured = dict(zip(loads, rates(works, effort, clock), strict=True))
     return [
         {
             "name": name,
@@ -334,7 +348,7 @@ SECTIONS = {
     "speed": (speed, "Beside the peers, on one core"),
     "threads": (threads, "Batch.step on several threads"),
     "sizes": (sizes, "Batch.step from 1 to 100,000 games"),
-    "jax": (jax, "The JAX game beside Pgx, in one scan on one core"),
+    "jax": (jax, "The JAX game beside Pgx, in one scan on the device that JAX finds"),
     "arena": (arena_speed, "The arena, greedy against greedy, on one core"),
     "training": (training, "jailbreak train, four players, against heuristic"),
     "learning": (learning, "Self-play on single two-player rounds, measured on whole games"),

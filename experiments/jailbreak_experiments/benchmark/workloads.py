@@ -22,6 +22,7 @@ from jailbreak_env.support.errors import require_extra
 
 PLAYERS = 4
 GAMES = 1024
+GAMES_ON_AN_ACCELERATOR = 65_536
 SCAN = 256  # steps of one JAX loop: longer than a game, so that it pays for its share of dealing
 
 # Does a little work, and returns how many decisions or games that was.
@@ -181,20 +182,25 @@ def pettingzoo_leduc() -> Workload:
     return Workload(agent_loop(env), size, int(env.action_space(agent).n), players)
 
 
-def scanned(ours: bool) -> Workload:
-    """Our JAX game or Pgx's Leduc hold'em, in one loop that deals afresh for each finished game.
-
-    JAX fixes its threads' cores when it starts, so the first call must come within `one_core`.
-    """
+def jax_device() -> Any:
+    """The device that JAX chooses. This fixes its threads' cores: call it within `one_core`."""
     require_extra("bench", "jax", "pgx")
     import jax
 
-    jax.config.update("jax_platforms", "cpu")
+    return jax.devices()[0]
+
+
+def scanned(ours: bool, games: int = GAMES, on_cpu: bool = False) -> Workload:
+    """Our JAX game or Pgx's Leduc hold'em, in the manual's loop, which restarts games."""
+    device = jax_device()
     import pgx
 
+    import jax
     from jailbreak_env.jax import Spares, act_randomly, make
 
     env: Any = make(PLAYERS) if ours else pgx.make("leduc_holdem")
+
+    spares = max(games // 4, 256)
 
     def decide(carry: Any, _: None) -> tuple[Any, None]:
         state, spares, key = carry
@@ -203,16 +209,17 @@ def scanned(ours: bool) -> Workload:
         return (*spares.restart(state), key), None
 
     @jax.jit
-    def begin() -> Any:
-        dealing, playing = jax.random.split(jax.random.key(0))
-        keys = jax.random.split(dealing, GAMES + 1)
-        return jax.vmap(env.init)(keys[1:]), Spares.deal(env, keys[0]), playing
+    def begin(key: Any) -> Any:
+        dealing, later, playing = jax.random.split(key, 3)
+        states = jax.vmap(env.init)(jax.random.split(dealing, games))
+        return states, Spares.deal(env, later, spares), playing
 
-    advance, carry = jax.jit(lambda carry: jax.lax.scan(decide, carry, length=SCAN)[0]), begin()
+    carry = begin(jax.device_put(jax.random.key(0), jax.devices("cpu")[0] if on_cpu else device))
+    advance = jax.jit(lambda carry: jax.lax.scan(decide, carry, length=SCAN)[0])
 
     def work() -> int:
         nonlocal carry
         carry = jax.block_until_ready(advance(carry))
-        return SCAN * GAMES
+        return SCAN * games
 
     return Workload(work, math.prod(env.observation_shape), env.num_actions, env.num_players)
