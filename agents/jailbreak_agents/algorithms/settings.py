@@ -197,14 +197,16 @@ def setting_help(
     fields = {case: fields_of(kind).get(name) for case, kind in kinds.items()}
     cases = {case: field for case, field in fields.items() if field is not None}
     first = next(iter(cases.values()))
+    meanings = {first.meaning: first.meaning}
     shown = [_as_typed(defaults.get(name, first.default))]
-    if name != "algorithm" and name not in defaults:
-        for case, field in cases.items():
-            if field.default != first.default:
-                shown.append(f"with {case}: {_as_typed(field.default)}")
+    for case, field in cases.items():
+        meanings.setdefault(field.meaning, f"With {case}: {field.meaning}")
+        if field.default != first.default and name != "algorithm" and name not in defaults:
+            shown.append(f"with {case}: {_as_typed(field.default)}")
+    meaning = " ".join(meanings.values())
     if name == "seconds" or shown == ["none"]:
-        return first.meaning
-    return f"{first.meaning}  [default: {'; '.join(shown)}]"
+        return meaning
+    return f"{meaning}  [default: {'; '.join(shown)}]"
 
 
 def setting_names(kinds: Mapping[str, type[Settings]]) -> list[str]:

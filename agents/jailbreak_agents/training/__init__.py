@@ -8,5 +8,6 @@ trainer.py       what the loop asks of a trainer
 curve.py         the evaluations during a run, and their plot
 run.py           the loop: learn, save, evaluate, and stop on a signal
 torch_trainer.py, selfplay.py, maskable_ppo.py, processes.py    the only files that import torch
+jax_kind.py, jax_trainer.py                                      the only files that import JAX
 api.py           `selfplay` and `train`
 """

@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from jailbreak_agents.algorithms import PPO, TD
+from jailbreak_agents.algorithms.jax_settings import JaxOnCpu, JaxSettings
 from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.algorithms.settings import Settings, setting_help, setting_names
-from jailbreak_agents.training.kinds import SelfPlayKind, TrainKind, TrainSettings
+from jailbreak_agents.training.folder import kind_of_run
+from jailbreak_agents.training.kinds import JAX_SELFPLAY, SelfPlayKind, TrainKind, TrainSettings
 from jailbreak_agents.training.request import Request
 from jailbreak_agents.training.run import Run, run
 from jailbreak_env.engine.options import document_options
@@ -21,13 +23,19 @@ from jailbreak_env.support.errors import require_extra
 from jailbreak_env.support.files import PathLike
 
 # The classes of each trainer's settings, the usual one first, by what selects them.
-SELFPLAY_SETTINGS: dict[str, type[Settings]] = {"ppo": PPO.Settings, "td": TD.Settings}
+SELFPLAY_SETTINGS: dict[str, type[Settings]] = {
+    "ppo": PPO.Settings,
+    "td": TD.Settings,
+    "jax": JaxSettings,
+    "jax on a CPU": JaxOnCpu,
+}
 TRAIN_SETTINGS: dict[str, type[Settings]] = {"train": TrainSettings}
 
 
 def selfplay(
     out: PathLike,
     *,
+    backend: str | None = None,
     network: Any = None,
     resume: bool = False,
     progress: bool = True,
@@ -40,6 +48,8 @@ def selfplay(
 
     Args:
         out: The run's folder. An earlier run is never overwritten.
+        backend: "torch", or "jax" for PPO that stays on the device, with a plain network. By
+            default it is that of a resumed run, and else "torch".
         network: Your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
             Its `forward` gets a dict of tensors, and returns logits `[n, 176]` and values `[n]`.
         resume: Go on from the folder's last checkpoint, if it has one.
@@ -53,7 +63,11 @@ def selfplay(
         The finished `Run`, with its `policy` and its `evaluations`.
     """
     arguments = {**settings, "network": network, "resume": resume, "progress": progress}
-    return _selfplay_on_torch(SelfPlayKind("selfplay"), Request.of(out, arguments))
+    request = Request.of(out, {**arguments, "backend": backend})
+    resumes_jax = request.resume and kind_of_run(request.folder) == JAX_SELFPLAY
+    if request.backend == "jax" or (resumes_jax and request.backend is None):
+        return _selfplay_on_jax(request)
+    return _selfplay_on_torch(SelfPlayKind("selfplay"), request)
 
 
 def train(out: PathLike, *, resume: bool = False, progress: bool = True, **settings: Any) -> Run:
@@ -75,6 +89,7 @@ def train(out: PathLike, *, resume: bool = False, progress: bool = True, **setti
     """
     require_extra("train", "torch", "stable_baselines3", "sb3_contrib", "tensorboard", "matplotlib")
     request = Request.of(out, {**settings, "resume": resume, "progress": progress})
+    _check_on_torch("train", request)
     if request.processes > 1:
         raise ValueError("train runs in one process; selfplay can use several")
     from jailbreak_agents.training.maskable_ppo import MaskablePPOTrainer
@@ -87,9 +102,23 @@ def fit(
 ) -> Run:
     """`selfplay` for the command called `trainer`, which has its own defaults for a new run."""
     request = Request.of(out, arguments)
+    _check_on_torch(trainer, request)
     if ":" in str(request.given.get("reward")):
         raise ValueError(f"{trainer} measures wins and margins: give it reward='margin' or 'win'")
     return _selfplay_on_torch(SelfPlayKind(trainer, defaults, trains_network=False), request)
+
+
+def _check_on_torch(command: str, request: Request) -> None:
+    if request.backend == "jax":
+        raise ValueError(f"{command} runs on torch: only selfplay has a JAX backend")
+
+
+def _selfplay_on_jax(request: Request) -> Run:
+    require_extra("jax", "jax", "optax", "tensorboard", "matplotlib")
+    from jailbreak_agents.training.jax_kind import JaxKind
+    from jailbreak_agents.training.jax_trainer import Hosts, JaxTrainer
+
+    return run(JaxKind(request), JaxTrainer, request, Hosts())
 
 
 def _selfplay_on_torch(kind: SelfPlayKind, request: Request) -> Run:

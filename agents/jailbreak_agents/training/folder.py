@@ -13,6 +13,7 @@ from jailbreak_agents.networks.checkpoint import (
     Checkpoint,
     DamagedError,
     checkpoints_of,
+    load_checkpoint,
     load_to_resume,
 )
 from jailbreak_agents.networks.inputs import Tensors
@@ -48,6 +49,14 @@ def steps_to_resume(folder: Path, resume: bool) -> int:
                 advice = "it holds no run to resume"
             raise ValueError(f"{folder} already exists and is not empty: {advice}")
     return NO_RUN
+
+
+def kind_of_run(folder: Path) -> str | None:
+    """The name of the kind of run that a folder holds, if a checkpoint can tell."""
+    for path in checkpoints_of(folder):
+        with contextlib.suppress(ValueError):
+            return load_checkpoint(path).training.get("trainer")
+    return None
 
 
 def last_sound_checkpoint(folder: Path) -> tuple[Checkpoint, Tensors]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from jailbreak_agents import legacy
@@ -17,6 +18,7 @@ from jailbreak_agents.users_code import MODULE_ATTR, code_name, find_attribute
 from jailbreak_env.support.errors import brief, check_choice
 
 POOL = "self"  # as the opponents of `train`: snapshots of its own past
+JAX_SELFPLAY = "selfplay --backend jax"  # the name of that kind of run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Plan:
 
     settings: Settings
     design: Design
-    algorithm: type[Learner] | None = None
+    algorithm: Any = None  # a `Learner`'s class, or under JAX the user's own
     network: object = None  # the user's class, if that is what is trained
 
 
@@ -98,6 +100,13 @@ def check_shape(settings: Settings, shape: Mapping[str, Any], source_name: str) 
             raise _keeps_shape(source_name, setting, value)
 
 
+def algorithm_not_given(folder: Path, name: str) -> ValueError:
+    return ValueError(
+        f"the run in {folder} trains by your own algorithm, {name[:200]!r}, and a checkpoint never "
+        "imports code by itself: give it again as --algorithm, or algorithm= in Python"
+    )
+
+
 def _keeps_shape(source_name: str, setting: str, value: object) -> ValueError:
     return ValueError(
         f"warm_start takes the shape of {source_name}, which has {setting} = {value}: "
@@ -156,11 +165,7 @@ class SelfPlayKind(Kind):
         stored = legacy.selfplay_settings(checkpoint.settings)
         was = str(stored["algorithm"])
         if was not in ALGORITHMS and request.algorithm is None:
-            raise ValueError(
-                f"the run in {folder} trains by your own algorithm, {was[:200]!r}, and a "
-                "checkpoint never imports code by itself: give it again as --algorithm, or "
-                "algorithm= in Python"
-            )
+            raise algorithm_not_given(folder, was)
         algorithm = _find_algorithm(request, was)
         # The start compares the user's class by its digest, if the run has recorded one.
         is_own = was not in ALGORITHMS and algorithm not in ALGORITHMS.values()

@@ -20,6 +20,7 @@ from jailbreak_env.support.files import PathLike, read_text, typed_number, user_
 
 MOST_CONFIG_BYTES = 1 << 16
 MOST_PROCESSES = 256
+BACKENDS = ("torch", "jax")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Request:
     resume: bool
     progress: bool
     processes: int
+    backend: str | None
     algorithm: object  # a class, its name, or None
     reward: object  # a function, the name of any reward, or None
     networks: list[object]  # the user's classes of torch modules, or their names
@@ -44,6 +46,9 @@ class Request:
         progress = check_flag("progress", given.pop("progress", True))
         processes = typed_number(given.pop("processes", 1))
         processes = check_integer("processes", processes, 1, MOST_PROCESSES)
+        backend = given.pop("backend", None)
+        if backend is not None:
+            check_choice("backend", backend, BACKENDS)
         networks = as_list(given.pop("network", None))
 
         algorithm = given.get("algorithm")
@@ -66,6 +71,7 @@ class Request:
             resume,
             progress,
             processes,
+            backend,
             algorithm,
             reward,
             networks,

@@ -80,8 +80,12 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
     former_opponent = ""
     if latest != NO_RUN:
         checkpoint, state = _read_by_writer(ranks, lambda: last_sound_checkpoint(folder))
-        if checkpoint.training.get("trainer") != kind.name or not checkpoint.settings:
-            raise ValueError(f"the run in {folder} was not made by `jailbreak {kind.name}`")
+        maker = checkpoint.training.get("trainer")
+        if maker != kind.name or not checkpoint.settings:
+            raise ValueError(
+                f"the run in {folder} was not made by `jailbreak {kind.name}`: "
+                f"its trainer is {brief(maker)}"
+            )
         stored = kind.stored(request, checkpoint)
         plan = dataclasses.replace(stored, settings=_resumed_settings(stored.settings, request))
         ledger = _read_ledger(folder, checkpoint)

@@ -110,6 +110,9 @@ def _run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) 
 @_with_flags_for(SELFPLAY_SETTINGS)
 def selfplay_command(
     out: Out = Path("runs/selfplay"),
+    backend: Annotated[
+        str | None, flag("NAME", "'torch', or 'jax' to train on the device.  [default: torch]")
+    ] = None,
     network: Annotated[
         list[str] | None,
         flag("MODULE:ATTR", "Train your own torch.nn.Module. Any more are those of other runs."),
@@ -122,7 +125,7 @@ def selfplay_command(
     **flags: Any,
 ) -> None:
     """Train one network in every seat, or in one seat against --opponents."""
-    flags |= {"network": network, "processes": processes}
+    flags |= {"backend": backend, "network": network, "processes": processes}
     for setting in own or []:
         name, equals, value = (part.strip() for part in setting.partition("="))
         name = name.replace("-", "_")
