@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 # Release 0.1.0 had no such settings, and played so.
-LATER_SETTINGS = {"time_limit": None, "on_fault": "raise", "stop_early": False}
+LATER_SETTINGS: dict[str, Any] = {"time_limit": None, "on_fault": "raise", "stop_early": False}
 
 
 def resume_folder(
@@ -68,7 +68,7 @@ def arena_result(stored: dict[str, Any]) -> dict[str, Any]:
     """In version 1, a duel went one way, and points counted forfeited games as far as they got."""
     if stored["version"] != 1:
         return stored
-    later = LATER_SETTINGS | {"most_deals": stored["deals"], "warnings": [], "reward": None}
+    later = {**LATER_SETTINGS, "most_deals": stored["deals"], "warnings": [], "reward": None}
     document = _with_defaults(stored | {"version": 2}, later)
     if stored["design"] == "duel" and any(table["num_players"] > 2 for table in stored["tables"]):
         document["design"] = "field"

@@ -67,7 +67,9 @@ def _letter(letter: str) -> str:
         return COMMANDS[letter]
     if letter.isascii():
         return letter
-    base, *marks = unicodedata.normalize("NFD", letter)
-    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
-        return f"\\{ACCENTS[marks[0]]}{{{base}}}"
+    parts = unicodedata.normalize("NFD", letter)
+    base = parts[0]
+    accent = ACCENTS.get(parts[1:])
+    if accent and base.isascii() and base.isalpha():
+        return f"\\{accent}{{{base}}}"
     return f"(U+{ord(letter):04X})"

@@ -26,7 +26,12 @@ PHONE = 330
 LETTER = 7
 LINE = 15
 MARGIN = 6  # percent
-WIDTH, LEFT, RIGHT, TOP, BOTTOM = 400, 44, 376, 36, 256  # of curves, in pixels; fits a phone
+# The picture of curves and the edges of its axes, in pixels. It fits a phone.
+WIDTH = 400
+LEFT = 44
+RIGHT = 376
+TOP = 36
+BOTTOM = 256
 FORMATS = ("svg", "pdf", "png")
 
 
@@ -137,7 +142,8 @@ class Plot(_Drawing):
             colour = _printed(COLOURS[place % len(COLOURS)])
             (markers[dot.series],) = axes.plot(self.scale * dot.mean, y, "o", color=colour, ms=4)
             if dot.interval:
-                axes.hlines(y, *(self.scale * end for end in dot.interval), color=colour)
+                low, high = dot.interval
+                axes.hlines(y, self.scale * low, self.scale * high, color=colour)
             if dot.reference is not None:
                 axes.vlines(self.scale * dot.reference, row - 0.5, row + 0.5, "grey", "dashed")
         axes.figure.set_size_inches(4, 0.7 + 0.5 * len(rows))  # type: ignore[union-attr]

@@ -141,10 +141,11 @@ class _TableSize:
         for (one, other), gain in self.gains.items():
             if other.subject in field:
                 continue
-            margins = [weight * self._sample("margin", side) for side in (one, other)]
+            ours = weight * self._sample("margin", one)
+            theirs = weight * self._sample("margin", other)
             row = self._label(one.subject, other.subject)
             row["field"] = field
-            row |= intervals.figure_of(*margins, error=self.error).under("margin_gain")
+            row |= intervals.figure_of(ours, theirs, self.error).under("margin_gain")
             if self.judged_by != "win_share":
                 row |= self.gain("win_share", one, other)(self.error).under("win_share_gain")
             row |= gain.under(f"{self.judged_by}_gain")
@@ -218,7 +219,9 @@ class _TableSize:
     def _figures(self, side: _Side) -> Row:
         wins = self._by_seat("win_share", side)
         points = self._by_seat("points", side)
-        played_out = self._by_seat("played_out", side)
+        played_out = np.broadcast_to(1.0, points.shape)
+        if self.schedule.forfeits:
+            played_out = self._by_seat("played_out", side)
         matches = [self.outcomes.matches[match] for run in side.runs for match in run.matches]
         row = self._win_share(side)
         row["fair_share"] = 1 / self.players
