@@ -231,6 +231,10 @@ def test_a_cluster_that_loses_its_workers(bot, tmp_path, monkeypatch):
         (tmp_path / "slow").unlink()
         last = cluster.enter_context(dask_process(tmp_path, *worker))
         assert run.result(timeout=300).results == expected
+        Path("own_reward.py").write_text("def cards(end):\n    return -end.hands.sum(axis=2)\n")
+        paid = {"reward": "own_reward:cards", **SHORT}
+        there = arena("greedy", "random", cluster=scheduler, **paid)
+        assert there.results == arena("greedy", "random", **paid).results
         with pytest.raises(PolicyError, match="ZeroDivisionError"):
             arena(lambda observation, mask: 1 // 0, "greedy", cluster=scheduler, **SHORT)
         monkeypatch.setattr(workers, "NEXT_WORKER_SECONDS", 0.2)

@@ -113,7 +113,8 @@ class Table:
         columns = []
         for index, column in enumerate(zip(self.headings, *self.rows, strict=True)):
             heading, *cells = map(_escape, column)
-            pad, rule = (str.ljust, "---") if index < self.labels else (str.rjust, "--:")
+            pad = str.ljust if index < self.labels else str.rjust
+            rule = "---" if index < self.labels else "--:"
             width = max(map(len, [heading, rule, *cells]))
             columns.append([pad(cell, width) for cell in (heading, rule.rjust(width, "-"), *cells)])
         grid = "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
@@ -143,7 +144,7 @@ def _latex_row(cells: Sequence[str]) -> str:
     return line
 
 
-def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: PathLike, rows: Iterable[Sequence[object]]) -> None:
     with output_file(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         csv.writer(text).writerows(rows)

@@ -109,7 +109,7 @@ class ArenaPage:
         name = self._names[0]
         figure = self._shown(results[0])
         among = f"among copies of {self._names[-1]}"
-        if self._figure is not WIN_SHARE:
+        if self._figure != WIN_SHARE:
             return f"{name} gets a reward of {figure} {among}."
         return f"{name} wins {figure} {among}, where a fair share is {1 / players:.1%}."
 
@@ -130,7 +130,7 @@ class ArenaPage:
             if with_runs and "runs" in cells[0]:
                 for run in zip(*(cell["runs"] for cell in cells), strict=True):
                     rows.append([f"- {one_line(run[0]['policy'])}", *map(self._shown, run)])
-        if self._figure is WIN_SHARE:
+        if self._figure == WIN_SHARE:
             rows.append(["(fair share)", *(f"{1 / players:.1%}" for players in self.sizes)])
         headings = ["policy", *(f"{players} players" for players in self.sizes)]
         return Table(self._figure.title, headings, rows, self._setting())
@@ -141,7 +141,7 @@ class ArenaPage:
         series = "mean, with its interval" if self._has_groups else ""
         dots = []
         for players in sizes:
-            fair = 1 / players if self._figure is WIN_SHARE else None
+            fair = 1 / players if self._figure == WIN_SHARE else None
             for entrant, row in self._results(players).items():
                 label = self._names[entrant] + (f", {players} players" if len(sizes) > 1 else "")
                 dots.append(Dot(label, row[key], row[f"{key}_ci"], series, fair))
@@ -149,7 +149,7 @@ class ArenaPage:
         title = self._figure.title
         if self._document["design"] == "field":
             title += f" among copies of {self._names[-1]}"
-        if self._figure is WIN_SHARE:
+        if self._figure == WIN_SHARE:
             return Plot(title, "the dashed line is a fair share", dots, 100, "%")
         return Plot(title, "more is better", dots)
 
@@ -225,7 +225,7 @@ class ArenaPage:
             "The mean of a row is that policy's figure above."
         )
         headings = ["one of", *(f"among {self._names[other]}" for other in order)]
-        is_tinted = self._figure is WIN_SHARE
+        is_tinted = self._figure == WIN_SHARE
         return Table("Cross-play", headings, rows, note, tints=tints if is_tinted else None)
 
     def _ratings(self, players: int) -> Table:

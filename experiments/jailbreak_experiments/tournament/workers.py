@@ -12,7 +12,7 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any
+from multiprocessing.connection import Connection
 
 import loky
 
@@ -27,15 +27,19 @@ from jailbreak_experiments.tournament.schedule import Chunk, Schedule
 
 MOST_DEATHS = 3  # of a pool, with no chunk finished in between
 MOST_QUEUED = 2048  # chunks handed out at a time
-CONNECT_SECONDS, FIRST_WORKER_SECONDS, NEXT_WORKER_SECONDS = 10, 120, 30
+# How long to wait for a Dask scheduler, for its first worker, and for another once all are lost.
+CONNECT_SECONDS = 10
+FIRST_WORKER_SECONDS = 120
+NEXT_WORKER_SECONDS = 30
 
 Played = Generator[Scoresheet, None, None]
-_pools_parcel: "_Parcel"  # in a pool's process
+_pool_schedule: "_SentSchedule"  # in a pool's process
 
 
 def play_chunks(schedule: Schedule, chunks: Sequence[Chunk]) -> Played:
     """The chunks' scoresheets, in their order. Close the generator to stop the work."""
-    workers, cluster = schedule.conditions.workers, schedule.conditions.cluster
+    workers = schedule.conditions.workers
+    cluster = schedule.conditions.cluster
     if cluster is not None and chunks:
         yield from _on_cluster(schedule, chunks, cluster)
     elif workers > 1 and len(chunks) > 1:
@@ -48,8 +52,9 @@ def play_chunks(schedule: Schedule, chunks: Sequence[Chunk]) -> Played:
 def _in_order(
     submit: Callable[[Chunk], concurrent.futures.Future[Scoresheet]],
     chunks: Sequence[Chunk],
-    while_waiting: Callable[[], Any] = lambda: None,
+    while_waiting: Callable[[], object] = lambda: None,
 ) -> Iterator[Scoresheet]:
+    """Keep many chunks handed out, and yield their results in order."""
     futures = map(submit, chunks)
     queue = collections.deque(itertools.islice(futures, MOST_QUEUED))
     while queue:
@@ -61,17 +66,21 @@ def _in_order(
 
 def _on_pool(schedule: Schedule, chunks: Sequence[Chunk], count: int) -> Played:
     """A process that dies breaks its pool, so a new pool takes over the unfinished chunks."""
-    parcel, done, deaths = _Parcel(__version__, _pack(schedule)), 0, 0
+    sent = _SentSchedule(__version__, _pack(schedule))
+    done = 0
+    deaths = 0
     lifeline, our_end = multiprocessing.Pipe(duplex=False)
     with lifeline, our_end:
         while done < len(chunks):
-            pool = loky.ProcessPoolExecutor(count, initializer=_join, initargs=(parcel, lifeline))
+            pool = loky.ProcessPoolExecutor(count, initializer=_join, initargs=(sent, lifeline))
             try:
                 for sheet in _in_order(functools.partial(pool.submit, _serve), chunks[done:]):
-                    done, deaths = done + 1, 0
+                    done += 1
+                    deaths = 0
                     yield sheet
             except loky.BrokenProcessPool:
-                if (deaths := deaths + 1) == MOST_DEATHS:
+                deaths += 1
+                if deaths == MOST_DEATHS:
                     raise ChildProcessError(
                         f"worker processes died {deaths} times in a row: a policy may be crashing "
                         "them, or memory may be short. Try one worker"
@@ -80,20 +89,22 @@ def _on_pool(schedule: Schedule, chunks: Sequence[Chunk], count: int) -> Played:
                 pool.shutdown(kill_workers=done < len(chunks))
 
 
-def _join(parcel: "_Parcel", lifeline: Any) -> None:
+def _join(sent: "_SentSchedule", lifeline: Connection) -> None:
+    """Set up a process of the pool."""
+
     def leave_with_parent() -> None:
         with contextlib.suppress(OSError):
             lifeline.poll(None)  # returns when the parent's end closes, even if it is killed
         os._exit(1)
 
-    global _pools_parcel
-    _pools_parcel = parcel
+    global _pool_schedule
+    _pool_schedule = sent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
 def _serve(chunk: Chunk) -> Scoresheet:
-    return _pools_parcel.play(chunk)
+    return _pool_schedule.play(chunk)
 
 
 def _on_cluster(schedule: Schedule, chunks: Sequence[Chunk], address: str) -> Played:
@@ -117,8 +128,8 @@ def _on_cluster(schedule: Schedule, chunks: Sequence[Chunk], address: str) -> Pl
     with client:
         need_a_worker(FIRST_WORKER_SECONDS)
         # A task and not scattered data, because Dask can only rebuild what a task made.
-        parcel = client.submit(_Parcel, __version__, packed, pure=False)
-        submit = functools.partial(client.get_executor(pure=False).submit, _Parcel.play, parcel)
+        sent = client.submit(_SentSchedule, __version__, packed, pure=False)
+        submit = functools.partial(client.get_executor(pure=False).submit, _SentSchedule.play, sent)
         try:
             yield from _in_order(submit, chunks, need_a_worker)
         except distributed.KilledWorker:
@@ -129,14 +140,15 @@ def _on_cluster(schedule: Schedule, chunks: Sequence[Chunk], address: str) -> Pl
             raise ConnectionError(f"the Dask scheduler at {address} was lost") from None
 
 
-class _Parcel:
-    """A schedule on its way. A worker opens it once, and closes its programs on letting go."""
+class _SentSchedule:
+    """A pickled schedule. A worker unpickles it once, and stops its programs when it is freed."""
 
     def __init__(self, release: str, packed: bytes) -> None:
-        self.release, self.packed = release, packed
+        self.release = release
+        self.packed = packed
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.release, self.packed)
+    def __reduce__(self) -> tuple[type, tuple[str, bytes]]:
+        return _SentSchedule, (self.release, self.packed)
 
     @functools.cached_property
     def dealer(self) -> Dealer:
@@ -153,13 +165,16 @@ class _Parcel:
 def _pack(schedule: Schedule) -> bytes:
     """The schedule with its policies, and with the user's own code, which workers may lack."""
     users_code = [code for entrant in schedule.entrants for code in _code_of(entrant)]
+    if schedule.reward:
+        users_code.append(schedule.reward.rule)
     try:
         return pickled(schedule, users_code)
     except Exception as error:
-        name = next((each.name for each in schedule.entrants if not _can_pickle(each)), "a policy")
+        names = (each.name for each in schedule.entrants if not _can_pickle(each))
+        name = next(names, "the reward" if schedule.reward else "a policy")
         raise ValueError(
             f"{name} cannot be sent to other processes ({error}). Use one worker, or have it "
-            "open such things on its first move"
+            "open such things when it is first called"
         ) from None
 
 
