@@ -139,3 +139,10 @@ def test_an_unknown_reward_makes_no_move():
     with pytest.raises(ValueError, match="reward must be one of"):
         game.step(game.legal_actions()[0], reward="points")
     assert game.view(0).history == ()
+
+
+def test_a_draw_from_the_cell_that_names_no_card_is_not_one_from_the_deck():
+    game = game_at([[3, 4], [1, 8]], "play 3")
+    assert game.spec.read_typed(game.states[0], "take the 2 from the cell") == "draw 2"
+    with pytest.raises(ValueError, match="say which card"):
+        game.spec.read_typed(game.states[0], "draw from the cell")
