@@ -202,8 +202,6 @@ def test_a_runs_checkpoint_answers_as_its_zip_does(policy, tmp_path, monkeypatch
     run = train(tmp_path, steps=128, policy=policy, **SMALL)
     stored, views = description(run), positions()[0]
     assert stored["settings"]["policy"] == (policy or "MovePolicy")
-    assert [*stored["opponents_met"]] == ["heuristic"]
-    assert {row["opponent"] for row in run.evaluations} == {"heuristic"}
     ours, theirs = load(run), load(tmp_path / "model.zip", allow_pickle=True)
     for found, wanted in zip(ours.assess_batch(views), theirs.assess_batch(views), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)

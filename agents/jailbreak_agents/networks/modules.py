@@ -334,11 +334,9 @@ def _concatenate(inputs: Inputs, *names: str) -> Tensor:
 
 
 def _run(layers: nn.ModuleList, values: Tensor) -> Tensor:
-    """Apply the layers in turn, with a ReLU between them."""
-    first, *others = layers
-    values = first(values)
-    for layer in others:
-        values = layer(values.relu_())
+    """Apply the layers in turn, with a ReLU between them. An MlpPolicy's trunk has none."""
+    for index, layer in enumerate(layers):
+        values = layer(values.relu_() if index else values)
     return values
 
 
