@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
 # The Okabe-Ito colours, which colour-blind readers can tell apart. Black follows the theme.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "currentColor")
-# In pixels: the width of a phone's screen and of a letter, and the height of a line.
-PHONE = 330
+# In pixels: the room for text on a small phone, the width of a letter, and the height of a line.
+PHONE = 276
 LETTER = 7
 LINE = 15
-MARGIN = 6  # percent
+MARGIN = 8  # percent of the width, which on a small phone has room for half of "100%"
 # The picture of curves and the edges of its axes, in pixels. It fits a phone.
 WIDTH = 400
 LEFT = 44
