@@ -79,11 +79,14 @@ class _Reader:
         self._read_body = read_body
         self._home = _module_of(root).partition(".")[0]
         self._seen: list[object] = []
+        self._keys: set[str] = set()  # the attributes and texts that its functions name
 
     def digest(self, parts: Parts) -> str:
         described = [self._describe(self._root)]
         for kind, attributes in parts:
-            described.append([self._describe(kind), self._describe_each(attributes)])
+            code = self._describe(kind)
+            settings = self._with_entries(attributes, self._keys)
+            described.append([code, self._describe_each(settings)])
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()[:16]
 
     def _describe(self, value: object) -> object:
@@ -149,10 +152,16 @@ class _Reader:
             values.pop(name, None)
 
         keys = arguments("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST") - arguments("STORE_ATTR")
-        for name, value in list(values.items()):
+        self._keys |= keys
+        return self._with_entries(values, keys)
+
+    def _with_entries(self, values: Mapping[str, object], keys: set[str]) -> dict[str, object]:
+        """Add `args.slope` beside `args`, if "slope" is among the keys."""
+        found = dict(values)
+        for name, value in values.items():
             entries = self._entries(value)
-            values |= {f"{name}.{key}": entries[key] for key in keys & entries.keys()}
-        return values
+            found |= {f"{name}.{key}": entries[key] for key in keys & entries.keys()}
+        return found
 
     def _entries(self, value: object) -> Mapping[str, object]:
         """Those of something that holds settings or helpers."""
@@ -246,7 +255,7 @@ def _compiled(source: str) -> tuple[ast.Module, CodeType]:
 def _first_line(node: ast.AST) -> int | None:
     """A function's `co_firstlineno`."""
     if isinstance(node, ast.FunctionDef):
-        return min(each.lineno for each in (node, *node.decorator_list))
+        return node.decorator_list[0].lineno if node.decorator_list else node.lineno
     return node.lineno if isinstance(node, ast.Lambda) else None
 
 

@@ -125,6 +125,26 @@ def test_stored_weights_play_only_with_their_settings_unless_vouched_for(setting
     assert load("net", network=other).digest == load("net", network=Net).digest
 
 
+def test_of_a_dict_of_settings_only_the_entries_that_the_code_reads_count(views):
+    class Configured(Net):
+        def __init__(self, **config):
+            super().__init__()
+            self.config = config
+
+        def forward(self, inputs):
+            return super().forward({"observation": inputs["observation"] * self.config["gain"]})
+
+    save_network("net", made(Configured, views, gain=2, seed=0))
+    assert load("net", network=Configured(gain=2, seed=1)).module.config["seed"] == 1
+    with pytest.raises(ValueError, match="is not the code"):
+        load("net", network=Configured(gain=3, seed=0))
+
+
+def test_the_unit_of_a_modules_values_is_not_guessed(views):
+    with pytest.raises(ValueError, match="seat 1 is not to move"):
+        load(made(Net, views)).assess(Game(2, seed=0).view(1))
+
+
 def test_a_stored_digest_of_code_still_finds_its_class():
     policy = load(STORED, network=[Remembering, Net])
     assert type(policy.module) is Net

@@ -94,7 +94,7 @@ class Checkpoint:
                 "pass the class as network="
             )
         require_extra("train", "torch")
-        from jailbreak_agents.networks.user_module import find_network
+        from jailbreak_agents.networks.matching import find_network
 
         return find_network(makers, self.spec, self.design, self.weights, self.training)
 

@@ -79,7 +79,7 @@ def _add_product(
         nonzero &= ~np.uint64(0) >> padding
         for j in range(0, width, BLOCK):
             sums = load(out, row * width + j, BLOCK)
-            left = np.int64(nonzero)
+            left = int(np.int64(nonzero))
             while left:
                 column = first + lowest_bit(left)
                 left = without_lowest_bit(left)

@@ -95,6 +95,11 @@ class Design:
         """Whether a move's score is the reward that it is worth, and not a logit."""
         return self.move_values or self.feature_set.afterstates
 
+    @property
+    def values_one_round(self) -> bool:
+        """Whether its value is this round's reward, and not that of the rest of the game."""
+        return self.values_moves or self.round_values
+
     def check_game(self, spec: GameSpec) -> None:
         if (self.features or self.mirror) and not has_features(spec):
             raise ValueError(f"{spec.title} has no move features or mirror for this network")

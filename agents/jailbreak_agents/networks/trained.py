@@ -131,8 +131,7 @@ class TrainedPolicy(BatchPolicy):
             part = slice(first, first + CHUNK)
             moves, logits, values[part] = self._score_views(views[part])
             odds[first + moves.rows, moves.actions] = logits
-        values_one_round = self.design.values_moves or self.design.round_values
-        if values_one_round and self.reward == "win":
+        if self.design.values_one_round and self.reward == "win":
             values = win_rewards(views.states, values)
         odds -= odds.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)

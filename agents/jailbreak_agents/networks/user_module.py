@@ -4,7 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,22 @@ import torch
 from torch import Tensor, nn
 
 from jailbreak_agents import legacy
-from jailbreak_agents.code_digests import code_digest, is_library, is_same_code
+from jailbreak_agents.code_digests import code_digest, is_library
 from jailbreak_agents.features.encoding import has_features
-from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Moves, Tensors, input_arrays
+from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Moves, input_arrays
 from jailbreak_agents.networks.modules import (
     Inputs,
     MoveHead,
     Network,
-    as_array,
     as_inputs,
     best_scores,
     legal_entries,
-    set_weights,
     weights_of,
 )
 from jailbreak_agents.networks.trained import OWN_REWARD, TrainedPolicy, weights_digest
 from jailbreak_agents.users_code import (
     code_name,
     find_attribute,
-    random_state_kept,
-    random_state_seeded,
 )
 from jailbreak_env.engine.log import check_window
 from jailbreak_env.engine.policy import as_views
@@ -47,11 +43,6 @@ HALF_TOLERANCE = 5e-2  # for 16-bit weights
 _TORCHS_ATTRIBUTES = {*dir(nn.Module()), "_is_torch_compile"}
 # A lazy layer learns these in its first pass. The shapes of the weights hold them anyway.
 _INPUT_SIZES = ("in_features", "in_channels", "num_features")
-
-
-def short_name(name: str) -> str:
-    """What is left of a `code_name` when its class moves."""
-    return name.replace(":", ".").rpartition(".")[2]
 
 
 def build(network: Any) -> nn.Module:
@@ -72,8 +63,8 @@ def has_move_head(module: nn.Module) -> bool:
 
 def network_digest(module: nn.Module) -> str:
     """The `code_digest` of a module: the classes of all its layers, and their settings."""
-    module = _uncompiled(module)
-    layers = [layer for layer in module.modules() if layer is _uncompiled(layer)]
+    module = uncompiled(module)
+    layers = [layer for layer in module.modules() if layer is uncompiled(layer)]
     return code_digest(module, [_class_and_settings(layer) for layer in layers])
 
 
@@ -165,7 +156,7 @@ class UserPolicy(TrainedPolicy):
         deterministic: bool = True,
     ) -> None:
         super().__init__(spec, design, weights_of(module), seed, deterministic)
-        self.module = _uncompiled(module)
+        self.module = uncompiled(module)
         self.network = UserNetwork(self.module, spec, design).eval()
 
     @property
@@ -202,7 +193,7 @@ class ModulePolicy(UserPolicy):
     def __init__(
         self, module: nn.Module, seed: int | None = None, history: int | None = None
     ) -> None:
-        module = _uncompiled(module)
+        module = uncompiled(module)
         if history is None:
             history = as_integer(getattr(module, "history", None))
         design = Design("lookahead", module=code_name(module), history=check_window(history))
@@ -232,107 +223,6 @@ class ModulePolicy(UserPolicy):
         self._is_tried = True
 
 
-def find_network(
-    makers: Sequence[Any],
-    spec: GameSpec,
-    design: Design,
-    weights: Tensors,
-    training: Mapping[str, Any],
-) -> tuple[Any, nn.Module]:
-    """Find the network of a checkpoint, whose weights play only with the code that trained them.
-
-    Args:
-        makers: What the user gave as `network`, each as `build` takes it.
-        spec: The checkpoint's game.
-        design: Its design.
-        weights: Its weights.
-        training: The rest of its description.
-
-    Returns:
-        The first of `makers` that has this code, and a module of it that holds the weights.
-    """
-    stored_name = short_name(design.module)
-    refusals = []
-    # The refusal that helps most is that of the class which has the stored name.
-    for maker in sorted(makers, key=lambda each: short_name(code_name(each)) != stored_name):
-        try:
-            with random_state_kept():
-                module = _uncompiled(build(maker))
-                _check_no_random_constants(module, maker)
-            digest = network_digest(module)
-            set_weights(module, weights)
-            if NETWORK_DIGEST in training:
-                _check_same_code(code_name(maker), digest, design.module, training[NETWORK_DIGEST])
-            else:
-                _check_as_earlier_releases_did(maker, module, spec, design, training)
-        except ValueError as error:
-            refusals.append(error)
-        else:
-            return maker, module
-    raise refusals[0]
-
-
-def _check_same_code(name: str, digest: str, stored_name: str, stored: object) -> None:
-    if not is_same_code(digest, str(stored)):
-        raise ValueError(
-            f"{name} is not the code that these weights were trained with, {brief(stored_name)}: "
-            "it is another class, or it or its settings were edited since. Give the class as it "
-            "was, or train anew in another folder. If it still computes the same, vouch for that "
-            f"with this line in the class: digest = {str(stored)[:200]!r}"
-        )
-
-
-def _check_no_random_constants(module: nn.Module, maker: Any) -> None:
-    """A tensor outside the state dict is not stored, so it must be the same in every build."""
-    if not (constants := _unstored_tensors(module)):
-        return
-    again = _unstored_tensors(_uncompiled(build(maker)))
-    for name, tensor in constants.items():
-        if not np.array_equal(tensor, again[name], equal_nan=True):
-            raise ValueError(
-                f"{code_name(maker)} draws {name} anew each time that it is built, and its "
-                "state_dict lacks it, so no checkpoint can hold it. Use register_buffer"
-            )
-
-
-def _unstored_tensors(module: nn.Module) -> Tensors:
-    stored = module.state_dict().keys()
-    found = dict(module.named_buffers(remove_duplicate=False))
-    for path, layer in module.named_modules():
-        if not is_library(type(layer)):
-            found |= {f"{path}.{name}".lstrip("."): value for name, value in vars(layer).items()}
-    return {
-        name: as_array(value) if isinstance(value, Tensor) else value
-        for name, value in found.items()
-        if name not in stored and _is_numeric_array(value)
-    }
-
-
-def _is_numeric_array(value: object) -> bool:
-    return isinstance(value, Tensor) or (
-        isinstance(value, np.ndarray) and value.dtype.kind in "bif"
-    )
-
-
-def _check_as_earlier_releases_did(
-    maker: Any, module: nn.Module, spec: GameSpec, design: Design, training: Mapping[str, Any]
-) -> None:
-    network = UserNetwork(module, spec, design).eval()
-    name = code_name(maker)
-
-    def answer(*seen: np.ndarray) -> list[list[float]]:
-        inputs = as_inputs(input_arrays(design, *seen)[0])
-        with users_code(f"the network {name}", among_ours=True), random_state_seeded(0):
-            outputs = network.score_moves(inputs)
-        return [output.nan_to_num().flatten().tolist() for output in outputs]
-
-    has_name = short_name(design.module) in (short_name(name), type(module).__name__)
-    if doubt := legacy.network_doubt(
-        training, spec, design.history, answer, network.tolerance, has_name
-    ):
-        raise ValueError(f"it was trained with {brief(design.module)}, and {name} {doubt}")
-
-
 def _class_and_settings(layer: nn.Module) -> tuple[type, dict[str, object]]:
     kind = getattr(layer, "cls_to_become", None) or type(layer)
     settings = {name: value for name, value in vars(layer).items() if value is not None}
@@ -346,7 +236,8 @@ def _class_and_settings(layer: nn.Module) -> tuple[type, dict[str, object]]:
     return kind, {name: settings[name] for name in names}
 
 
-def _uncompiled(module: nn.Module) -> nn.Module:
+def uncompiled(module: nn.Module) -> nn.Module:
+    """What `torch.compile` wraps, or else the module itself."""
     return getattr(module, "_orig_mod", module)
 
 

@@ -15,7 +15,7 @@ from jailbreak_agents.ladder.foresight.solitaire import (
     prefetch_draws,
     size_of,
 )
-from jailbreak_env.kernels.compile import Struct, inline, light_kernel
+from jailbreak_env.kernels.compile import Struct, inline, light_helper
 from jailbreak_env.one_am.state import CARDS, PASS_DRAW
 
 # Places in `by_draw`. The first ones are in the order of their actions, from DRAW_CELL to STOP.
@@ -24,7 +24,7 @@ _FROM_DECK = CARDS + 1
 FIRST_DRAWS = _FROM_DECK + CARDS
 
 
-@light_kernel
+@light_helper
 def try_draws(
     state: Struct,
     seat: int,

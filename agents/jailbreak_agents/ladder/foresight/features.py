@@ -3,6 +3,8 @@
 Neither holds the mover's cards, which `hand_values.py` weighs apart.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jailbreak_agents.features import afterstates
@@ -18,8 +20,8 @@ from jailbreak_agents.ladder.foresight.solitaire import (
     outcomes_on,
     size_of,
 )
-from jailbreak_agents.networks.lanes import Lanes, load, most, store
-from jailbreak_env.kernels.compile import Struct, inline, kernel, light_kernel
+from jailbreak_agents.networks.lanes import load, most, store
+from jailbreak_env.kernels.compile import Struct, helper, inline, light_helper
 from jailbreak_env.kernels.hooks import seat_after
 from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.one_am.encoding import OBSERVATION, observe
@@ -92,7 +94,7 @@ def unseen_cards(state: Struct) -> int:
     return unseen
 
 
-@kernel
+@helper
 def describe_position(state: Struct) -> np.ndarray:
     """`[1, POSITION_SIZE]`, for the seat to move."""
     # One array for all three records, since a record does not keep its own array alive.
@@ -129,7 +131,7 @@ def _describe_tunnel(state: Struct, out: Struct) -> None:
             out.tunnel[card] = state.tunnel_low <= card <= state.tunnel_high
 
 
-@light_kernel
+@light_helper
 def describe_sizes(state: Struct, seat: int, draws: int, out: Struct) -> None:
     """Begin a zeroed CANDIDATE for `seat`, which has played or passed and will make `draws`."""
     rival = next_player(state, seat)
@@ -153,7 +155,7 @@ def describe_sizes(state: Struct, seat: int, draws: int, out: Struct) -> None:
     out.reach[min(max(largest_group(state.known[rival]) - tunnel + 3, 0), 4)] = 1
 
 
-@light_kernel
+@light_helper
 def describe_cards(
     state: Struct, seat: int, unseen: int, solitaire: np.ndarray, out: Struct
 ) -> None:
@@ -185,7 +187,7 @@ def describe_cards(
 
 
 @inline
-def _threat(state: Struct, hand: int, solitaire: np.ndarray) -> Lanes:
+def _threat(state: Struct, hand: int, solitaire: np.ndarray) -> Any:
     """The solitaire's outcomes for the next player, scaled to be 0 for a hand far from escaping."""
     return most(load(_HARMLESS, 0, 4) - outcomes_on(state, hand, solitaire), 0) * load(
         _SCALES, 0, 4

@@ -19,7 +19,7 @@ from jailbreak_agents.ladder.foresight.solitaire import (
     values_held,
 )
 from jailbreak_agents.networks.lanes import least, load, most, repeat, store, total
-from jailbreak_env.kernels.compile import Struct, inline, light_kernel
+from jailbreak_env.kernels.compile import Struct, inline, light_helper
 from jailbreak_env.kernels.vectors import Layout
 from jailbreak_env.one_am.state import CARDS, LEADER, VALUES
 
@@ -53,7 +53,7 @@ SCOUT_COEFFICIENTS = Layout(
 _NO_SHOT_IF_EMPTY = np.array([256] * OUTCOMES + [0] * (_ALL_OUTCOMES - OUTCOMES), np.float32)
 
 
-@light_kernel
+@light_helper
 def fold_in_chances(net: Struct) -> None:
     """Multiply the COEFFICIENTS of each size by its chance, in place, as `hand_value` expects."""
     # exp(x) as (1 + x / 1024) ** 1024, which every processor rounds alike.
@@ -71,7 +71,7 @@ def fold_in_chances(net: Struct) -> None:
     store(net.hidden_weights, 0, load(net.hidden_weights, 0, UNITS) * any_turn)
 
 
-@light_kernel
+@light_helper
 def hand_value(hand: int, net: Struct, solitaire: np.ndarray, embeddings: np.ndarray) -> np.float32:
     """By the large network's COEFFICIENTS. `embeddings` feed the hidden layer, `[rows, UNITS]`."""
     fitted = trimmed(hand)
@@ -107,7 +107,7 @@ def _embedding_rows(hand: int) -> tuple[int, int, int]:
     return once, 3 << VALUES | values_held(hand, 2), 4 << VALUES | values_held(hand, 3)
 
 
-@light_kernel
+@light_helper
 def rough_hand_value(hand: int, net: Struct, solitaire: np.ndarray) -> np.float32:
     """By the SCOUT_COEFFICIENTS."""
     outcomes = load(solitaire, row_of(trimmed(hand)) * ROW, _ALL_OUTCOMES)

@@ -21,7 +21,7 @@ from jailbreak_agents.ladder.foresight.solitaire import solved_solitaire
 from jailbreak_agents.networks.forward import run_stack
 from jailbreak_agents.networks.inputs import REWARD_SCALE, Tensors
 from jailbreak_agents.networks.packing import lay_out
-from jailbreak_env.kernels.compile import inline, kernel
+from jailbreak_env.kernels.compile import helper, inline
 from jailbreak_env.one_am.state import POINT_VALUE
 
 STACKS = ("trunk", "context", "outlook", "scout_context", "scout")  # as the weights are stored
@@ -59,7 +59,7 @@ def run(model: Model, stack: np.int64, rows: np.ndarray) -> np.ndarray:
     return run_stack(model.weights, model.layers, stack, rows, model.weights[:0], np.False_)
 
 
-@kernel
+@helper
 def predict(
     model: Model,
     stack: np.int64,
@@ -80,6 +80,6 @@ def predict(
             for column in range(SIZES_WIDTH, _CANDIDATE_SIZE):
                 rows[row, column] = rows[row - 1, column]
         elif stack == LARGE:
-            describe_cards(afterstates[place], seat, unseen, model.solitaire, records[row])
+            describe_cards(afterstates[place], seat, int(unseen), model.solitaire, records[row])
         previous = place
     return run_stack(model.weights, model.layers, stack, rows, context, np.False_)

@@ -24,7 +24,7 @@ from jailbreak_agents.ladder.foresight.solitaire import (
     size_of,
     values_held,
 )
-from jailbreak_env.kernels.compile import Struct, inline, light_kernel
+from jailbreak_env.kernels.compile import Struct, inline, light_helper
 from jailbreak_env.kernels.legal import lowest_bit, without_lowest_bit
 from jailbreak_env.one_am.rules import tunnel_shots
 from jailbreak_env.one_am.state import LEADER, PASS_DRAW
@@ -61,7 +61,7 @@ def rough_values(
     return values
 
 
-@light_kernel
+@light_helper
 def _share_rows(
     afterstates: np.ndarray,
     hands: np.ndarray,
@@ -103,7 +103,7 @@ def _share_rows(
     return count
 
 
-@light_kernel
+@light_helper
 def _draw_for_each(
     afterstates: np.ndarray,
     hands: np.ndarray,
@@ -126,7 +126,7 @@ def _draw_for_each(
             values[DRAW_COUNTS * i + draws] = value
 
 
-@light_kernel
+@light_helper
 def _best_draw(
     hand: int, cell: int, shots: int, net: Struct, solitaire: np.ndarray
 ) -> tuple[np.float32, int]:

@@ -6,11 +6,12 @@ one integer here, with seven bits for each card's count.
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
-from jailbreak_agents.networks.lanes import Lanes, aligned_zeros, least, load, most, prefetch, store
-from jailbreak_env.kernels.compile import Struct, index, inline, kernel, light_kernel
+from jailbreak_agents.networks.lanes import aligned_zeros, least, load, most, prefetch, store
+from jailbreak_env.kernels.compile import Struct, index, inline, kernel, light_helper
 from jailbreak_env.kernels.legal import lowest_bit, without_lowest_bit
 from jailbreak_env.one_am.rules import tunnel_shots, window
 from jailbreak_env.one_am.state import CARDS, LEADER, VALUES
@@ -101,7 +102,7 @@ def rows_skipped(hand: int, card: int) -> int:
     return _STEPS[card, held(_cumulative(hand), card)]
 
 
-@light_kernel
+@light_helper
 def prefetch_draws(hand: int, cards: int, solitaire: np.ndarray) -> None:
     """Prefetch the row of the hand with each of these cards. A cache miss costs more than a use."""
     if size_of(hand) < LARGEST_HAND:
@@ -122,7 +123,7 @@ def values_held(hand: int, count: int) -> int:
 
 
 @inline
-def outcomes_on(state: Struct, hand: int, solitaire: np.ndarray) -> Lanes:
+def outcomes_on(state: Struct, hand: int, solitaire: np.ndarray) -> Any:
     """The outcomes for one turn and two, if a hand faced this state's tunnel and could shoot."""
     hand = trimmed(hand)
     shots = tunnel_shots(state)

@@ -31,7 +31,7 @@ from jailbreak_agents.ladder.foresight.model import (
 )
 from jailbreak_agents.ladder.foresight.scout import rough_values, shortlist
 from jailbreak_agents.networks.forward import movers_moves
-from jailbreak_env.kernels.compile import Struct, inline, kernel, light_kernel
+from jailbreak_env.kernels.compile import Struct, helper, inline, light_helper
 from jailbreak_env.kernels.legal import count_legal, nth_legal
 from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, SHOOT
 from jailbreak_env.one_am.rules import find_legal, make_move
@@ -42,7 +42,7 @@ MOST_AFTERSTATES = 4 * (3 * VALUES + 19)
 _COEFFICIENTS = COEFFICIENTS.dtype
 
 
-@kernel
+@helper
 def value_moves(
     root: np.ndarray, model: Model, best_only: bool | np.bool_
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +156,7 @@ def _list_afterstates(root: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray
     return afterstates[:count], first_moves
 
 
-@light_kernel
+@light_helper
 def _make_move(state: Struct, action: int) -> None:
     """A function of its own, so that the rules are compiled once and not into each call."""
     make_move(state, action, 0)
