@@ -15,7 +15,7 @@ from torch import nn
 
 import jailbreak_agents
 from jailbreak_agents import load, selfplay, train
-from jailbreak_agents.algorithms import PPO, TD
+from jailbreak_agents.algorithms import PPO
 from jailbreak_agents.networks.checkpoint import Checkpoint
 from jailbreak_agents.networks.inputs import Design
 from jailbreak_agents.nn import MoveHead
@@ -278,12 +278,11 @@ def test_an_own_reward_is_trained_on_and_needed_again(trainer, tmp_path):
     assert trainer(run, reward=f"{__name__}:face_value", **longer).steps == 256
 
 
-@pytest.mark.parametrize("algorithm", [PPO, TD])
 @pytest.mark.parametrize("opponents", [None, "greedy"])
-def test_a_rollout_holds_the_own_reward_and_no_other(algorithm, opponents, tmp_path):
+def test_a_rollout_holds_the_own_reward_and_no_other(opponents, tmp_path):
     paid = set()
 
-    class Watching(algorithm):
+    class Watching(PPO):
         def after_update(self):
             paid.update(np.unique(self.rollout.rewards).tolist())
 

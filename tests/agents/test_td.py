@@ -184,6 +184,7 @@ def test_a_warm_start_takes_the_champions_algorithm(tmp_path):
     [
         ({"algorithm": "dqn"}, "algorithm must be"),
         ({"algorithm": "td", "game": "hunt"}, "Hunt has no afterstates"),
+        ({"algorithm": "td", "reward": lambda end: end.totals}, "reward function: use ppo"),
         ({"algorithm": "td", "move_features": False}, "td needs move_features"),
         ({"algorithm": "td", "entropy": 0.1}, "only ppo reads entropy"),
         ({"temperature": 0.1}, "only td reads temperature"),

@@ -210,14 +210,13 @@ class _OneSeat:
 
 
 class _ByRound:
-    """Makes each round of some games an episode, paid by `round_rewards` or the user's reward."""
+    """Makes each round of some games an episode, which pays what `round_rewards` says."""
 
     def __init__(
         self, games: _EverySeat | _OneSeat, settings: LearnerSettings, players: int
     ) -> None:
         self._games = games
         self._for_win = settings.reward == "win"
-        self._has_own_reward = settings.has_own_reward
         self._rounds = settings.spec.check_options(settings.table(players))["rounds"]
         self._totals_before = np.zeros_like(games.totals)  # as each game's round began
         self._rounds_played = np.zeros(len(games.totals), np.int64)
@@ -233,9 +232,7 @@ class _ByRound:
         self._rounds_played += ended
 
         rewards = np.zeros_like(feedback.rewards)
-        if self._has_own_reward:  # it already pays each round as that ends
-            rewards[:] = feedback.rewards
-        elif ended.any():
+        if ended.any():
             rounds_left = np.where(feedback.terminated, 0, self._rounds - self._rounds_played)
             earned = round_rewards(before[ended], after[ended], rounds_left[ended], self._for_win)
             rewards[ended] = earned[:, : rewards.shape[1]]

@@ -48,6 +48,11 @@ class TD(Learner):
             super().__post_init__()
             if not has_features(self.spec):
                 raise ValueError(f"{self.spec.title} has no afterstates for td: use ppo")
+            if self.has_own_reward:
+                raise ValueError(
+                    "td values each round alone, and in points, so it cannot learn from a reward "
+                    "function: use ppo"
+                )
 
         def design(self) -> Design:
             """What a new default network reads."""
