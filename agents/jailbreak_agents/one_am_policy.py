@@ -25,14 +25,6 @@ class OneAmPolicy(BatchPolicy):
             )
 
     def act_batch(self, views: Views | Sequence[BaseView] | BaseView) -> np.ndarray:
-        """Choose a move in each of several games.
-
-        Args:
-            views: `batch.views()`, a list of views of seats that are to move, or one such view.
-
-        Returns:
-            An action for each view, `[n]`.
-        """
         return self._choose(self._checked(views))
 
     def _settings(self) -> tuple[object, ...]:

@@ -81,6 +81,14 @@ class BatchPolicy:
         self._decisions = 0
 
     def act_batch(self, views: Views) -> np.ndarray:
+        """Choose a move in each of several games.
+
+        Args:
+            views: `batch.views()`, a list of views of seats that are to move, or one such view.
+
+        Returns:
+            An action for each view, `[n]`.
+        """
         raise NotImplementedError
 
     def check_game(self, spec: GameSpec) -> None:
