@@ -36,7 +36,7 @@ def selfplay_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def train_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of any release's `train` run, as they are stored today."""
-    unstored = {
+    unstored: dict[str, Any] = {
         # Up to release 0.2.0 it had an MlpPolicy, one learning rate and the game's yardstick.
         "policy": "MlpPolicy",
         "final_learning_rate": stored.get("learning_rate"),

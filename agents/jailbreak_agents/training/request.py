@@ -89,7 +89,7 @@ def gather_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(options, Mapping):
         raise ValueError(f"options must be a table, such as {{'rounds': 1}}, not {brief(options)}")
     game = typed.get("game", given.get("game", MAIN_GAME))
-    options = _preset_options(game, typed.pop("preset", None)) | dict(options)
+    options = preset_options(game, typed.pop("preset", None)) | dict(options)
 
     size = typed.pop("num_players", options.pop("num_players", None))
     if size is not None:
@@ -127,7 +127,8 @@ def read_config(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _preset_options(game: str, preset: str | None) -> dict[str, Any]:
+def preset_options(game: str, preset: str | None) -> dict[str, Any]:
+    """The rule options of a game's preset. Without one, there are none."""
     if preset is None:
         return {}
     spec = find_spec(game)

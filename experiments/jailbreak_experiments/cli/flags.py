@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from jailbreak_env.engine.spec import GAMES, find_spec
-from jailbreak_env.support.errors import brief, check_choice
+from jailbreak_agents.training.request import preset_options
+from jailbreak_env.engine.spec import GAMES
+from jailbreak_env.support.errors import brief
 from jailbreak_env.support.files import typed_number
 
 
@@ -45,10 +46,7 @@ Preset = Annotated[str | None, flag("NAME", "A named set of rule options.", "--p
 
 def rule_options(game: str, preset: str | None, options: list[str] | None) -> dict[str, Any]:
     """The options that `--preset` and `--option` give. A preset may include `num_players`."""
-    presets = find_spec(game).presets
-    if preset is not None and not presets:
-        raise ValueError(f"{find_spec(game).title} has no presets")
-    chosen = {} if preset is None else dict(presets[check_choice("preset", preset, presets)])
+    chosen = preset_options(game, preset)
     for option in options or []:
         name, equals, value = (part.strip() for part in option.partition("="))
         if not equals:
