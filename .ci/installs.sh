@@ -91,4 +91,7 @@ assert ((ended >= 1) & (ended <= 6)).all(), ended
 game = jailbreak_env.Game(2, rounds=1, seed=0)
 assert (env.from_game(game).observation == game.view(0).observation).all()
 PYTHON
+  "$1" -m jailbreak_experiments selfplay --backend jax --players 2,3 --games 32 --opponents self \
+    --steps 2048 --eval-deals 2 --out runs/jax
+  "$1" -m jailbreak_experiments selfplay --steps 4096 --out runs/jax --resume
 }

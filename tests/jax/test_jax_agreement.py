@@ -4,7 +4,6 @@ Compiling is the slow part, so each table size has one program, which takes the 
 arguments.
 """
 
-import functools
 import random
 
 import numpy as np
@@ -53,7 +52,7 @@ def row_of(tree, row):
     return jax.tree.map(lambda rows: rows[row], tree)
 
 
-@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+@jax.jit
 @jax.vmap
 def step(env, state, action, onlooker):
     after = env.step(state, action)

@@ -9,6 +9,7 @@ import jailbreak_env
 import jax
 from jailbreak_env import Game
 from jailbreak_env.jax import Batch
+from jax import jit
 from playing import eager_action
 
 pytestmark = pytest.mark.slow
@@ -16,10 +17,6 @@ pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 NAMES = [jailbreak_env.action_name(action) for action in range(176)]
 FACES = [*range(1, 9), "L"]
-
-
-def jit(function):
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def faces(pile):

@@ -17,6 +17,7 @@ import jailbreak_env.jax
 import jax
 from jailbreak_env import Game
 from jailbreak_env.jax import Spares, act_randomly
+from jax import jit
 from playing import eager_action, game_at
 
 pytestmark = pytest.mark.slow
@@ -25,10 +26,6 @@ OPTIONS = {"num_players": 2, "rounds": 2, "opener": "most_points"}
 ENV = jailbreak_env.jax.make(history=8, **OPTIONS)
 KEY = jax.random.key(0)
 GAMES = 2000
-
-
-def jit(function):
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
 
 
 step = jit(ENV.step)

@@ -1,6 +1,5 @@
 """The recipe that searches the JAX game with Mctx."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,6 @@ RECIPE = Path(__file__).parents[2] / "experiments" / "recipes" / "mctx_search.py
 
 
 def test_a_tree_search_beats_random_play():
-    variables = {**os.environ, "XLA_FLAGS": "--xla_backend_optimization_level=0"}
     command = [sys.executable, RECIPE, "--steps=16", "--deals=20"]
-    printed = subprocess.run(command, env=variables, check=True, capture_output=True).stdout
+    printed = subprocess.run(command, check=True, capture_output=True).stdout
     assert float(printed.split()[-1].rstrip(b"%")) >= 85
