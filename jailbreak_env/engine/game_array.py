@@ -62,6 +62,7 @@ class Games(OwnsMemory):
         self.rows = np.arange(count, dtype=np.int64)
         self.states = np.repeat(spec.blank_state(self.options), count)
         self.log = EventLog.empty(spec, count) if keep_log else NO_LOG
+        self.log.make_room()  # or the first move would take the slow path, and compile it
         self.rewards = np.zeros((count, self.num_players))  # adds up until its reader clears it
         if self.payoff.function is not None:  # one kernel may play every game to its end
             self.round_log = self.payoff.round_log(count * self.options[str(spec.last_round_field)])

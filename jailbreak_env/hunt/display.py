@@ -5,14 +5,7 @@ from typing import Any
 
 from jailbreak_env.engine.rewards import verdict
 from jailbreak_env.hunt.notation import FACES, faces, prisons
-from jailbreak_env.hunt.state import (
-    IS_RED,
-    IS_RED_ACE,
-    IS_RED_JACK,
-    NONE,
-    POINT_VALUE,
-    SUITS,
-)
+from jailbreak_env.hunt.state import IS_RED, IS_RED_ACE, IS_RED_JACK, NONE, POINT_VALUE, SUITS
 from jailbreak_env.pictures.scene import (
     FACE_DOWN,
     Card,

@@ -1,8 +1,6 @@
 """The names of the two moves."""
 
-from jailbreak_env.hunt.state import (
-    NAMES,
-)
+from jailbreak_env.hunt.state import NAMES
 from jailbreak_env.support.errors import brief, check_integer
 
 

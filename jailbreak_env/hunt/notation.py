@@ -4,9 +4,7 @@ import re
 from typing import Any
 
 from jailbreak_env.engine.positions import read_list, split_words
-from jailbreak_env.hunt.state import (
-    NONE,
-)
+from jailbreak_env.hunt.state import NONE
 from jailbreak_env.support.errors import brief
 
 FACES = tuple(f"{rank}{suit}" for rank in (*range(2, 11), *"JQKA") for suit in "CDHS")

@@ -27,7 +27,7 @@ from jailbreak_env.hunt.notation import (
     split_cards,
 )
 from jailbreak_env.hunt.options import MOST_HUNTS, check_options
-from jailbreak_env.hunt.rules import find_legal, finish_move, forget_last_move, turn_up
+from jailbreak_env.hunt.rules import end_turn, find_legal, forget_last_move, turn_up
 from jailbreak_env.hunt.state import (
     CARDS,
     HUNT,
@@ -233,7 +233,7 @@ def read_deal(
     if len(cards) != len(reserve):
         raise ValueError("the reserve lists a card twice")
     reserve[:] = cards[::-1]
-    _finish_move(states, event)
+    _end_turn(states, event)
     return states
 
 
@@ -251,6 +251,6 @@ def _turn_up(states: np.ndarray) -> None:
 
 
 @kernel
-def _finish_move(states: np.ndarray, event: np.ndarray) -> None:
-    finish_move(states[0])
+def _end_turn(states: np.ndarray, event: np.ndarray) -> None:
+    end_turn(states[0])
     note(states[0], event[0])

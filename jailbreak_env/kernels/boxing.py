@@ -30,7 +30,7 @@ class SignalSafeAPI(pythonapi.PythonAPI):
         value: ir.Value,
         constants: pythonapi.EnvironmentManager | None = None,
     ) -> ir.Value:
-        if constants is None or not isinstance(kind, types.BaseNamedTuple):
+        if constants is None or not isinstance(kind, types.NamedTuple | types.NamedUniTuple):
             return super().from_native_value(kind, value, constants)
         items = self.from_native_value(types.Tuple(kind.types), value, constants)
         construct = _constant(constants, tuple.__new__)

@@ -21,7 +21,6 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 
 from jailbreak_env.support.files import write_atomically
-from jailbreak_env.support.signals import stops_deferred
 
 _ROOT = Path(__file__).parents[1]
 _CHECKSUM_BYTES = 32
@@ -34,11 +33,6 @@ class KernelCache(caching.NullCache):
         self._sources = _fingerprint(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # LLVM calls back into Python for the code. An interrupt there would leave a null pointer.
-        with stops_deferred():
-            return self._load(signature, context)
-
-    def _load(self, signature: Any, context: Any) -> Any:
         context.refresh()
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(Exception):

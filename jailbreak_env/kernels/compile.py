@@ -8,6 +8,7 @@ from numba.extending import intrinsic
 
 from jailbreak_env.kernels.cache import KernelCache
 from jailbreak_env.kernels.pipeline import KernelCompiler
+from jailbreak_env.support.signals import handlers_deferred
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +25,7 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
 
 
 def _for_kernels(function: Function, **options: Any) -> Function:
-    """`_nrt` says whether it may make arrays. Left out, Numba would copy its first caller's."""
+    """Give `forceinline` and `_nrt` (it may make arrays), or Numba copies its first caller's."""
     compiled = _njit(
         error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
     )(function)
@@ -36,14 +37,19 @@ def inline(function: Function) -> Function:
     return _for_kernels(function, forceinline=True, _nrt=True)
 
 
+def light_inline(function: Function) -> Function:
+    """An `inline` that makes no arrays, and so is spared Numba's reference counting."""
+    return _for_kernels(function, forceinline=True, _nrt=False)
+
+
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and that is too large to copy into each caller."""
-    return _for_kernels(function, _nrt=True)
+    return _for_kernels(function, forceinline=False, _nrt=True)
 
 
 def light_helper(function: Function) -> Function:
     """A `helper` that makes no arrays, and so is spared Numba's reference counting."""
-    return _for_kernels(function, _nrt=False)
+    return _for_kernels(function, forceinline=False, _nrt=False)
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,7 +74,7 @@ def light_kernel(function: Function) -> Function:
 
 
 class EntryPoints(dict[Any, Callable[..., Any]]):
-    """A kernel's compiled versions, called without Numba's dispatch, which outlasts a move.
+    """A kernel's compiled versions, called without Numba's slow choice among them.
 
     `entry_points[key](...)` runs the code for the types of the first call under that key. So the
     key must tell apart all that varies, such as the game, and every array must be contiguous.
@@ -89,9 +95,12 @@ def _cached(function: Function, **options: Any) -> Function:
     compiled = _njit(
         pipeline_class=KernelCompiler,
         nogil=True,
+        forceinline=False,
         error_model="numpy",
         no_cfunc_wrapper=True,
         **options,
     )(function)
     compiled._cache = KernelCache(function)  # Numba has no public way to choose a cache
+    # An exception in the midst of compiling or loading can break Numba for good, or crash LLVM.
+    compiled.compile = handlers_deferred()(compiled.compile)
     return cast(Function, compiled)

@@ -14,7 +14,7 @@ import numpy as np
 from jailbreak_env.kernels import hooks
 from jailbreak_env.kernels.chance import MEMBER, NEXT_GAME, POLICIES, SEAT, derive
 from jailbreak_env.kernels.choosers import call
-from jailbreak_env.kernels.compile import Struct, inline, light_kernel
+from jailbreak_env.kernels.compile import Struct, inline, light_inline, light_kernel
 from jailbreak_env.kernels.legal import is_legal
 from jailbreak_env.kernels.payoff import pay
 from jailbreak_env.kernels.seeing import clear, conceal_rows, mark_legal
@@ -51,7 +51,7 @@ def begin(state: Struct, seed: Any) -> None:
     hooks.start(state, seed)
 
 
-@inline
+@light_inline
 def move(
     state: Struct, action: int, detail: int, events: Any, lengths: Any, round_log: Any, row: int
 ) -> bool:
@@ -138,7 +138,7 @@ def flag_illegal(states: np.ndarray, rows: np.ndarray, actions: np.ndarray, out:
     return count
 
 
-@inline
+@light_inline
 def move_and_pay(games: GameArrays, row: int, action: int, detail: int) -> None:
     state = games.states[row]
     games.policy_seeds[row] += np.uint64(1)
@@ -147,7 +147,7 @@ def move_and_pay(games: GameArrays, row: int, action: int, detail: int) -> None:
         pay(state, games.point_value, games.for_win, games.rewards, row)
 
 
-@inline
+@light_inline
 def move_rows(games: GameArrays, rows: np.ndarray, actions: np.ndarray, details: np.ndarray) -> int:
     """Make each action in its row, or make none. `details` is empty if no move has one."""
     for i in range(len(actions)):
@@ -197,7 +197,7 @@ def next_waiting(
     return first if first < len(kinds) else CALLER
 
 
-@inline
+@light_inline
 def play_baselines(
     games: GameArrays, playing: np.ndarray, kinds: np.ndarray, scratch: np.ndarray
 ) -> tuple[int, bool]:

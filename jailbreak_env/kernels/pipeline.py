@@ -1,4 +1,4 @@
-"""Numba's compiler, made to start sooner and to survive Ctrl-C.
+"""Numba's compiler, made to finish sooner, and to build kernels that survive Ctrl-C.
 
 This overrides private parts of Numba, so .ci/check-oldest runs it on the oldest version too.
 """
@@ -71,7 +71,7 @@ class _WithoutMachineCode:
 
 
 @contextlib.contextmanager
-def _lean_libraries(generator: codegen.CPUCodegen) -> Iterator[None]:
+def _lean_libraries(generator: codegen.JITCPUCodegen) -> Iterator[None]:
     """The compiler's lock is held meanwhile, so other users of Numba are not affected."""
     usual = generator._library_class
     try:

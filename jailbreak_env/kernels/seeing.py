@@ -1,5 +1,7 @@
 """The kernels that work out what a seat sees, in any game. None checks its arguments' shapes."""
 
+from typing import Any
+
 import numpy as np
 
 from jailbreak_env.kernels import hooks
@@ -75,7 +77,8 @@ def observe_seats(
 @light_kernel
 def observe_movers(states: np.ndarray, observations: np.ndarray, masks: np.ndarray) -> None:
     for i in range(len(states)):
-        see(states[i], np.int64(states[i].to_move), observations[i], masks[i])
+        seat: Any = np.int64(states[i].to_move)  # an int8 would compile `see` a second time
+        see(states[i], seat, observations[i], masks[i])
 
 
 @light_kernel

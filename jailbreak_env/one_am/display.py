@@ -4,14 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jailbreak_env.engine.rewards import verdict
-from jailbreak_env.one_am.actions import (
-    DRAW_CELL,
-    DRAW_DECK,
-    PASS,
-    SHOOT,
-    STOP,
-    values_laid,
-)
+from jailbreak_env.one_am.actions import DRAW_CELL, DRAW_DECK, PASS, SHOOT, STOP, values_laid
 from jailbreak_env.one_am.notation import FACES, Face, faces, tunnel_cards, with_leaders
 from jailbreak_env.one_am.state import POINT_VALUE, TURN
 from jailbreak_env.pictures.scene import (

@@ -13,15 +13,7 @@ from jailbreak_env.kernels.compile import Struct, inline
 from jailbreak_env.kernels.hooks import seat_after, steps_to
 from jailbreak_env.kernels.vectors import Layout, add_scaled
 from jailbreak_env.one_am.rules import find_legal, opener, tunnel_shots
-from jailbreak_env.one_am.state import (
-    CARDS,
-    LARGEST_PACK,
-    LEADER,
-    PHASES,
-    SEATS,
-    VALUES,
-    in_pack,
-)
+from jailbreak_env.one_am.state import CARDS, LARGEST_PACK, LEADER, PHASES, SEATS, VALUES, in_pack
 
 
 @inline

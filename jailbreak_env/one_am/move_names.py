@@ -9,10 +9,7 @@ from collections import Counter
 from typing import Any
 
 from jailbreak_env.engine.observations import legal_actions
-from jailbreak_env.one_am.actions import (
-    NAMES,
-    values_laid,
-)
+from jailbreak_env.one_am.actions import NAMES, values_laid
 from jailbreak_env.one_am.notation import (
     CARDS_PATTERN,
     declared_values,

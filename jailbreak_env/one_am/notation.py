@@ -10,13 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jailbreak_env.engine.positions import read_integer, read_list
-from jailbreak_env.one_am.actions import (
-    GROUPS,
-)
+from jailbreak_env.one_am.actions import GROUPS
 from jailbreak_env.one_am.state import LARGEST_SET, LEADER, VALUES
-from jailbreak_env.pictures.scene import (
-    spaced,
-)
+from jailbreak_env.pictures.scene import spaced
 from jailbreak_env.support.errors import as_integer, brief
 
 Face = int | str

@@ -2,13 +2,7 @@
 
 from typing import Any
 
-from jailbreak_env.one_am.actions import (
-    DRAW_DECK,
-    NAMES,
-    PASS,
-    STOP,
-    values_laid,
-)
+from jailbreak_env.one_am.actions import DRAW_DECK, NAMES, PASS, STOP, values_laid
 from jailbreak_env.one_am.rules import shots_at, window
 from jailbreak_env.one_am.state import AFTER_SHOT
 

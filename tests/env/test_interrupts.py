@@ -35,6 +35,7 @@ def storm(call, delays):
 
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 compiled = kernel(work)
+storm(lambda: compiled(20_000), [0.05])  # this one falls while it compiles, and waits for that
 compiled(1)
 storm(lambda: compiled(20_000), np.linspace(1e-4, 2e-3, 100))
 pair, _ = compiled(2)
@@ -68,7 +69,7 @@ def output_of(program, folder):
 
 
 def test_a_storm_of_interrupts_in_a_kernel_that_returns_arrays_and_named_tuples(tmp_path):
-    assert output_of(STORM, tmp_path) == ["stopped"] * 100 + ["Pair [0.0, 1.0] 2"]
+    assert output_of(STORM, tmp_path) == ["stopped"] * 101 + ["Pair [0.0, 1.0] 2"]
 
 
 def test_an_interrupt_while_a_kernel_loads(tmp_path):
