@@ -12,7 +12,7 @@ from jailbreak_experiments import play
 pytestmark = pytest.mark.slow
 
 FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
-SMALLER = {"STEPS": 16_384, "DEALS": 20, "SECONDS": 0.01}
+SMALLER = {"SEEDS": 2, "STEPS": 16_384, "DEALS": 20, "SECONDS": 0.01}
 EXPECTED = {
     "1-tour.ipynb": ["<svg", "takes 2 to 4 cards", "<iframe", "jupyter.widget-view"],
     "2-train.ipynb": [
@@ -22,7 +22,7 @@ EXPECTED = {
         "plain with seed 2",
         "plain-2",
     ],
-    "4-your-own-network.ipynb": ["16,384 decisions: wins", "image/png", "<table"],
+    "4-guess-the-hidden-hand.ipynb": ["counting cards", "<table", "<svg", "plain less guessing"],
     "3-write-a-policy.ipynb": ["<table", "Collector", "'greedy': 0", "<iframe"],
 }
 
