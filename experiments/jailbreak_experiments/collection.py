@@ -123,7 +123,7 @@ def deal_blocks(
 ) -> Generator[tuple[Seats, list[int]], None, None]:
     """For each block of deals' numbers: the games, ready to play, and their seeds. Close it.
 
-    `streams` are those of the seed for the deals and for the policies' dice.
+    `streams` are those of the seed for the deals and for the policies' random choices.
     """
     size = options["num_players"]
     lineup = list(entrants)

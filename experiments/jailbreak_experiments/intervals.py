@@ -1,6 +1,11 @@
 """Intervals for a mean of independent observations, such as one figure for each deal.
 
-Each misses the truth with a chance of `error`.
+Each misses the truth with a chance of `error`. A share has bounds, as a win share does.
+
+                                     any figure      a share
+one policy                           mean_of         share_of, anytime_share_of
+one training run, or several         mean_of_runs    share_of_runs
+policies or groups, or a difference  figure_of       score_of
 """
 
 from collections.abc import Callable, Sequence
@@ -22,6 +27,7 @@ class Estimate(NamedTuple):
     interval: list[float] | None  # None when one observation gives no measure of spread
 
     def under(self, name: str) -> dict[str, Any]:
+        """As the two entries of a result's row."""
         return {name: self.mean, f"{name}_ci": self.interval}
 
     @property
@@ -31,7 +37,7 @@ class Estimate(NamedTuple):
         return "better" if low > 0 else "worse" if high < 0 else "undecided"
 
 
-def together(gains: Sequence[Callable[[float], Estimate]]) -> list[Estimate]:
+def holm(gains: Sequence[Callable[[float], Estimate]]) -> list[Estimate]:
     """Estimates whose verdicts all hold at once, by Holm's method. Each gain takes an error.
 
     The undecided share the error equally, so each verdict that is reached helps the rest.
@@ -52,8 +58,9 @@ def mean_of(values: np.ndarray, error: float = ERROR) -> Estimate:
     mean = float(values.mean())
     if count < 2:
         return Estimate(mean, None)
-    reach = float(special.stdtrit(count - 1, 1 - error / 2) * values.std(ddof=1) / np.sqrt(count))
-    return Estimate(mean, [mean - reach, mean + reach])
+    quantile = special.stdtrit(count - 1, 1 - error / 2)
+    half_width = float(quantile * values.std(ddof=1) / np.sqrt(count))
+    return Estimate(mean, [mean - half_width, mean + half_width])
 
 
 def share_of(
@@ -71,9 +78,9 @@ def share_of(
     centre = (values.sum() + added * (lowest + highest)) / count
     squares = np.square(values - centre).sum()
     squares += added * ((lowest - centre) ** 2 + (highest - centre) ** 2)
-    reach = z * np.sqrt(squares) / count
-    low = max(centre - reach, lowest)
-    high = min(centre + reach, highest)
+    half_width = z * np.sqrt(squares) / count
+    low = max(centre - half_width, lowest)
+    high = min(centre + half_width, highest)
     return Estimate(mean, [float(min(low, mean)), float(max(high, mean))])
 
 
@@ -128,8 +135,10 @@ def score_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = 
         return Estimate(sample.mean, None)
     if not sample.has_spread:
         return share_of(sample.by_deal, lowest, error=error)
-    reach = sample.reach(error)
-    return Estimate(sample.mean, [max(sample.mean - reach, lowest), min(sample.mean + reach, 1)])
+    half_width = sample.half_width(error)
+    low = max(sample.mean - half_width, lowest)
+    high = min(sample.mean + half_width, 1)
+    return Estimate(sample.mean, [low, high])
 
 
 def figure_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float = ERROR) -> Estimate:
@@ -143,8 +152,8 @@ def figure_of(ours: np.ndarray, theirs: np.ndarray | None = None, error: float =
     is_fluke = not sample.has_spread and 2 * 0.5 ** len(sample.by_deal) > error
     if sample.has_single_run or is_fluke:
         return Estimate(sample.mean, None)
-    reach = sample.reach(error) if sample.has_spread else 0
-    return Estimate(sample.mean, [sample.mean - reach, sample.mean + reach])
+    half_width = sample.half_width(error) if sample.has_spread else 0
+    return Estimate(sample.mean, [sample.mean - half_width, sample.mean + half_width])
 
 
 class _Sample:
@@ -160,7 +169,7 @@ class _Sample:
         spread = max(map(np.ptp, [self.by_deal, *self.by_run]))
         self.has_spread = len(self.by_deal) > 1 and spread > 1e-12
 
-    def reach(self, error: float) -> float:
+    def half_width(self, error: float) -> float:
         """Half the interval's width, from the spread between deals and that between runs.
 
         Each has the t quantile of its own degrees of freedom, and they add in quadrature, as in
@@ -174,13 +183,14 @@ class _Sample:
 
         runs = np.array([len(means) for means in self.by_run])
         variances = np.array([means.var(ddof=1) for means in self.by_run]) / runs
-        from_runs = special.stdtrit(_freedom(variances, runs), 1 - error / 2) ** 2 * variances.sum()
+        run_quantile = special.stdtrit(_degrees_of_freedom(variances, runs), 1 - error / 2)
+        from_runs = run_quantile**2 * variances.sum()
         # The luck of one run in one deal shows in both spreads, and is counted once.
         in_both = deal_quantile**2 * sum(map(_residual_variance, self.groups))
         return float(np.sqrt(from_deals + max(from_runs - in_both, 0)))
 
 
-def _freedom(variances: np.ndarray, sizes: np.ndarray) -> float:
+def _degrees_of_freedom(variances: np.ndarray, sizes: np.ndarray) -> float:
     """Welch's degrees of freedom, for the sum of the variances of some samples' means.
 
     His formula is too generous when a small sample happens to look steady, so it has a cap, which
@@ -258,9 +268,9 @@ def rate(
 
     best = fit(wins @ sizes + prior)
     # The prior is resampled too. Otherwise a policy with no wins would get a narrow interval.
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     draws = [
-        fit(wins @ dice.gamma(sizes) + np.maximum(dice.gamma(prior), prior / 1000), best)
+        fit(wins @ rng.gamma(sizes) + np.maximum(rng.gamma(prior), prior / 1000), best)
         for _ in range(RESAMPLES)
     ]
     # So few draws cannot show rarer tails than those of 95%, so for these the interval is scaled.

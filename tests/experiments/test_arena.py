@@ -335,7 +335,7 @@ def test_a_slow_policy_gets_each_deal_once_in_large_batches_with_no_forced_move(
 
     spec, entrants = find_spec("one_am"), (resolve(Slow()), resolve("heuristic"))
     table = spec.check_options({"num_players": 3, "rounds": 1})
-    matches = (Match((0, 1, 1), table, first_deal=6, once=True),)
+    matches = (Match((0, 1, 1), table, first_deal=6, one_rotation=True),)
     played = run_schedule(Schedule(spec, "short", entrants, 1, matches, 9, 0, ration=ration))
     choices, counts = np.concatenate(batches), played.faults_of(0, [0])["counts"]
     assert len(batches[0]) == 9

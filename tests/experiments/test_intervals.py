@@ -12,12 +12,12 @@ from jailbreak_experiments.intervals import (
     anytime_share_of,
     evidence_above,
     figure_of,
+    holm,
     mean_of,
     rate,
     score_of,
     share_of,
     slope_of,
-    together,
 )
 from jailbreak_experiments.tournament.schedule import Schedule
 
@@ -98,7 +98,7 @@ def test_clear_verdicts_do_not_make_the_others_rash(truths):
     dice, wrong = np.random.default_rng(0), 0
     for _ in range(2000):
         samples = dice.normal(np.array(truths)[:, None], 1, (6, 30))
-        found = together([functools.partial(mean_of, sample) for sample in samples])
+        found = holm([functools.partial(mean_of, sample) for sample in samples])
         right = [{"undecided", "better" if truth else "undecided"} for truth in truths]
         wrong += any(each.verdict not in ok for each, ok in zip(found, right, strict=True))
     assert wrong / 2000 < 0.06
@@ -107,7 +107,7 @@ def test_clear_verdicts_do_not_make_the_others_rash(truths):
 def test_the_last_open_verdict_is_that_of_a_duel():
     close, clear = np.arange(30.0) - 10.5, np.arange(30.0) + 100
     assert mean_of(close, 0.05 / 4).verdict == "undecided"
-    found = together([functools.partial(mean_of, each) for each in (close, clear, clear, clear)])
+    found = holm([functools.partial(mean_of, each) for each in (close, clear, clear, clear)])
     assert (found[0], found[0].verdict) == (mean_of(close), "better")
 
 

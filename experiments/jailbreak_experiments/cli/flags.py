@@ -40,7 +40,7 @@ Networks = Annotated[
 AllowPickle = Annotated[
     bool, switch("--allow-pickle", "Accept Stable-Baselines3 zips, which can run code.")
 ]
-Seed = Annotated[int, flag("N", "Decides the cards and the policies' dice.")]
+Seed = Annotated[int, flag("N", "Decides the cards and the policies' random choices.")]
 Preset = Annotated[str | None, flag("NAME", "A named set of rule options.", "--preset")]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jailbreak_experiments.evaluation.official import has_met_a_panel
 from jailbreak_experiments.evaluation.protocols import Protocol
-from jailbreak_experiments.intervals import Estimate, score_of, share_of_runs, together
+from jailbreak_experiments.intervals import Estimate, holm, score_of, share_of_runs
 from jailbreak_experiments.reports.table import Row
 from jailbreak_experiments.tournament.groups import Groups
 from jailbreak_experiments.tournament.outcomes import Outcomes
@@ -59,7 +59,7 @@ def figures_of(protocol: Protocol, outcomes: Outcomes, groups: Groups, is_offici
 def _comparisons(results: list[Row], samples: list[np.ndarray]) -> list[Row]:
     """Of every pair, from each one's scores by deal. The verdicts hold together."""
     pairs = list(itertools.combinations(range(len(results)), 2))
-    gains = together([functools.partial(score_of, samples[a], samples[b]) for a, b in pairs])
+    gains = holm([functools.partial(score_of, samples[a], samples[b]) for a, b in pairs])
     return [
         {
             "name": results[a]["name"],

@@ -49,13 +49,13 @@ class Protocol:
             match = Match(lineup, SPEC.check_options({"num_players": size}))
             if self.ration:
                 table = other * len(TABLE_SIZES) + TABLE_SIZES.index(size)
-                match = dataclasses.replace(match, first_deal=table * self.deals, once=True)
+                match = dataclasses.replace(match, first_deal=table * self.deals, one_rotation=True)
             matches.append(match)
         return Schedule(
             spec=SPEC,
             design=self.name,
             entrants=(*policies, *map(_opponent, self.opponents)),
-            listed=count,
+            num_measured=count,
             matches=tuple(matches),
             deals=deals,
             seed=seed,
@@ -71,7 +71,9 @@ class Protocol:
             outcomes.by_deal("win_share", match.lineup[0], [number])
             for number, match in enumerate(schedule.matches)
         ]
-        return np.reshape(by_match, (schedule.listed, len(self.opponents), -1, schedule.deals))
+        return np.reshape(
+            by_match, (schedule.num_measured, len(self.opponents), -1, schedule.deals)
+        )
 
     def scores(self, outcomes: Outcomes) -> np.ndarray:
         """At `[policy, deal]`. Tables that share a deal are averaged, as they are correlated."""

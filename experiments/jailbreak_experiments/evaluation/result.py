@@ -14,8 +14,8 @@ from jailbreak_experiments.reports.report import TERMS, Page, Ranking, Report, i
 from jailbreak_experiments.reports.table import (
     Row,
     Table,
+    and_list,
     counted,
-    listed,
     one_line,
     percent,
     told_apart,
@@ -32,6 +32,9 @@ SCORE_TERMS = {
 
 class Evaluation(Report):
     """Scores, from `evaluate`. It prints its answer, and its sections are those of its JSON.
+
+    Args:
+        document: the content of its JSON.
 
     Attributes:
         seed: give it to `evaluate` to play the same games again.
@@ -163,7 +166,7 @@ class Evaluation(Report):
         return Table(self._definition(), headings, rows, self._setting())
 
     def _definition(self) -> str:
-        opponents = one_line(listed(self._opponents()))
+        opponents = one_line(and_list(self._opponents()))
         return f"Mean win share against {opponents}, with {self._players()}"
 
     def _setting(self) -> str:
@@ -187,7 +190,7 @@ class Evaluation(Report):
         return list(dict.fromkeys(part["opponent"] for part in self.results[0]["parts"]))
 
     def _players(self) -> str:
-        return f"{listed([f'{size:d}' for size in self._document['players']])} players"
+        return f"{and_list([f'{size:d}' for size in self._document['players']])} players"
 
     def _fair_share(self) -> float:
         return fmean(1 / size for size in self._document["players"])

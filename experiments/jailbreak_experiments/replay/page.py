@@ -20,7 +20,7 @@ from jailbreak_experiments.replay.opinions import Opinion
 from jailbreak_experiments.replay.review import Mistake, Review, why_no_review
 from jailbreak_experiments.replay.wording import in_words, scene_with_suits
 from jailbreak_experiments.reports import render
-from jailbreak_experiments.reports.table import listed
+from jailbreak_experiments.reports.table import and_list
 
 LONGEST_NAME = 24
 
@@ -110,7 +110,7 @@ def _result(record: Record, last: BaseGame, players: Sequence[str]) -> str:
         return sentence(_ending(record, last))
     shares = shares_of(last.spec, last.states)[0]
     winners = [player for player, share in zip(players, shares, strict=True) if share]
-    return f"Won by {listed(winners)}"
+    return f"Won by {and_list(winners)}"
 
 
 def _ending(record: Record, last: BaseGame) -> str:

@@ -240,7 +240,8 @@ def _in_short(number: float) -> str:
 
 def round_ticks(values: Sequence[float]) -> list[float]:
     """Round numbers that span the values."""
-    low, high = min(values), max(values)
+    low = min(values)
+    high = max(values)
     if high - low < 1e-6:
         low, high = low - 1, high + 1
     rough = (high - low) / 6

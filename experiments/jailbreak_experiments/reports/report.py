@@ -13,7 +13,7 @@ from jailbreak_env.support.files import PathLike, read_json
 from jailbreak_env.support.outputs import write_output
 from jailbreak_experiments.reports import render, table
 from jailbreak_experiments.reports.plot import Curves, Plot
-from jailbreak_experiments.reports.table import Row, Table, counted, listed, one_line, percent
+from jailbreak_experiments.reports.table import Row, Table, and_list, counted, one_line, percent
 
 MOST_BYTES = 64 << 20  # of a stored report
 TERMS = {
@@ -194,8 +194,8 @@ class Ranking:
             return f"{name} leads, and that is certain."
         beaten_by = [self.names[rival] for rival in rivals if self._is_ahead(rival, first)]
         if beaten_by:
-            return f"{name} wins the most, but loses to {listed(beaten_by)} head to head."
-        everyone = listed([name, *(self.names[rival] for rival in rivals)])
+            return f"{name} wins the most, but loses to {and_list(beaten_by)} head to head."
+        everyone = and_list([name, *(self.names[rival] for rival in rivals)])
         if all(self._gaps[first, rival]["gap_ci"] is None for rival in rivals):
             return f"there are too few runs or deals for a verdict on {everyone}."
         return f"it is too close to call between {everyone}."

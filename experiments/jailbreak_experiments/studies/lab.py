@@ -20,7 +20,7 @@ from jailbreak_env.support.progress import Progress
 from jailbreak_experiments.collection import deal_blocks
 from jailbreak_experiments.reports.table import one_line
 from jailbreak_experiments.tournament.run import run_schedule
-from jailbreak_experiments.tournament.schedule import DEAL_STREAM, DICE_STREAM, Match, Schedule
+from jailbreak_experiments.tournament.schedule import DEAL_STREAM, POLICY_STREAM, Match, Schedule
 
 BATCH = 500  # games in play at a time
 
@@ -71,7 +71,7 @@ class Lab:
         if key in self._played:
             return self._played[key]
         numbers = np.split(np.arange(deals), range(BATCH, deals, BATCH))
-        streams = (DEAL_STREAM, DICE_STREAM)
+        streams = (DEAL_STREAM, POLICY_STREAM)
         blocks = deal_blocks([entrant], SPEC, options, self.seed, streams, numbers, rotate=False)
         bar = Progress(f"games of {entrant.name}, {options['num_players']} players", deals)
         parts = []

@@ -111,44 +111,39 @@ def arena(
     mixed = check_flag("mixed", mixed)
     stop_early = check_flag("stop_early", stop_early)
     given = [*entrants] if against is None else [*entrants, against]
-    if mixed and against is not None:
-        raise ValueError("a mixed table names every seat, so it cannot be played against a field")
-    if groups and against is None:
-        raise ValueError(
-            "groups are compared by how they do against one opponent: "
-            f"name it with `against`, such as {spec.yardstick}"
-        )
-    if stop_early and groups:
-        raise ValueError("groups cannot stop early, since more deals do not settle training seeds")
-    if stop_early and reward is not None:
-        raise ValueError("a run with a reward cannot stop early, which needs a figure with bounds")
-    if not (groups or 2 <= len(given) <= MOST_ENTRANTS):
-        raise ValueError(
-            f"the arena takes 2 to {MOST_ENTRANTS} policies, not {len(given)}; "
-            f"a good second one is {spec.yardstick}"
-        )
+    _check_combination(
+        spec,
+        policies=len(given),
+        has_field=against is not None,
+        has_groups=bool(groups),
+        has_reward=reward is not None,
+        mixed=mixed,
+        stop_early=stop_early,
+    )
     sizes = _table_sizes(players, options.pop("num_players", None), len(given) if mixed else None)
     tables = [spec.check_options({**options, "num_players": size}) for size in sizes]
 
+    # The entrants are in this order: single policies, the runs of each group, and `against`.
     members = resolve_groups(groups, spec, conditions, others=len(given))
-    listed = _resolve(given, names, spec, conditions)
-    opponents = [] if against is None else [listed.pop()]
+    measured = _resolve(given, names, spec, conditions)
+    field = [] if against is None else [measured.pop()]
     subjects = []
     for name, runs in members.items():
-        subjects.append(Subject(name, range(len(listed), len(listed) + len(runs)), is_group=True))
-        listed += runs
-    listed += opponents
+        places = range(len(measured), len(measured) + len(runs))
+        subjects.append(Subject(name, places, is_group=True))
+        measured += runs
+    measured += field
 
     if mixed:
         design = "mixed"
     elif against is None:
-        design = "duel" if len(listed) == 2 else "pairings"
-    elif len(listed) == 2 and sizes == [2] and not members:
-        design = "duel"  # with two seats, one direction is both
+        design = "duel" if len(measured) == 2 else "pairings"
+    elif len(measured) == 2 and sizes == [2] and not members:
+        design = "duel"  # with two seats, A among copies of B is also B among copies of A
     else:
         design = "field"
-    seated = list(listed)
-    if design == "pairings" and find_anchor(spec, listed) is None:  # ratings need one
+    seated = list(measured)
+    if design == "pairings" and find_anchor(spec, measured) is None:  # ratings count from it
         seated.append(resolve(BUILT_IN + spec.yardstick))
     matches = [
         Match(lineup, table)
@@ -159,7 +154,7 @@ def arena(
         spec=spec,
         design=design,
         entrants=tuple(seated),
-        listed=len(listed),
+        num_measured=len(measured),
         matches=tuple(matches),
         deals=deals,
         seed=check_seed(seed),
@@ -170,7 +165,7 @@ def arena(
         reward=None if reward is None else resolve_reward(reward, spec),
         groups=tuple(subjects),
     )
-    # Before any game, since a model's digest has to be asked of its server.
+    # Described before any game, since asking a language model's server for its digest may fail.
     described = {
         "format": ArenaResult.FORMAT,
         "version": ArenaResult.VERSION,
@@ -185,8 +180,37 @@ def arena(
     return _play_and_record(schedule, described, record)
 
 
+def _check_combination(
+    spec: GameSpec,
+    *,
+    policies: int,
+    has_field: bool,
+    has_groups: bool,
+    has_reward: bool,
+    mixed: bool,
+    stop_early: bool,
+) -> None:
+    """Refuse arguments that do not go together. The field is the policy given as `against`."""
+    if mixed and has_field:
+        raise ValueError("a mixed table names every seat, so it cannot be played against a field")
+    if has_groups and not has_field:
+        raise ValueError(
+            "groups are compared by how they do against one opponent: "
+            f"name it with `against`, such as {spec.yardstick}"
+        )
+    if stop_early and has_groups:
+        raise ValueError("groups cannot stop early, since more deals do not settle training seeds")
+    if stop_early and has_reward:
+        raise ValueError("a run with a reward cannot stop early, which needs a figure with bounds")
+    if not (has_groups or 2 <= policies <= MOST_ENTRANTS):
+        raise ValueError(
+            f"the arena takes 2 to {MOST_ENTRANTS} policies, not {policies}; "
+            f"a good second one is {spec.yardstick}"
+        )
+
+
 def _table_sizes(players: object, num_players: object, seats_named: int | None) -> list[int]:
-    """From either spelling. A mixed table has as many seats as were named."""
+    """From `players` or the rule option `num_players`. A mixed table has `seats_named`."""
     if players is None and num_players is None:
         return [seats_named or 2]
     sizes = table_sizes(num_players if players is None else players)

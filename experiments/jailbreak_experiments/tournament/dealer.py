@@ -18,7 +18,7 @@ from jailbreak_env.records.record import logged_moves
 from jailbreak_experiments.tournament import isolation
 from jailbreak_experiments.tournament.limits import Limited, Rationed
 from jailbreak_experiments.tournament.referee import Conduct, Referee
-from jailbreak_experiments.tournament.schedule import DICE_STREAM, Chunk, Schedule, rotated
+from jailbreak_experiments.tournament.schedule import POLICY_STREAM, Chunk, Schedule, rotated
 
 # What a chunk yields: the arrays of `blank_sheet`, and
 #   conduct           as JSON, a `Conduct` for each entrant of the match
@@ -50,16 +50,17 @@ class Dealer:
             place if is_copied[place] else match.lineup.index(entrant)
             for place, entrant in enumerate(match.lineup)
         ]
-        # Copies play one rotation after another, so that few of a large model exist at a time.
+        # A pass is the games that are played side by side: all of them, unless a policy has to be
+        # copied. Then it is one rotation, so that few copies of a large model exist at a time.
         rotations = match.rotations(chunk.start, chunk.stop)
         passes = np.hsplit(rotations, match.games_a_deal if any(is_copied) else 1)
         conduct = {entrant: Conduct() for entrant in match.entrants}
         played = []
-        for number, some in enumerate(passes):
+        for number, pass_rotations in enumerate(passes):
             stream = [chunk.start, number] if any(is_copied) else [chunk.start]
             seated = {(number, place): policies[place] for place in owners}
             with self._isolated(chunk.match, seated, stream) as copies:
-                played.append(self._play_pass(chunk, some, owners, copies, conduct))
+                played.append(self._play_pass(chunk, pass_rotations, owners, copies, conduct))
         sheet = self._scoresheet(chunk, played)
         sheet["conduct"] = np.array(json.dumps([vars(each) for each in conduct.values()]))
         return sheet
@@ -68,7 +69,7 @@ class Dealer:
     def _isolated(
         self, match: int, seated: Mapping[tuple[int, int], object], stream: list[int]
     ) -> Iterator[list[object]]:
-        """The policies as they play one pass, with their dice seeded from that stream."""
+        """The policies as they play one pass, with their random generators seeded by `stream`."""
         if all(map(isolation.is_compiled, seated.values())):
             yield list(seated.values())
             return
@@ -76,8 +77,8 @@ class Dealer:
             if match != self._programs_match:
                 self._programs.close()
                 self._programs_match = match
-            dice = derive_seed(self._schedule.seed, DICE_STREAM, *stream)
-            with isolation.isolated(seated, dice, self._programs) as copies:
+            seed = derive_seed(self._schedule.seed, POLICY_STREAM, *stream)
+            with isolation.isolated(seated, seed, self._programs) as copies:
                 yield copies
 
     def _play_pass(
@@ -116,6 +117,7 @@ class Dealer:
             keep_log=schedule.keep_moves,
             reward=schedule.reward.rule if schedule.reward else "margin",
         )
+        # A rationed policy, which leads the lineup, is slow. Asked last, it gets larger batches.
         seats.play(last=0 if schedule.ration else None)
         assert isinstance(seats.referee, Referee)
         for index, noted in enumerate(seats.referee.conduct):
@@ -125,11 +127,11 @@ class Dealer:
         return seats.games
 
     def _player(self, entrant: int, policy: object, counts: collections.Counter[str]) -> Player:
-        """Limits bind the entrants that were listed, and not the opponents that measure them."""
+        """With its limits, which bind the measured entrants and not their opponents."""
         schedule = self._schedule
         name = schedule.entrants[entrant].name
         player = as_player(policy, schedule.spec, name=name)
-        if entrant >= schedule.listed:
+        if entrant >= schedule.num_measured:
             return player
         seconds = schedule.conditions.time_limit
         if seconds and isinstance(policy, Program):

@@ -83,7 +83,7 @@ def isolated(policies: Mapping[Any, Any], seed: int, programs: Programs) -> Iter
         for key, policy in policies.items():
             stand_ins = {
                 id(found): programs.setdefault(path, found.another())
-                for path, found in _reach(policy, str(key), set(), DEEPEST)
+                for path, found in _reachable(policy, str(key), set(), DEEPEST)
                 if isinstance(found, Program)
             }
             copies.append(_copy(policy, stand_ins) if is_copied(policy) else policy)
@@ -94,8 +94,8 @@ def isolated(policies: Mapping[Any, Any], seed: int, programs: Programs) -> Iter
             torch.set_num_threads(1)
         seen: set[int] = set()
         for place, policy in enumerate(copies):
-            for path, found in _reach(policy, str(place), seen, DEEPEST):
-                if _has_dice(found):
+            for path, found in _reachable(policy, str(place), seen, DEEPEST):
+                if _is_generator(found):
                     _reseed(found, derive_seed(seed, zlib.crc32(path.encode())), undo.callback)
         yield copies
 
@@ -122,7 +122,7 @@ def _copy(value: Any, stand_ins: dict[int, Program], by_parts: bool = True) -> A
     return value
 
 
-def _has_dice(value: object) -> bool:
+def _is_generator(value: object) -> bool:
     """Whether it is a random generator that can be seeded."""
     torch_generator = getattr(sys.modules.get("torch"), "Generator", random.Random)
     kinds = np.random.Generator, np.random.RandomState, random.Random, torch_generator, BatchPolicy
@@ -150,13 +150,13 @@ def _reseed(generator: Any, seed: int, afterwards: Callable[..., Any]) -> None:
         generator.manual_seed(seed)
 
 
-def _reach(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[str, Any]]:
+def _reachable(value: Any, path: str, seen: set[int], depth: int) -> Iterator[tuple[str, Any]]:
     """What a value leads to, each under a path that is the same in any process."""
     if id(value) not in seen:
         seen.add(id(value))
         yield path, value
         for name, part in _parts(value) if depth else ():
-            yield from _reach(part, f"{path}.{name}", seen, depth - 1)
+            yield from _reachable(part, f"{path}.{name}", seen, depth - 1)
 
 
 def _parts(value: Any) -> list[tuple[object, Any]]:
@@ -170,7 +170,7 @@ def _parts(value: Any) -> list[tuple[object, Any]]:
             return []
         with contextlib.suppress(ValueError):  # a closure's cell may still be empty
             used = inspect.getclosurevars(value)
-            named = {name: each for name, each in value.__globals__.items() if _has_dice(each)}
+            named = {name: each for name, each in value.__globals__.items() if _is_generator(each)}
             named |= {**used.globals, **used.nonlocals, **(value.__kwdefaults__ or {})}
             return [*sorted(named.items()), *enumerate(value.__defaults__ or ())]
     if inspect.ismethod(value):
@@ -187,6 +187,6 @@ def _parts(value: Any) -> list[tuple[object, Any]]:
         name: member
         for owner in reversed(type(value).__mro__)
         for name, member in vars(owner).items()
-        if name in ("act", "act_batch", "__call__") or _has_dice(member)
+        if name in ("act", "act_batch", "__call__") or _is_generator(member)
     }
     return [*vars(value).items(), *sorted(members.items())]

@@ -19,9 +19,8 @@ BLOCK = 8192  # deals measured at a time, to keep the temporary arrays small
 
 def blank_sheet(schedule: Schedule, match: int, deals: int) -> Scoresheet:
     """All that is kept of each game, at `[deal, game]` or `[deal, game, seat]`."""
-    table = schedule.matches[match]
-    games = (deals, table.games_a_deal)
-    seats = (*games, table.players)
+    games = (deals, schedule.matches[match].games_a_deal)
+    seats = (*games, schedule.matches[match].players)
     sheet = {"scores": np.zeros(seats, np.int16), "truncated": np.zeros(games, bool)}
     if schedule.forfeits:
         sheet["offenders"] = np.full(games, NOBODY, np.int8)
@@ -40,7 +39,7 @@ def _tallies(schedule: Schedule) -> list[str]:
 
 
 class Outcomes:
-    """`schedule.deals` says how many deals count. Matches go by their place in the schedule."""
+    """A scoresheet of `schedule.deals` deals for each match, in the order of the schedule."""
 
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
@@ -67,8 +66,9 @@ class Outcomes:
     def measure(self, name: str, match: int, deals: slice = slice(None)) -> np.ndarray:
         """A measure at `[deal, game, seat]`.
 
-        It is an array of `blank_sheet`, or win_share, margin or forfeited; or `played_out`, which
-        is whether nobody forfeited the game; or `points`, which are 0 unless it was played out.
+        `name` is that of an array of `blank_sheet`, or one that follows from those: win_share,
+        margin, forfeited (by that seat), played_out (nobody forfeited), or points (0 unless the
+        game was played out).
         """
         games = {key: values[deals] for key, values in self.matches[match].items()}
         spec = self.schedule.spec
@@ -119,15 +119,15 @@ class Outcomes:
         games = self.schedule.matches[matches[0]].games_a_deal
         return self.by_seat(name, entrant, matches).sum(axis=1) / games
 
-    def _totals(self, name: str, entrant: int, match: int) -> np.ndarray:
-        """The sum of a measure over the entrant's games, at `[deal, seat]`."""
-        table = self.schedule.matches[match]
+    def _totals(self, name: str, entrant: int, index: int) -> np.ndarray:
+        """The sum of a measure over the entrant's games in one match, at `[deal, seat]`."""
+        match = self.schedule.matches[index]
         deals = self.schedule.deals
-        seated = table.seating == entrant
-        totals = np.zeros((deals, table.players))
+        seated = match.seating == entrant
+        totals = np.zeros((deals, match.players))
         for start in range(0, deals, BLOCK):
             stop = min(start + BLOCK, deals)
-            own = seated[table.rotations(start, stop)] if table.once else seated
-            values = self.measure(name, match, slice(start, stop))
+            own = seated[match.rotations(start, stop)] if match.one_rotation else seated
+            values = self.measure(name, index, slice(start, stop))
             totals[start:stop] = (values * own).sum(axis=1, dtype=float)
         return totals

@@ -167,7 +167,7 @@ class ArenaPage:
                 for name, entrant in zip(self._names, document["entrants"], strict=True)
                 if "runs" in entrant
             ]
-            text += f" The means are of {table.listed(runs)}."
+            text += f" The means are of {table.and_list(runs)}."
         for players, ranking in self._rankings.items():
             text += "".join(f" With {players} players, {each}" for each in ranking.overlaps())
         return text

@@ -73,7 +73,7 @@ class PolicyError(ValueError):
 
 
 class Referee:
-    """For games of the run with this seed. `deals` has the number of each row's deal."""
+    """Keeps a `Conduct` for each player. An error quotes `seed` and the game's entry in `deals`."""
 
     def __init__(
         self,
@@ -88,7 +88,8 @@ class Referee:
         self._seed = seed
         self._deals = deals
         self._forfeits = forfeits
-        # A first call may have to load or compile something, unless the policy is in the kernel.
+        # A player's first call may load or compile something, so it is not timed. Baselines are
+        # part of the game's kernel, which is loaded already.
         self._is_warm = [
             all(member.baseline >= 0 for member in player.members or [player]) for player in players
         ]

@@ -27,6 +27,10 @@ class ArenaResult(Report):
     `entrant` (its place in the order given) and `players`. A figure's 95% interval is under the
     figure's name with `_ci` added, as `[low, high]`.
 
+    Args:
+        document: the content of its JSON.
+        outcomes: the result of every game, which only `save_csv` needs.
+
     Attributes:
         results: for each table size and policy, in the order given: win_share, fair_share,
             mean_points, margin, games, by_seat, and reward if the run had one. Groups follow the

@@ -32,6 +32,7 @@ def run_schedule(
         stack.enter_context(bar)
 
         outcomes = Outcomes(schedule)
+        # After the last match has played so many deals, the run ends if every pair has a verdict.
         looks = set(schedule.stages() if schedule.stop_early else ())
         for chunk in chunks:
             if journal and chunk in finished:

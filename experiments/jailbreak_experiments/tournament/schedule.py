@@ -1,4 +1,15 @@
-"""Who sits with whom, on which deals and under what conditions, and how that work is cut up."""
+"""Who sits with whom, on which deals and under what conditions, and how that work is cut up.
+
+entrant   a policy that takes part. Most code knows it by its place in `Schedule.entrants`.
+lineup    the entrant in each seat of one table.
+match     a lineup, with its rule options.
+deal      the cards of a game. Each match plays each deal once in every rotation.
+rotation  how many seats the lineup has moved on, so that every entrant gets every hand.
+chunk     some consecutive deals of one match: what a worker plays, and a resume folder stores.
+design    which lineups there are. In a "duel" of two and in the "pairings" of more, each entrant
+          sits alone among copies of each other one. In a "field", each sits among copies of the
+          last. A "mixed" table seats them all together.
+"""
 
 import dataclasses
 import itertools
@@ -12,6 +23,7 @@ import numpy as np
 
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.registry import resolve
+from jailbreak_agents.networks.checkpoint import as_list
 from jailbreak_env import __version__
 from jailbreak_env.engine.policy import Baseline
 from jailbreak_env.engine.spec import GameSpec
@@ -26,9 +38,14 @@ MOST_ENTRANTS = 64
 MOST_WORKERS = 512
 LONGEST_TIME_LIMIT = 86_400  # seconds
 ENOUGH_GAMES = 48  # at a time, to hide the engine's overhead from a policy that is asked singly
+# Users' random choices are seeded chunk by chunk, so a change to these changes their games.
+LARGE_CHUNK = 1024  # deals
+SMALL_CHUNK = 256  # deals, at most
+USUAL_CHUNKS = 32  # in a match, so that there is work for many workers
+MOST_JOINED_FOR_MIXTURE = 4
 # Streams of a run's seed. The trainers use low numbers, so seed 0 here is not their seed 0.
 DEAL_STREAM = 101
-DICE_STREAM = 102
+POLICY_STREAM = 102
 ALL_PAIRS = ("duel", "pairings")  # the designs in which each policy sits among each other one
 DESIGNS = (*ALL_PAIRS, "field", "mixed")
 
@@ -37,7 +54,7 @@ DESIGNS = (*ALL_PAIRS, "field", "mixed")
 class Conditions:
     """The arguments that `arena`, `evaluate` and their commands share. `arena` describes them."""
 
-    network: Any = None
+    network: object = None
     allow_pickle: bool = False
     time_limit: float | None = None
     on_fault: str = "raise"
@@ -62,7 +79,7 @@ class Conditions:
         if self.cluster is not None and self.workers > 1:
             raise ValueError("give workers or cluster, not both: a cluster brings its own workers")
 
-    def resolve(self, given: Any, spec: GameSpec, name: Any = None) -> Entrant:
+    def resolve(self, given: object, spec: GameSpec, name: str | None = None) -> Entrant:
         return resolve(given, spec, name=name, allow_pickle=self.allow_pickle, network=self.network)
 
 
@@ -76,8 +93,8 @@ class Match:
     lineup: tuple[int, ...]
     options: Mapping[str, Any]
     first_deal: int = 0  # matches that differ in this play other deals
-    once: bool = False  # each deal is played in one rotation only, and the next in the next
-    joined: int | None = None  # how many chunks are played as one; None to suit the entrants
+    one_rotation: bool = False  # deal n is played only once, in rotation n modulo the seats
+    joined: int | None = None  # fixes `Schedule.joined`, as a resume folder has to
 
     @property
     def players(self) -> int:
@@ -89,11 +106,11 @@ class Match:
 
     @property
     def games_a_deal(self) -> int:
-        return 1 if self.once else self.players
+        return 1 if self.one_rotation else self.players
 
     def rotations(self, start: int, stop: int) -> np.ndarray:
-        """That of each game of some deals, at `[deal, game]`."""
-        if self.once:
+        """The rotation of each game of some deals, at `[deal, game]`."""
+        if self.one_rotation:
             return np.arange(start, stop)[:, None] % self.players
         return np.broadcast_to(np.arange(self.players), (stop - start, self.players))
 
@@ -112,7 +129,7 @@ class Chunk(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """What a result has a row for: one entrant, or a group whose runs are entrants in a row."""
+    """What a result has a row for: one entrant, or a group whose runs are consecutive entrants."""
 
     name: str
     entrants: range
@@ -126,21 +143,24 @@ class Schedule:
     spec: GameSpec
     design: str  # duel, pairings, field or mixed; or the name of an evaluation's protocol
     entrants: tuple[Entrant, ...]
-    listed: int  # how many are measured; the rest are their opponents, or anchor the ratings
+    num_measured: int  # these come first; the rest only oppose them, or anchor the ratings
     matches: tuple[Match, ...]
     deals: int
     seed: int
     conditions: Conditions = dataclasses.field(default_factory=Conditions)
     stop_early: bool = False
-    growing: bool = False  # cut the deals so that the first N are played alike, whatever follows
-    ration: int | None = None  # of decisions, for a listed entrant in a chunk; see `Rationed`
+    # Chunks start small and grow, so that the first deals are played alike however many follow.
+    growing: bool = False
+    ration: int | None = None  # of decisions, for a measured entrant in a chunk; see `Rationed`
     keep_moves: bool = False
     reward: MeasuredReward | None = None
     groups: tuple[Subject, ...] = ()
-    seed_drawn_for: int = 0  # an evaluation's note, which a new resume folder keeps for it
+    seed_drawn_for: int = 0  # only for a resume folder to store; see evaluation/official.py
 
     def __post_init__(self) -> None:
-        for entrant in self.measured if self.conditions.time_limit else ():
+        if not self.conditions.time_limit:
+            return
+        for entrant in self.measured:
             policies = [each.policy for each in entrant.members or [entrant]]
             if any(getattr(policy, "waits_for_server", False) for policy in policies):
                 raise ValueError(
@@ -150,7 +170,7 @@ class Schedule:
 
     @property
     def measured(self) -> tuple[Entrant, ...]:
-        return self.entrants[: self.listed]
+        return self.entrants[: self.num_measured]
 
     @property
     def table_sizes(self) -> list[int]:
@@ -171,20 +191,23 @@ class Schedule:
         return sorted([*alone, *self.groups], key=lambda subject: subject.entrants.start)
 
     def chunks(self) -> Iterator[Chunk]:
-        """The cut depends on the schedule alone, never on who does the work.
+        """All chunks, in the order of play. They never depend on the number of workers.
 
         Matches are played one after another, so that few outside programs run at a time. If the
-        chunks grow, each match has its first at once, so that a policy that fails does so soon.
+        chunks grow, each match first plays a small one, so that a faulty policy shows early.
         """
         stages = self.stages()
+        # Every match reaches one of these numbers of deals before any match goes beyond it.
         ends = stages if self.stop_early else sorted({stages[0], self.deals})
         for first, last in itertools.pairwise([0, *ends]):
             cuts = [deals for deals in [0, *stages] if first <= deals <= last]
             for index, match in enumerate(self.matches):
-                size = self._size(match)
-                starts = [deal for span in itertools.pairwise(cuts) for deal in range(*span, size)]
+                starts: list[int] = []
+                for start, stop in itertools.pairwise(cuts):
+                    starts += range(start, stop, self._size(match))
                 edges = [*starts[:: self.joined(match)], last]
-                yield from (Chunk(index, *pair) for pair in itertools.pairwise(edges))
+                for start, stop in itertools.pairwise(edges):
+                    yield Chunk(index, start, stop)
 
     def stages(self) -> list[int]:
         """The numbers of deals after which the run may stop."""
@@ -205,7 +228,8 @@ class Schedule:
             return match.joined
         entrants = [self.entrants[index] for index in match.entrants]
         copied = [each.player(self.spec) for each in entrants if is_copied(each.policy)]
-        parts = 1 if self.growing else min(max(len(each.members) for each in entrants), 4)
+        members = max(len(each.members) for each in entrants)
+        parts = 1 if self.growing else min(members, MOST_JOINED_FOR_MIXTURE)
         if any(player.batched for player in copied):
             parts = max(parts, match.players)
         elif copied:
@@ -214,9 +238,12 @@ class Schedule:
 
     def _size(self, match: Match) -> int:
         """The deals in a chunk. Few spread a slow policy over workers; many make large batches."""
-        if match.once or all(is_compiled(self.entrants[each].policy) for each in match.lineup):
-            return 1024
-        return 256 if self.growing else min(max(self.deals // 32, 2), 256)
+        policies = [self.entrants[each].policy for each in match.lineup]
+        if match.one_rotation or all(map(is_compiled, policies)):
+            return LARGE_CHUNK
+        if self.growing:
+            return SMALL_CHUNK
+        return min(max(self.deals // USUAL_CHUNKS, 2), SMALL_CHUNK)
 
     def games_in(self, chunks: Iterable[Chunk]) -> int:
         return sum((stop - start) * self.matches[k].games_a_deal for k, start, stop in chunks)
@@ -246,9 +273,8 @@ class Schedule:
 
     def command(self, verb: str, entrants: Sequence[Entrant], words: Sequence[str]) -> str | None:
         """The line that repeats the run, unless an entrant or a network was a Python object."""
-        given = self.conditions.network or []
         limit = self.conditions.time_limit
-        networks = given if isinstance(given, list | tuple) else [given]
+        networks = as_list(self.conditions.network or None)
         texts = [*networks, *(entrant.source for entrant in self.measured)]
         if not all(isinstance(text, str) for text in texts):
             return None

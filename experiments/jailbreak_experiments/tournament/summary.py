@@ -22,7 +22,8 @@ Matches = tuple[int, ...]  # by their places in the schedule
 def summarise(outcomes: Outcomes, looks: int) -> dict[str, list[Row]]:
     """Each section's rows, by table size and then in the order of the entrants.
 
-    The run could have ended at any of so many `looks`, so an interval has to hold at all of them.
+    `looks` is the number of points at which the run could have stopped: 1, unless it may stop
+    early. An interval has to hold at all of them, so they share the chance of error.
     """
     design = outcomes.schedule.design
     sections: dict[str, list[Row]] = {name: [] for name in SECTIONS}
@@ -43,18 +44,18 @@ def is_decided(outcomes: Outcomes) -> bool:
     return all(gain.verdict != "undecided" for size in sizes for gain in size.gains.values())
 
 
-def _judged_sizes(outcomes: Outcomes, error: float) -> list["_TableSize"]:
+def _judged_sizes(outcomes: Outcomes, error: float) -> list["_SizeSummary"]:
     """Each table size with its `gains`, whose verdicts hold together over all the sizes."""
-    sizes = [_TableSize(outcomes, players, error) for players in outcomes.schedule.table_sizes]
+    sizes = [_SizeSummary(outcomes, players, error) for players in outcomes.schedule.table_sizes]
     pairs = [(size, pair) for size in sizes for pair in size.pairs()]
-    gains = intervals.together([size.gain(size.judged_by, *pair) for size, pair in pairs])
+    gains = intervals.holm([size.gain(size.judged_by, *pair) for size, pair in pairs])
     for (size, pair), gain in zip(pairs, gains, strict=True):
         size.gains[pair] = gain
     return sizes
 
 
 class _Run(NamedTuple):
-    """An entrant in some of its matches."""
+    """An entrant in some of its matches: a single policy, or one training run of a group."""
 
     entrant: int
     matches: Matches
@@ -67,15 +68,15 @@ class _Side(NamedTuple):
     runs: tuple[_Run, ...]
 
 
-class _TableSize:
-    """The matches with one number of players. `error` is for the intervals that give no verdict."""
+class _SizeSummary:
+    """The figures of one table size. `error` is for the intervals that give no verdict."""
 
     def __init__(self, outcomes: Outcomes, players: int, error: float) -> None:
         self.outcomes = outcomes
         self.schedule = outcomes.schedule
         self.subjects = self.schedule.subjects()
-        # How many of them get a row of results: all but an anchor that nobody listed.
-        self.listed = sum(each.entrants[0] < self.schedule.listed for each in self.subjects)
+        # How many of them get a row of results: all but an anchor that the arena added.
+        self.num_rows = sum(each.entrants[0] < self.schedule.num_measured for each in self.subjects)
         self.players = players
         self.error = error
         self.judged_by = "reward" if self.schedule.reward else "win_share"
@@ -90,12 +91,12 @@ class _TableSize:
         if players == 2:
             self.alone |= {pair[::-1]: index for pair, index in self.alone.items()}
         self._run_by_deal: Callable[..., np.ndarray] = outcomes.by_deal
-        if self.schedule.design != "pairings":  # there each is used once, and may be thousands
+        if self.schedule.design != "pairings":  # pairings use each array once, and have thousands
             self._run_by_deal = functools.cache(outcomes.by_deal)
 
     def pairs(self) -> Iterator[tuple[_Side, _Side]]:
         """Who is compared with whom, and by which games."""
-        subjects = range(self.listed)
+        subjects = range(self.num_rows)
         if self.schedule.design in ALL_PAIRS:
             for one, other in itertools.combinations(subjects, 2):
                 yield self._among(one, other), self._among(other, one)
@@ -104,10 +105,10 @@ class _TableSize:
         stops_on_opponent = self.schedule.stop_early and len(subjects) == 2
         if self.schedule.design == "field" and not stops_on_opponent:
             subjects = subjects[:-1]
-        yield from itertools.combinations(map(self._whole, subjects), 2)
+        yield from itertools.combinations(map(self._overall, subjects), 2)
 
     def gain(self, name: str, one: _Side, other: _Side) -> Callable[[float], Estimate]:
-        """The first's lead, at an error that is left open: it may depend on other verdicts."""
+        """The first's lead, as a function of the chance of error, which Holm's method chooses."""
         ours = self._sample(name, one)
         theirs = self._sample(name, other)
         if name != "win_share":
@@ -115,11 +116,13 @@ class _TableSize:
         if self.subjects[one.subject].is_group or self.subjects[other.subject].is_group:
             return functools.partial(intervals.score_of, ours, theirs)
         estimate = intervals.anytime_share_of if self.schedule.stop_early else intervals.share_of
-        return functools.partial(estimate, ours - theirs, -self._most(other), self._most(one))
+        lowest = -self._highest_share(other)
+        highest = self._highest_share(one)
+        return functools.partial(estimate, ours - theirs, lowest, highest)
 
     def results(self) -> Iterator[Row]:
-        for subject in range(self.listed):
-            side = self._whole(subject)
+        for subject in range(self.num_rows):
+            side = self._overall(subject)
             row = self._label(subject) | self._figures(side)
             if self.subjects[subject].is_group:
                 row["runs"] = [
@@ -135,9 +138,15 @@ class _TableSize:
     def comparisons(self) -> Iterator[Row]:
         """One's figure minus the other's, deal by deal, where they meet or against the field."""
         design = self.schedule.design
-        field = [self.listed - 1] if design == "field" else []
-        # Where the two meet, each of their margins already counts the other's points.
-        weight = {"field": 1, "mixed": (self.players - 1) / self.players}.get(design, 1 / 2)
+        field = [self.num_rows - 1] if design == "field" else []
+        # Where the two meet, each margin already counts the other's points. The weight keeps their
+        # difference from counting those twice.
+        if design == "field":
+            weight = 1.0
+        elif design == "mixed":
+            weight = (self.players - 1) / self.players
+        else:
+            weight = 1 / 2
         for (one, other), gain in self.gains.items():
             if other.subject in field:
                 continue
@@ -159,7 +168,7 @@ class _TableSize:
 
     def ratings(self) -> Iterator[Row]:
         anchor = find_anchor(self.schedule.spec, self.schedule.entrants)
-        assert anchor is not None  # the arena seats one if none was listed
+        assert anchor is not None  # the arena seats one if none was given
         pairings = [
             (one, other, self.outcomes.by_deal("win_share", one, [match]))
             for match, (one, other, *_) in self.lineups.items()
@@ -169,7 +178,7 @@ class _TableSize:
             yield self._label(entrant) | rating.under("rating") | {"anchor": entrant == anchor}
 
     def timing(self) -> Iterator[Row]:
-        for subject in range(self.listed):
+        for subject in range(self.num_rows):
             conduct = Conduct()
             for entrant in self.subjects[subject].entrants:
                 conduct.add(self.outcomes.conduct_of(entrant, self._seated(entrant)))
@@ -182,13 +191,13 @@ class _TableSize:
         return tuple(match for match, lineup in self.lineups.items() if entrant in lineup)
 
     def _among(self, one: int, *others: int) -> _Side:
-        """Where all pairs meet there are no groups, so each subject is that entrant."""
+        """The games in which `one` sat alone among each of `others`. None of these is a group."""
         return _Side(one, (_Run(one, tuple(self.alone[one, other] for other in others)),))
 
-    def _whole(self, subject: int) -> _Side:
+    def _overall(self, subject: int) -> _Side:
         """The games behind its row of results. If all pairs meet, those in which it sat alone."""
         if self.schedule.design in ALL_PAIRS:
-            others = (other for other in range(self.listed) if other != subject)
+            others = (other for other in range(self.num_rows) if other != subject)
             return self._among(subject, *others)
         entrants = self.subjects[subject].entrants
         return _Side(subject, tuple(_Run(entrant, self._seated(entrant)) for entrant in entrants))
@@ -247,7 +256,7 @@ class _TableSize:
         shares = self._by_deal("win_share", side)
         if side in self._implied_intervals:
             return Estimate(float(shares.mean()), self._implied_intervals[side]).under("win_share")
-        return self._share("win_share", shares, self._most(side))
+        return self._share("win_share", shares, self._highest_share(side))
 
     @functools.cached_property
     def _implied_intervals(self) -> dict[_Side, list[float]]:
@@ -259,14 +268,14 @@ class _TableSize:
         copies = self.players - 1
         for (one, other), gain in self.gains.items():
             share_a_table = one.runs[0].matches == other.runs[0].matches
-            fill_it = share_a_table and self._most(other) == 1 / copies
+            fill_it = share_a_table and self._highest_share(other) == 1 / copies
             if fill_it and gain.interval and self.judged_by == "win_share":
                 low, high = gain.interval
                 implied[one] = [(1 + copies * end) / self.players for end in (low, high)]
                 implied[other] = [(1 - end) / self.players for end in (high, low)]
         return implied
 
-    def _most(self, side: _Side) -> float:
+    def _highest_share(self, side: _Side) -> float:
         """The highest win share per seat that is possible: copies have to divide one win."""
         entrant, matches = side.runs[0]
         return float(np.mean([1 / self.lineups[match].count(entrant) for match in matches]))
