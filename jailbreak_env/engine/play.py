@@ -37,7 +37,8 @@ class Referee(Protocol):
 class Seats(OwnsMemory):
     """Who plays each seat of some games. `seating[game, seat]` indexes `players`, or is CALLER.
 
-    Those who are asked are the members: a mixture has several, and any other player is its own.
+    A mixture is one player with several members, and any other player is its own only member. It
+    is the members who are asked, and a `place` is an index among them.
     """
 
     def __init__(
@@ -49,8 +50,8 @@ class Seats(OwnsMemory):
         self._playing = self.seating.copy()  # the same, as places among the members
         self._members: list[Player] = []
         self._owners: list[int] = []  # each member's index among the players
-        self._own: dict[tuple[int, int], Player] = {}  # what `new_game` made, by game and seat
-        self._waiting = np.zeros(len(games), np.int64)
+        self._seated: dict[tuple[int, int], Player] = {}  # what `new_game` made, by game and seat
+        self._waiting = np.zeros(len(games), np.int64)  # this and the next two: for `loops.relay`
         self._scratch = np.zeros((3, loops.BLOCK), np.int64)
         self._views = zeroed((min(len(games), loops.BLOCK),), games.states.dtype)
         self.set_players(players)
@@ -59,28 +60,38 @@ class Seats(OwnsMemory):
 
     def set_players(self, players: Sequence[Player]) -> None:
         """They take over from the next `fill`. Games in progress keep the members they have."""
-        listed = [(i, one) for i, each in enumerate(players) for one in each.members or [each]]
-        places = {(owner, id(member.policy)): place for place, (owner, member) in enumerate(listed)}
-        moved = np.full(len(self._members) + 1, CALLER, np.int64)
+        owned = [
+            (owner, member)
+            for owner, player in enumerate(players)
+            for member in player.members or [player]
+        ]
+        places = {(owner, id(member.policy)): place for place, (owner, member) in enumerate(owned)}
+        # A former member that still has a seat stays on, after the new ones.
+        new_places = np.full(len(self._members) + 1, CALLER, np.int64)
         for old in np.unique(self._playing[self._playing != CALLER]).tolist():
             owner = self._owners[old]
             member = self._members[old]
-            moved[old] = places.setdefault((owner, id(member.policy)), len(listed))
-            if moved[old] == len(listed):
-                listed.append((owner, member))
+            if (owner, id(member.policy)) not in places:
+                places[owner, id(member.policy)] = len(owned)
+                owned.append((owner, member))
+            new_places[old] = places[owner, id(member.policy)]
         self.players = list(players)
-        self._playing = moved[self._playing]
-        self._owners = [owner for owner, _ in listed]
-        self._members = [member for _, member in listed]
+        self._playing = new_places[self._playing]
+        self._owners = [owner for owner, _ in owned]
+        self._members = [member for _, member in owned]
 
-        # These three end in an entry for CALLER.
-        self._firsts = np.array([*map(self._owners.index, range(len(players))), CALLER])
+        # CALLER is -1, so the last entry of each of these three arrays is the caller's.
+        first_members = [self._owners.index(owner) for owner in range(len(players))]
+        self._first_members = np.array([*first_members, CALLER])
+        # A seat gets the first member of its player whose bound is above a uniform draw.
         self._bounds = np.array([*(bound for each in players for bound in each.bounds), 1.0])
+        # A member is asked from Python, or is the baseline of that number in the game's kernel.
         kinds = [ASKED if each.baseline < 0 else each.baseline for each in self._members]
         self._kinds = np.array([*kinds, NEVER_ASKED], np.int64)
-        self._compiled = sorted({owner for owner, member in listed if member.baseline >= 0})
+
+        self._baseline_owners = sorted({owner for owner, member in owned if member.baseline >= 0})
         self._remembering = [place for place, each in enumerate(self._members) if each.remembers]
-        self._choosers = np.zeros((len(listed), 2), np.int64)
+        self._choosers = np.zeros((len(owned), 2), np.int64)  # addresses, or 0 for no chooser
         # A referee has to time and blame each player, so under one all are asked from Python.
         self._choosing = [
             (place, each.policy)
@@ -91,12 +102,12 @@ class Seats(OwnsMemory):
     def fill(self, rows: np.ndarray, seating: Any) -> None:
         """Seat the players at games that have just begun."""
         self.seating[rows] = seating
-        self._playing[rows] = self._firsts[self.seating.take(rows, axis=0)]
-        if len(self._bounds) > len(self._firsts):
+        self._playing[rows] = self._first_members[self.seating.take(rows, axis=0)]
+        if len(self._bounds) > len(self._first_members):  # some player is a mixture
             loops.draw_members(rows, self.games.policy_seeds, self._bounds, self._playing)
         for place in self._remembering:
             for index, seat in np.argwhere(self._playing[rows] == place).tolist():
-                self._introduce(place, int(rows[index]), seat)
+                self._start_game(place, int(rows[index]), seat)
 
     def play(
         self, rows: np.ndarray = NONE, actions: np.ndarray = NONE, last: int | None = None
@@ -135,11 +146,11 @@ class Seats(OwnsMemory):
         referee = self.referee
         waiting = self._waiting
         decisions = 0
-        choosers = 0 * self._choosers if once else self._choosers
+        choosers = np.zeros_like(self._choosers) if once else self._choosers
         relay = _relay[games.spec, games.log.events is None, games.round_log is None]
         while True:
             started = time.perf_counter() if referee else 0
-            outcome, following, count, compiled = relay(
+            outcome, following, count, in_kernel = relay(
                 games.arrays(),
                 self._playing,
                 kinds,
@@ -151,9 +162,9 @@ class Seats(OwnsMemory):
                 self._scratch,
                 self._views,
             )
-            decisions += compiled
-            if referee and compiled:
-                referee.clock(self._compiled, time.perf_counter() - started, compiled)
+            decisions += in_kernel
+            if referee and in_kernel:
+                referee.clock(self._baseline_owners, time.perf_counter() - started, in_kernel)
             if games.round_log is not None:
                 games.payoff.pay_logged(games.round_log, games.rewards)
             if outcome != MOVED:
@@ -166,7 +177,7 @@ class Seats(OwnsMemory):
                 place = following
                 rows = waiting[:count].copy() if once else waiting[:count]
                 actions = self._ask(place, rows)
-                decisions = decisions + count
+                decisions += count
 
     def _recover(self, outcome: int, place: int, rows: np.ndarray, actions: np.ndarray) -> None:
         """Do what `loops.relay` could not: grow the log, or deal with an illegal action."""
@@ -177,10 +188,10 @@ class Seats(OwnsMemory):
         elif not self.games.try_step(rows, actions):
             self._step_singly(place, rows, actions)
 
-    def _introduce(self, place: int, row: int, seat: int) -> None:
+    def _start_game(self, place: int, row: int, seat: int) -> None:
         seed = derive_seed(int(self.games.policy_seeds[row]), SEAT, seat) >> 1  # fits an int64
         try:
-            self._own[row, seat] = self._members[place].new_game(seat, seed)
+            self._seated[row, seat] = self._members[place].new_game(seat, seed)
         except FAULTS as error:
             self._fault(place, row, error, seat)
 
@@ -219,7 +230,7 @@ class Seats(OwnsMemory):
         member = self._members[place]
         for index, row in enumerate(rows.tolist()):
             view = views.at(index)
-            seated = self._own[row, view.seat] if member.remembers else member
+            seated = self._seated[row, view.seat] if member.remembers else member
             try:
                 if seated.batched:
                     alone = views if len(rows) == 1 else views[index : index + 1]
@@ -280,9 +291,10 @@ def deal(
 ) -> Seats:
     """Deal a game from each seed and seat the players, ready for `play` or `steps`.
 
-    Games with one seed share their cards, and their dice too unless `rotations` differ. With
-    `starts`, the games go on from those, and the seeds give only the dice. The log is kept if a
-    player reads it, or with `keep_log`. `reward` is what adds up in `games.rewards`.
+    A seed decides a game's cards, and the policies' random choices. Games with one seed differ in
+    those choices if their `rotations` do. With `starts`, the games go on from those, whose cards
+    they keep. The log is kept if a player reads it, or with `keep_log`. `reward` is what adds up in
+    `games.rewards`.
     """
     seeds = np.asarray(seeds, np.uint64)
     keep_log = keep_log or any(player.reads_history for player in players)
