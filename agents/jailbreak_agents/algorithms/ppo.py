@@ -35,7 +35,14 @@ class PPO(Learner):
     settings: Settings
 
     def estimate(self, rollout: "Rollout") -> tuple[np.ndarray, np.ndarray]:
-        """As `Learner.estimate`. With `skip_forced`, decisions with one legal move are left out."""
+        """Estimate advantages by GAE. `skip_forced` leaves out decisions with one legal move.
+
+        Args:
+            rollout: The decisions that have just been played.
+
+        Returns:
+            Each decision's advantage, and whether to learn from it. Both are `[steps, games]`.
+        """
         advantages, usable = rollout.advantages(self.settings.gae_lambda)
         if self.settings.skip_forced:
             usable &= rollout.move_counts > 1

@@ -8,7 +8,7 @@ import json
 import math
 import numbers
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.program import Program
@@ -35,11 +35,11 @@ class Mixture:
 
     def __init__(
         self,
-        members: Any,
+        members: object,
         *,
         name: str = "mixture",
         allow_pickle: bool = False,
-        network: Any = None,
+        network: object = None,
     ) -> None:
         shares: list[tuple[Entrant, float]] = []
         for given, share in _shares(members):
@@ -77,8 +77,8 @@ class Mixture:
         policy: Any = self.members[bisect.bisect(self._bounds, drawn)].policy
         return policy.new_game(seat, seed) if hasattr(policy, "new_game") else policy
 
-    def act(self, _view: Any) -> int:
-        """Raises TypeError: ask the policy that `new_game` returns."""
+    def act(self, _view: object) -> NoReturn:
+        """Always raises TypeError: ask the policy that `new_game` returns."""
         raise TypeError(
             "a view does not tell which game it is from, so a Mixture cannot keep to one member: "
             "call new_game(seat, seed) when a game starts, and ask the policy that it returns"
@@ -87,7 +87,14 @@ class Mixture:
     act_batch = act
 
     def mixed_players(self, spec: GameSpec) -> tuple[tuple[Player, ...], tuple[float, ...]]:
-        """For the engine, which draws as `new_game` does and asks each member for a whole batch."""
+        """For the engine, which draws as `new_game` does and asks each member for a whole batch.
+
+        Args:
+            spec: the game to play.
+
+        Returns:
+            The members as the engine seats them, and the running sums of their weights.
+        """
         return tuple(member.player(spec) for member in self.members), self._bounds
 
     def close(self) -> None:
@@ -101,15 +108,15 @@ class Mixture:
         return f"Mixture({[(member.name, round(weight, 6)) for member, weight in pairs]})"
 
 
-def _shares(members: Any) -> Iterator[tuple[Any, float]]:
+def _shares(members: object) -> Iterator[tuple[object, float]]:
     """Each member of some weight, with weights that sum to 1."""
-    listed = list(members.items()) if isinstance(members, Mapping) else members
-    if not isinstance(listed, list | tuple) or not listed:
+    entries = list(members.items()) if isinstance(members, Mapping) else members
+    if not isinstance(entries, list | tuple) or not entries:
         raise ValueError(
             f'a Mixture takes members like {{"heuristic": 3, "greedy": 1}}, not {brief(members)}'
         )
     pairs = [
-        each if isinstance(each, list | tuple) and len(each) == 2 else (each, 1) for each in listed
+        each if isinstance(each, list | tuple) and len(each) == 2 else (each, 1) for each in entries
     ]
     for given, weight in pairs:
         if not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:

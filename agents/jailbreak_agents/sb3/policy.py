@@ -137,12 +137,12 @@ class MovePolicy(MaskableActorCriticPolicy):
     def get_distribution(
         self, obs: Observations, action_masks: Masks = None
     ) -> MaskableDistribution:
-        """The distribution over actions, for `obs` and `action_masks` as `forward` takes them."""
+        """Returns the distribution of actions, for `obs` and `action_masks` as in `forward`."""
         logits, _ = self._logits_and_values(obs, action_masks)
         return self.action_dist.proba_distribution(logits)
 
     def predict_values(self, obs: Observations) -> Tensor:
-        """The `[n, 1]` values, for `obs` as `forward` takes it."""
+        """Returns the `[n, 1]` values, for `obs` as `forward` takes it."""
         count = len(obs["observation"] if isinstance(obs, dict) else obs)
         no_moves = np.zeros((count, self.spec.num_actions), bool)
         return self._logits_and_values(obs, no_moves)[1]

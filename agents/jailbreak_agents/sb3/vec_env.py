@@ -1,7 +1,7 @@
 """A native Stable-Baselines3 VecEnv."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
@@ -87,7 +87,7 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         return self._observe()
 
     def step_async(self, actions: np.ndarray) -> None:
-        """Keep the `[num_envs]` action ids for `step_wait`."""
+        """Keep `actions`, the `[num_envs]` action ids, for `step_wait`."""
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -112,7 +112,7 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         self._solo.check_started()
         return self._masks.astype(bool)
 
-    def set_opponents(self, opponents: Any) -> None:
+    def set_opponents(self, opponents: object) -> None:
         """Change the opponents. Games in progress finish against the old ones.
 
         Args:
@@ -122,7 +122,14 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         self._solo.set_opponents(opponents)
 
     def render(self, mode: str | None = None) -> Any:
-        """The tables as the learner sees them: one tiled picture, or with "ansi" one text."""
+        """Show the tables as the learner sees them.
+
+        Args:
+            mode: If given, it must be the environment's `render_mode`.
+
+        Returns:
+            One tiled picture, or with "ansi" one text.
+        """
         if self.render_mode == "ansi" and mode in (None, "ansi"):
             return "\n\n".join(self.env_method("render"))
         return super().render(mode)
@@ -160,10 +167,10 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """This environment's attribute `attr_name`, once for each game in `indices`."""
+        """Returns this environment's attribute `attr_name`, once for each game in `indices`."""
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> NoReturn:
         """Always raises AttributeError, since the games are not separate objects."""
         raise AttributeError(
             f"the games share one engine, so {attr_name!r} cannot be set on them. "
@@ -171,7 +178,15 @@ class JailbreakVecEnv(OwnsMemory, VecEnv):
         )
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        """True only for `Monitor`, since the infos hold the true returns as if it were there."""
+        """Tell Stable-Baselines3 whether the games have a wrapper.
+
+        Args:
+            wrapper_class: The wrapper in question.
+            indices: The games, by default all.
+
+        Returns:
+            For each game, True only for `Monitor`: the infos hold the returns as if it were there.
+        """
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def close(self) -> None:
