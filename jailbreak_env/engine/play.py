@@ -147,7 +147,8 @@ class Seats(OwnsMemory):
         waiting = self._waiting
         decisions = 0
         choosers = np.zeros_like(self._choosers) if once else self._choosers
-        relay = _relay[games.spec, games.log.events is None, games.round_log is None]
+        round_log = games.round_log
+        relay = _relay[games.spec, games.log.events is None, round_log is None]
         while True:
             started = time.perf_counter() if referee else 0
             outcome, following, count, in_kernel = relay(
@@ -165,8 +166,8 @@ class Seats(OwnsMemory):
             decisions += in_kernel
             if referee and in_kernel:
                 referee.clock(self._baseline_owners, time.perf_counter() - started, in_kernel)
-            if games.round_log is not None:
-                games.payoff.pay_logged(games.round_log, games.rewards)
+            if round_log is not None:
+                games.payoff.pay_logged(round_log, games.rewards)
             if outcome != MOVED:
                 self._recover(outcome, place, rows, actions)
                 place = following
