@@ -63,6 +63,20 @@ def ledger(training: Mapping[str, Any], yardstick: str) -> dict[str, Any]:
     return upgraded
 
 
+def opponents_met(settings: Mapping[str, Any], digests: Mapping[str, Any]) -> dict[str, str | None]:
+    """Before release 0.3.0, a checkpoint named its opponent only among its settings."""
+    name = settings.get("opponents")
+    if not (name and isinstance(name, str)):
+        return {}
+    digest = digests.get(name)
+    return {name: digest if isinstance(digest, str) else None}
+
+
+def sb3_optimizer_state(stored: dict[str, Any], param_groups: object) -> dict[str, Any]:
+    """In a zip of release 0.3.0, the optimizer has its moments alone, and so keeps its groups."""
+    return stored if "param_groups" in stored else {"state": stored, "param_groups": param_groups}
+
+
 def class_name(algorithm: str) -> str:
     """Up to release 0.3.0, a run knew its algorithm only by the name of its class."""
     ours = {"ppo": "PPO", "td": "TD"}

@@ -1,7 +1,5 @@
 """`export`: a network as one ONNX file, which plays by its path alone."""
 
-from typing import Any
-
 from jailbreak_agents.entrants.names import input_files
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_agents.networks.trained import TrainedPolicy
@@ -12,10 +10,10 @@ from jailbreak_env.support.outputs import check_outputs, write_output
 
 
 def export(
-    source: Any,
+    source: object,
     out: PathLike,
     *,
-    network: Any = None,
+    network: object = None,
     allow_pickle: bool = False,
     game: str | None = None,
     history: int | None = None,

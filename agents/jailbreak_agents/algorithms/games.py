@@ -78,7 +78,7 @@ class TrainingGames:
                 group = _EverySeat(len(rows), group_seed, settings.needs_state, arguments)
             else:
                 group = _OneSeat(len(rows), group_seed, settings.needs_state, arguments, opponent)
-            if design.values_moves:
+            if design.scores_are_values:
                 self._groups.append(_ByRound(group, settings, players))
             else:
                 self._groups.append(group)

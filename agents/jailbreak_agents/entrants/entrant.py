@@ -22,7 +22,7 @@ class Entrant:
     source: str | None = None  # the text that named it; None for a Python object
     built_in: bool = False
     checkpoint: Path | None = None  # the folder that was read; a shipped champion has one too
-    file: Path | None = None  # that holds its weights
+    file: Path | None = None  # the one that holds its weights
     file_sha256: str | None = None
     is_latest_of_run: bool = False  # a run was named, and not one checkpoint on purpose
     declared: str | None = None  # what followed "@digest=" in its name
@@ -34,7 +34,7 @@ class Entrant:
 
     @property
     def digest(self) -> str | None:
-        """Its identity, if it has one. A vouch is no digest."""
+        """Its identity, if it has one. The word "unchanged" in a digest's place is none."""
         for digest in (self.declared, self._stated):
             if digest not in (None, UNCHANGED):
                 return digest
@@ -58,7 +58,7 @@ class Entrant:
 
     def check_unchanged(self, stored: str | None) -> None:
         """Raise ValueError unless it may resume work that was begun with the digest `stored`."""
-        if self.built_in and stored is None:  # it is frozen, but early releases stored no digest
+        if self.built_in and stored is None:  # a built-in policy is frozen
             return
         check_unchanged(self.name, stored, self.digest, self.is_vouched)
 

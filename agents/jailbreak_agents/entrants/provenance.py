@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import msgspec
 
+from jailbreak_agents import legacy
+
 # Options that change nothing within a round, so that what was learned under others carries over.
 BETWEEN_ROUNDS = ("rounds", "opener")
 
@@ -35,9 +37,7 @@ class Training:
         tables = _entry(stored, "options", list[dict[str, Any]], [])
         opponents = _entry(stored, "opponents_met", dict[str, str | None])
         if opponents is None:
-            name = _entry(settings, "opponents", str, "")
-            digests = _entry(stored, "digests", dict, {})
-            opponents = {name: _entry(digests, name, str)} if name else {}
+            opponents = legacy.opponents_met(settings, _entry(stored, "digests", dict, {}))
         return cls(
             steps=steps,
             planned_steps=planned_steps,

@@ -23,9 +23,9 @@ from jailbreak_agents.networks.checkpoint import (
     DESCRIPTION,
     WEIGHTS,
     checkpoints_of,
+    errors_about,
     find_checkpoint,
     load_checkpoint,
-    naming,
 )
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute, loading, random_state_kept
 from jailbreak_env.engine.policy import (
@@ -52,11 +52,11 @@ class _Arguments(NamedTuple):
 
     seed: int
     allow_pickle: bool
-    network: Any
+    network: object
 
 
 def load(
-    source: Any, seed: int | None = None, *, allow_pickle: bool = False, network: Any = None
+    source: object, seed: int | None = None, *, allow_pickle: bool = False, network: object = None
 ) -> Policy:
     """Load a policy by its name or its path.
 
@@ -89,13 +89,13 @@ def load(
 
 
 def resolve(
-    given: Any,
+    given: object,
     spec: GameSpec | None = None,
     *,
     name: str | None = None,
     seed: int | None = 0,
     allow_pickle: bool = False,
-    network: Any = None,
+    network: object = None,
 ) -> Entrant:
     """The entrant for a policy, a function, an entrant, or anything that `load` takes.
 
@@ -108,7 +108,7 @@ def resolve(
     if name != entrant.name:
         entrant = dataclasses.replace(entrant, name=name)
     if spec is not None:
-        entrant.player(spec)
+        entrant.player(spec)  # raises if it cannot play that game
     return entrant
 
 
@@ -177,7 +177,7 @@ def _from_path(text: str, arguments: _Arguments) -> Entrant:
         return Entrant(text, _from_sb3(path, arguments.seed), text, file=path)
     folder = find_checkpoint(path)
     checkpoint = load_checkpoint(folder)
-    with naming(folder):
+    with errors_about(folder):
         policy = checkpoint.policy(arguments.seed, network=arguments.network)
     is_run = folder not in (path, path.parent)
     return Entrant(

@@ -59,12 +59,12 @@ class Checkpoint:
 
     @property
     def reward(self) -> str:
-        """What its values are in. A module from the user's own loop does not say."""
+        """The reward that it learned. That of a module from the user's own loop is unknown."""
         reward = self.settings.get("reward", OWN_REWARD if self.design.module else "margin")
         return reward if reward in ("margin", "win") else OWN_REWARD
 
     def policy(
-        self, seed: int | None = None, deterministic: bool = True, network: Any = None
+        self, seed: int | None = None, deterministic: bool = True, network: object = None
     ) -> TrainedPolicy:
         """`network` is as for `own_network`, and is ignored if the network is one of ours."""
         policy: TrainedPolicy
@@ -79,11 +79,11 @@ class Checkpoint:
         policy.training = self.training
         return policy
 
-    def own_network(self, network: Any) -> Any:
+    def own_network(self, network: object) -> object:
         """The user's class that it was trained with: `network`, or one in that list."""
         return self._find_network(network)[0]
 
-    def _find_network(self, network: Any) -> tuple[Any, "nn.Module"]:
+    def _find_network(self, network: object) -> tuple[object, "nn.Module"]:
         makers = as_list(network)
         if not makers:
             name = self.design.module[:200]
@@ -99,7 +99,7 @@ class Checkpoint:
         return find_network(makers, self.spec, self.design, self.weights, self.training)
 
     def save(self, folder: Path, optimizer: Tensors | None = None) -> None:
-        """Write a new folder, which appears whole or not at all."""
+        """Write a new folder, which appears whole or not at all. `optimizer` is what resumes it."""
         with atomic_folder(folder) as draft:
             write_atomically(draft / WEIGHTS, serialised(self.weights))
             if optimizer is not None:
@@ -118,7 +118,8 @@ class Checkpoint:
         }
         if (folder / OPTIMIZER).exists():
             description["optimizer_sha256"] = _sha256(folder / OPTIMIZER)
-        if clashes := description.keys() & self.training.keys():
+        clashes = description.keys() & self.training.keys()
+        if clashes:
             raise ValueError(f"a checkpoint fills in {', '.join(sorted(clashes))} itself")
         text = json.dumps(description | self.training, indent=1)
         write_atomically(folder / DESCRIPTION, text + "\n")
@@ -209,19 +210,19 @@ def find_checkpoint(path: PathLike) -> Path:
 
 def load_checkpoint(path: PathLike) -> Checkpoint:
     folder = find_checkpoint(path)
-    with naming(folder):
+    with errors_about(folder):
         return _read(folder)[0]
 
 
 def load_to_resume(folder: Path) -> tuple[Checkpoint, Tensors]:
     """A checkpoint, and the state of its optimizer and its algorithm."""
-    with naming(folder):
+    with errors_about(folder):
         checkpoint, sha256 = _read(folder)
         return checkpoint, read_tensors(folder / OPTIMIZER, sha256)
 
 
 @contextlib.contextmanager
-def naming(folder: Path) -> Iterator[None]:
+def errors_about(folder: Path) -> Iterator[None]:
     """Say which checkpoint an error is about."""
     try:
         yield
@@ -247,12 +248,13 @@ def serialised(tensors: Tensors) -> bytes:
     return safetensors.numpy.save(contiguous)
 
 
-def take_game(description: dict[str, Any], readable: int) -> GameSpec:
-    """Remove a stored network's `version`, `game` and `environment`, which must be ours."""
+def pop_game(description: dict[str, Any], readable_version: int) -> GameSpec:
+    """Remove and check a description's `version`, `game` and `environment`, and give its game."""
     version = description.pop("version", None)
-    if type(version) is not int or version != readable:
+    if type(version) is not int or version != readable_version:
         raise ValueError(
-            f"its format version is {brief(version)}, and this release reads version {readable}"
+            f"its format version is {brief(version)}, "
+            f"and this release reads version {readable_version}"
         )
     spec = find_spec(description.pop("game", None))
     environment = description.pop("environment", None)
@@ -272,7 +274,7 @@ def _read(folder: Path) -> tuple[Checkpoint, str | None]:
         raise DamagedError(f"its description is truncated or corrupt ({error})") from None
     if not isinstance(description, dict) or description.pop("format", None) != FORMAT:
         raise ValueError(f"{DESCRIPTION} does not describe a checkpoint")
-    spec = take_game(description, VERSION)
+    spec = pop_game(description, VERSION)
     design = Design.from_json(description.pop("network", None))
     weights = read_tensors(folder / WEIGHTS, str(description.pop("weights_sha256", None)))
     optimizer_sha256 = description.pop("optimizer_sha256", None)

@@ -44,10 +44,10 @@ class Design:
     """
 
     features: str = ""
-    mirror: bool = False
+    mirror: bool = False  # it reads each card value v as 9 - v when its hand leans high
     module: str = ""  # the name of the user's own class, which is never imported
     history: int = 0  # events that it reads
-    move_values: bool = False  # the user's class was trained to put out values, not logits
+    move_values: bool = False  # set where no `features` imply `scores_are_values`
     round_values: bool = False  # its value is this round's `round_rewards`, not the whole game's
 
     @classmethod
@@ -91,14 +91,14 @@ class Design:
         return FEATURE_SETS[self.features]
 
     @property
-    def values_moves(self) -> bool:
+    def scores_are_values(self) -> bool:
         """Whether a move's score is the reward that it is worth, and not a logit."""
         return self.move_values or self.feature_set.afterstates
 
     @property
     def values_one_round(self) -> bool:
         """Whether its value is this round's reward, and not that of the rest of the game."""
-        return self.values_moves or self.round_values
+        return self.scores_are_values or self.round_values
 
     def check_game(self, spec: GameSpec) -> None:
         if (self.features or self.mirror) and not has_features(spec):

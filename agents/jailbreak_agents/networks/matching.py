@@ -23,12 +23,12 @@ from jailbreak_env.support.errors import brief, users_code
 
 
 def find_network(
-    makers: Sequence[Any],
+    makers: Sequence[object],
     spec: GameSpec,
     design: Design,
     weights: Tensors,
     training: Mapping[str, Any],
-) -> tuple[Any, nn.Module]:
+) -> tuple[object, nn.Module]:
     """Find the network of a checkpoint, whose weights play only with the code that trained them.
 
     Args:
@@ -72,7 +72,7 @@ def _check_same_code(name: str, digest: str, stored_name: str, stored: object) -
         )
 
 
-def _check_no_random_constants(module: nn.Module, maker: Any) -> None:
+def _check_no_random_constants(module: nn.Module, maker: object) -> None:
     """A tensor outside the state dict is not stored, so it must be the same in every build."""
     constants = _unstored_tensors(module)
     if not constants:
@@ -106,7 +106,7 @@ def _is_numeric_array(value: object) -> bool:
 
 
 def _check_as_earlier_releases_did(
-    maker: Any, module: nn.Module, spec: GameSpec, design: Design, training: Mapping[str, Any]
+    maker: object, module: nn.Module, spec: GameSpec, design: Design, training: Mapping[str, Any]
 ) -> None:
     network = UserNetwork(module, spec, design).eval()
     name = code_name(maker)

@@ -16,7 +16,7 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 import jailbreak_env
-from jailbreak_agents.networks.checkpoint import MOST_WEIGHT_BYTES, take_game
+from jailbreak_agents.networks.checkpoint import MOST_WEIGHT_BYTES, pop_game
 from jailbreak_agents.networks.inputs import Design, Moves, input_arrays, list_moves
 from jailbreak_agents.networks.trained import TrainedPolicy, weights_digest
 from jailbreak_env.engine.spec import find_spec
@@ -114,7 +114,8 @@ def read(path: Path, seed: int | None = None) -> OnnxPolicy:
 
 def with_facts(model: onnx.ModelProto, facts: Facts) -> bytes:
     """The content of a file, from what torch exported."""
-    model.producer_name, model.producer_version = MARK, jailbreak_env.__version__
+    model.producer_name = MARK
+    model.producer_version = jailbreak_env.__version__
     model.metadata_props.add(key=MARK, value=msgspec.json.encode(facts).decode())
     content = model.SerializeToString()
     _check_size(len(content))
@@ -136,7 +137,7 @@ def _read_facts(content: bytes) -> Facts:
         )
     try:
         stored = msgspec.convert(parse_json(text), dict)
-        take_game(dict(stored), VERSION)
+        pop_game(dict(stored), VERSION)
         facts = msgspec.convert(stored, Facts)
     except msgspec.ValidationError as error:
         raise ValueError(f"its facts are malformed: {error}") from None

@@ -29,7 +29,7 @@ def pack(spec: GameSpec, design: Design, weights: Weights) -> tuple[np.ndarray, 
         policy_fits = len(moves) > 2 and moves[-1] == 1 and policy[-1] == moves[1]
     else:
         policy_fits = policy[-1] == (move_size or spec.num_actions)
-    value_fits = len(value) == 1 if design.values_moves else len(value) > 1 and value[-1] == 1
+    value_fits = len(value) == 1 if design.scores_are_values else len(value) > 1 and value[-1] == 1
     if not (policy_fits and value_fits and len(policy) > 1):
         raise ValueError(f"the network's outputs do not fit {spec.env_id}")
     return lay_out(weights, {STACKS[stack]: stack for stack in stacks})

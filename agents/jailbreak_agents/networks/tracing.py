@@ -122,7 +122,7 @@ class _Graph(nn.Module):
         torch._C._jit_set_onnx_log_enabled(False)
         with _RmsNormInSteps():
             scores, values = self.network.score_moves(dict(zip(self.names, tensors, strict=True)))
-        logits = scores / TEMPERATURE if self.design.values_moves else scores
+        logits = scores / TEMPERATURE if self.design.scores_are_values else scores
         return logits, values[:, 0]
 
     def trace(self, example: Tensors) -> onnx.ModelProto:
@@ -205,7 +205,7 @@ class _Sb3Network(modules.Network):
 def _in_torch(policy: NetworkPolicy) -> modules.Network:
     """One of our networks. Its stacks may have any depth, so each is rebuilt from the weights."""
     weights = policy.weights
-    kind = modules.AfterstateNetwork if policy.design.values_moves else modules.PolicyNetwork
+    kind = modules.AfterstateNetwork if policy.design.scores_are_values else modules.PolicyNetwork
     with torch.random.fork_rng([]):
         network = kind(policy._spec, policy.design, [1], [1])
         for name, _ in list(network.named_children()):

@@ -49,7 +49,7 @@ class TrainedPolicy(BatchPolicy):
     A subclass writes `_score_views`.
     """
 
-    reward = "margin"  # what it was trained on, and so what its values are in
+    reward = "margin"  # the reward that it learned, which is the unit of its values
     searches = False  # whether it does more than one forward pass, which no export can hold
 
     def __init__(
@@ -141,7 +141,8 @@ class TrainedPolicy(BatchPolicy):
             if self.deterministic:
                 picks = best_moves(logits, moves.starts)
             else:
-                picks = pick_moves(logits, moves.starts, (part.seeds >> np.uint64(11)) * 2.0**-53)
+                chances = (part.seeds >> np.uint64(11)) * 2.0**-53  # uniform in [0, 1)
+                picks = pick_moves(logits, moves.starts, chances)
             actions[first : first + CHUNK] = moves.actions[picks]
         return actions
 
@@ -175,7 +176,7 @@ class NetworkPolicy(TrainedPolicy):
     """One of our networks, run by the kernels of `forward`."""
 
     stateless = True
-    digest = TrainedPolicy.digest  # one that is only inherited does not count
+    digest = TrainedPolicy.digest  # `stated_digest` ignores one that is only inherited
 
     def __init__(
         self,
@@ -190,6 +191,7 @@ class NetworkPolicy(TrainedPolicy):
         self._vector, self._layers = packing.pack(spec, design, weights)
         self._encoding = design.feature_set, design.mirror
         struct = np.zeros(0, spec.observation.dtype)
+        # The last arguments of `forward.choose`. The empty array tells it the observation's dtype.
         self._network = self._vector, self._layers, struct, *self._encoding
         self._likeliest = Chooser(forward.choose, NO_HISTORY, False, *self._network)
         self._sampling = Chooser(forward.choose, NO_HISTORY, True, *self._network)
@@ -215,7 +217,7 @@ class NetworkPolicy(TrainedPolicy):
         moves = list_moves(masks)
         packed = (self._vector, self._layers)
         logits, hidden = forward.score(*packed, observations, histories, moves, *self._encoding)
-        if self.design.values_moves:
+        if self.design.scores_are_values:
             return moves, logits, best_values(logits, moves)
         values = forward.run_stack(*packed, packing.VALUE, hidden, self._vector[:0], np.False_)
         return moves, logits, values[:, 0]

@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -45,7 +44,7 @@ _TORCHS_ATTRIBUTES = {*dir(nn.Module()), "_is_torch_compile"}
 _INPUT_SIZES = ("in_features", "in_channels", "num_features")
 
 
-def build(network: Any) -> nn.Module:
+def build(network: object) -> nn.Module:
     """A new module from a class, a function of no arguments, a module to copy, or "module:attr"."""
     maker = find_attribute(network) if isinstance(network, str) else network
     if isinstance(maker, nn.Module):

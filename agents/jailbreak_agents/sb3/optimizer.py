@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from jailbreak_agents import legacy
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import Network
 from jailbreak_agents.networks.optimizer import Optimizer
@@ -71,8 +72,6 @@ class MuonAndAdam(torch.optim.Optimizer):
         return super().state_dict() | {"state": state}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if "param_groups" not in state_dict:  # release 0.3.0 stored the moments alone
-            self.set_moments(state_dict)
-            return
+        state_dict = legacy.sb3_optimizer_state(state_dict, super().state_dict()["param_groups"])
         self.set_moments(state_dict["state"])
         super().load_state_dict(state_dict | {"state": {}})

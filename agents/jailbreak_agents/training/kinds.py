@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from jailbreak_agents import legacy
 from jailbreak_agents.algorithms import ALGORITHMS, TD, Learner
-from jailbreak_agents.algorithms.learner import OUR_SHAPE
+from jailbreak_agents.algorithms.learner import DEFAULT_NETWORK_SETTINGS
 from jailbreak_agents.algorithms.settings import Settings, Sizes, about, fields_of, overridden
 from jailbreak_agents.entrants.names import BUILT_IN
 from jailbreak_agents.features.encoding import has_features
-from jailbreak_agents.networks.checkpoint import Checkpoint, naming
+from jailbreak_agents.networks.checkpoint import Checkpoint, errors_about
 from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.training.request import Request
 from jailbreak_agents.users_code import MODULE_ATTR, code_name, find_attribute
@@ -57,7 +57,7 @@ class Kind:
         raise ValueError(f"{self.name} takes no warm_start")
 
     def stored(self, request: Request, checkpoint: Checkpoint) -> Plan:
-        """The plan that a checkpoint's run had. The start then applies what the request changes."""
+        """The plan that a checkpoint's run had. `settle_start` applies the request's changes."""
         return Plan(self.settings_type.of(checkpoint.settings), checkpoint.design)
 
 
@@ -146,9 +146,9 @@ class SelfPlayKind(Kind):
             )
         if self._trains_network and request.networks and not source.design.module:
             raise ValueError(f"warm_start needs a run of your own network, not {name}")
-        family = "td" if source.design.values_moves else "ppo"
+        family = "td" if source.design.scores_are_values else "ppo"
         algorithm = _find_algorithm(request, family)
-        if issubclass(algorithm, TD) != source.design.values_moves:
+        if issubclass(algorithm, TD) != source.design.scores_are_values:
             raise _keeps_shape(name, "algorithm", family)
 
         defaults = {}
@@ -157,7 +157,7 @@ class SelfPlayKind(Kind):
         shape = shape_of(source)
         settings = settle(algorithm.Settings, {**defaults, **self.defaults, **shape}, request.given)
         check_shape(settings, shape, name)
-        design = dataclasses.replace(source.design, round_values=False)  # PPO's are of whole games
+        design = dataclasses.replace(source.design, round_values=False)  # ours values whole games
         return Plan(settings, design, algorithm, _own_network(request, source))
 
     def stored(self, request: Request, checkpoint: Checkpoint) -> Plan:
@@ -167,7 +167,7 @@ class SelfPlayKind(Kind):
         if was not in ALGORITHMS and request.algorithm is None:
             raise algorithm_not_given(folder, was)
         algorithm = _find_algorithm(request, was)
-        # The start compares the user's class by its digest, if the run has recorded one.
+        # `settle_start` compares the user's class by its digest, if the run has recorded one.
         is_own = was not in ALGORITHMS and algorithm not in ALGORITHMS.values()
         if is_own and checkpoint.training.get("code_digests"):
             may_be_same = stored.keys() <= fields_of(algorithm.Settings).keys()
@@ -177,7 +177,7 @@ class SelfPlayKind(Kind):
             raise ValueError(f"the run in {folder} has algorithm = {was}, which cannot change")
         if self._trains_network and request.networks and not checkpoint.design.module:
             raise ValueError(f"the run in {folder} trains the default network, and takes no other")
-        with naming(folder):
+        with errors_about(folder):
             network = _own_network(request, checkpoint)
         return Plan(algorithm.Settings.of(stored), checkpoint.design, algorithm, network)
 
@@ -212,7 +212,7 @@ def _find_algorithm(request: Request, default: str) -> type[Learner]:
 def _plan_for_own_network(request: Request, algorithm: type[Learner]) -> Plan:
     from jailbreak_agents.networks.user_module import build, has_move_head  # this imports torch
 
-    for name in OUR_SHAPE:
+    for name in DEFAULT_NETWORK_SETTINGS:
         if request.given.get(name, False) is not False:
             raise ValueError(f"{name} shapes the default network, and cannot apply to your own")
     network = request.networks[0]

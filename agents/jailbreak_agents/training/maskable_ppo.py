@@ -82,7 +82,7 @@ class MaskablePPOTrainer(TorchTrainer):
         model.set_logger(Logger(None, []))  # the run does the logging
         return model
 
-    def update(self, progress: float) -> dict[str, float]:
+    def _learn(self, progress: float) -> dict[str, float]:
         model = self._model
         rates = [self._settings.learning_rate, self._settings.final_learning_rate]
         model.lr_schedule = ConstantSchedule(float(np.interp(progress, [0, 1], rates)))

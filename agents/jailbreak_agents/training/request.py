@@ -25,7 +25,10 @@ BACKENDS = ("torch", "jax")
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """Settings are plain data. Each of the user's objects is kept here, and named among them."""
+    """Settings are stored as JSON, so `given` has only the names of the user's objects.
+
+    The objects themselves are in `algorithm`, `reward`, `networks` and `policies`.
+    """
 
     folder: Path
     given: dict[str, Any]  # the settings that the user gave, not yet checked
@@ -36,7 +39,7 @@ class Request:
     algorithm: object  # a class, its name, or None
     reward: object  # a function, the name of any reward, or None
     networks: list[object]  # the user's classes of torch modules, or their names
-    policies: dict[str, object]  # by their names among the settings
+    policies: dict[str, object]  # by the names that `given` has for them
 
     @classmethod
     def of(cls, out: PathLike, arguments: Mapping[str, Any]) -> Self:
@@ -66,16 +69,16 @@ class Request:
         if isinstance(given.get("warm_start"), os.PathLike):
             given["warm_start"] = os.fspath(given["warm_start"])
         return cls(
-            user_path(out),
-            given,
-            resume,
-            progress,
-            processes,
-            backend,
-            algorithm,
-            reward,
-            networks,
-            policies,
+            folder=user_path(out),
+            given=given,
+            resume=resume,
+            progress=progress,
+            processes=processes,
+            backend=backend,
+            algorithm=algorithm,
+            reward=reward,
+            networks=networks,
+            policies=policies,
         )
 
 

@@ -43,7 +43,8 @@ class SelfPlayTrainer(TorchTrainer):
         network = _new_network(settings, plan.design, plan.network).to(self.device).eval()
         if isinstance(network, UserNetwork):
             network.try_out(games.observe().inputs)
-        set_weights(network.stored, start.weights or ranks.tensors_from_writer(network.weights()))
+        weights = start.weights or ranks.tensors_from_writer(network.weights())
+        set_weights(network.stored, weights)
         matrices = network.hidden_matrices() if settings.muon_rate else []
         optimizer = Optimizer(network, matrices, algorithm.weight_decay, algorithm.max_grad_norm)
 
@@ -51,13 +52,13 @@ class SelfPlayTrainer(TorchTrainer):
         self.network = network
         self._learner = algorithm(settings, network, optimizer, games, rollout, ranks, rng)
         self._learner.setup()
-        torch.manual_seed(seed)
+        torch.manual_seed(seed)  # from here on, each rank has its own
         if start.state is not None:
             optimizer.set_state({k: v for k, v in start.state.items() if not k.startswith(OWN)})
             set_own_state(self._learner, start.state)
         check_own_attributes(self._learner)
 
-    def update(self, progress: float) -> dict[str, float]:
+    def _learn(self, progress: float) -> dict[str, float]:
         self._learner.progress = progress
         metrics = self._learner.learn()
         check_own_attributes(self._learner)
@@ -78,7 +79,9 @@ class SelfPlayTrainer(TorchTrainer):
 def _new_network(settings: LearnerSettings, design: Design, users_class: object) -> Network:
     if design.module:
         return UserNetwork(build(users_class), settings.spec, design)
-    shape = settings.spec, design, settings.layers, settings.move_layers
-    if design.values_moves:
-        return AfterstateNetwork(*shape)
-    return PolicyNetwork(*shape, settings.critic_sees_hands)
+    spec = settings.spec
+    if design.scores_are_values:
+        return AfterstateNetwork(spec, design, settings.layers, settings.move_layers)
+    return PolicyNetwork(
+        spec, design, settings.layers, settings.move_layers, settings.critic_sees_hands
+    )

@@ -17,7 +17,7 @@ from jailbreak_agents.entrants.identity import UNCHANGED, check_unchanged
 from jailbreak_agents.entrants.names import DECLARED, OBJECT, runs_code
 from jailbreak_agents.entrants.provenance import Training
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, naming
+from jailbreak_agents.networks.checkpoint import Checkpoint, errors_about, load_checkpoint
 from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.training.folder import NO_RUN, last_sound_checkpoint, steps_to_resume
 from jailbreak_agents.training.kinds import Kind, Plan
@@ -28,7 +28,7 @@ from jailbreak_env.engine.spec import find_spec
 from jailbreak_env.kernels.chance import derive_seed
 from jailbreak_env.support.errors import brief
 
-# The streams of a run's seed.
+# A run derives an independent seed from its own for each of these uses.
 TRAINING = 1
 EVALUATION = 2
 OPPONENTS = 3
@@ -40,12 +40,13 @@ class Ledger(msgspec.Struct):
     """What a run has done so far. Each checkpoint holds it, and a resumed run carries it on."""
 
     steps: int = 0
-    # Of training alone, on the trainer's clock. The other is None, as is an unrecorded one.
+    # The time spent on training. A trainer keeps one of the two, and the other stays None.
     cpu_seconds: float | None = None
     wall_seconds: float | None = None
-    digests: dict[str, str | None] = {}  # of the policies that it has seated, by name
+    digests: dict[str, str | None] = {}  # of its opponents and those of its evaluations, by name
     code_digests: dict[str, str] = {}  # of the user's own "algorithm" and "reward"
-    opponents_met: dict[str, str | None] = {}  # in training, a warm start's too; with any digest
+    # The digests of the opponents that the network has trained against, also before a warm start.
+    opponents_met: dict[str, str | None] = {}
     evaluations: list[dict[str, Any]] = []
 
 
@@ -58,7 +59,7 @@ class Start:
     ranks: Ranks
     plan: Plan
     ledger: Ledger
-    latest: int  # the steps of the folder's last checkpoint: above the ledger's if it is damaged
+    latest: int  # the steps of the folder's last checkpoint; above the ledger's if that is damaged
     weights: Tensors  # empty for a new network
     state: Tensors | None  # what the trainer's `state` returned, if the run is resumed
     reward: Reward  # as an environment takes it
@@ -92,7 +93,7 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
         weights = checkpoint.weights
         former_opponent = stored.settings.opponent_name
     elif warm_start and isinstance(warm_start, str):
-        source, _ = _read_by_writer(ranks, lambda: (_read_source(warm_start, request), {}))
+        source, _ = _read_by_writer(ranks, lambda: (_read_warm_start(warm_start, request), {}))
         plan = kind.warm(request, warm_start, source)
         source.policy(network=plan.network).check_game(plan.settings.spec)
         # A network keeps what it learned against its opponents, under whatever run.
@@ -103,30 +104,33 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
         ledger = Ledger()
 
     settings = plan.settings
-    if plan.algorithm and plan.algorithm not in ALGORITHMS.values():
-        algorithm = plan.algorithm
-        own_defaults = [(algorithm.Settings, users_defaults(algorithm.Settings))]
-        digest = ranks.from_writer(lambda: code_digest(algorithm, own_defaults))
-        _note_code(ledger, "algorithm", algorithm.__name__, digest, folder)
+    _note_own_algorithm(plan, ranks, ledger, folder)
     reward = _find_reward(request, settings, ranks, ledger)
 
-    entrants: dict[str, Entrant] = {}  # a run that is still training must not be read twice
     opponent = None
     if settings.opponent_name:
-        opponent = _seat(settings.opponent_name, former_opponent, request, settings, ledger)
-        entrants[settings.opponent_name] = opponent
+        opponent = _load_opponent(
+            settings.opponent_name, former_opponent, request, settings, ledger
+        )
         for met in (opponent, *opponent.members):
             ledger.opponents_met[met.name] = met.digest
     _check_ranks_agree(ranks, plan, ledger)
 
     eval_opponents = []
-    for name in settings.eval_opponent_names if ranks.is_writer else ():
-        if name not in entrants:
-            former = name if _without_digest(name) in ledger.digests else ""
-            entrants[name] = _seat(name, former, request, settings, ledger)
-        eval_opponents.append(entrants[name])
+    if ranks.is_writer:
+        eval_opponents = _load_eval_opponents(opponent, request, settings, ledger)
     return Start(
-        kind, request, ranks, plan, ledger, latest, weights, state, reward, opponent, eval_opponents
+        kind=kind,
+        request=request,
+        ranks=ranks,
+        plan=plan,
+        ledger=ledger,
+        latest=latest,
+        weights=weights,
+        state=state,
+        reward=reward,
+        opponent=opponent,
+        eval_opponents=eval_opponents,
     )
 
 
@@ -149,7 +153,7 @@ def _read_by_writer(
     return Checkpoint(find_spec(game), Design.from_json(design), weights, training), state
 
 
-def _read_source(name: str, request: Request) -> Checkpoint:
+def _read_warm_start(name: str, request: Request) -> Checkpoint:
     path = None if runs_code(name) else resolve(name, network=request.networks).checkpoint
     if path is None:
         raise ValueError(f"warm_start needs a run, a checkpoint or a champion with one, not {name}")
@@ -177,7 +181,7 @@ def _resumed_settings(before: Settings, request: Request) -> Settings:
 
 def _read_ledger(folder: Path, checkpoint: Checkpoint) -> Ledger:
     stored = legacy.ledger(checkpoint.training, checkpoint.spec.yardstick)
-    with naming(folder):
+    with errors_about(folder):
         try:
             ledger = msgspec.convert(stored, Ledger)
         except msgspec.ValidationError as error:
@@ -188,8 +192,25 @@ def _read_ledger(folder: Path, checkpoint: Checkpoint) -> Ledger:
     return ledger
 
 
-def _seat(name: str, former: str, request: Request, settings: Settings, ledger: Ledger) -> Entrant:
-    """Load a policy, and note its digest. `former` is its name if the run has played it before."""
+def _load_eval_opponents(
+    opponent: Entrant | None, request: Request, settings: Settings, ledger: Ledger
+) -> list[Entrant]:
+    """Each policy is loaded once, since a run that is still training changes between two loads."""
+    loaded = {} if opponent is None else {settings.opponent_name: opponent}
+    for name in settings.eval_opponent_names:
+        if name not in loaded:
+            former = name if _without_digest(name) in ledger.digests else ""
+            loaded[name] = _load_opponent(name, former, request, settings, ledger)
+    return [loaded[name] for name in settings.eval_opponent_names]
+
+
+def _load_opponent(
+    name: str, former: str, request: Request, settings: Settings, ledger: Ledger
+) -> Entrant:
+    """Load a policy, and note its digest in the ledger.
+
+    `former` names the policy that had this role before a resume, if any. This one must be the same.
+    """
     if name not in request.policies and runs_code(name):
         raise ValueError(
             f"the run in {request.folder} cannot bring back {name!r} itself, since a stored "
@@ -234,6 +255,15 @@ def _find_reward(request: Request, settings: Settings, ranks: Ranks, ledger: Led
     digest = declared["digest"] if declared else code_digest(function, attributes)
     _note_code(ledger, "reward", settings.reward, ranks.from_writer(lambda: digest), request.folder)
     return reward
+
+
+def _note_own_algorithm(plan: Plan, ranks: Ranks, ledger: Ledger, folder: Path) -> None:
+    algorithm = plan.algorithm
+    if algorithm is None or algorithm in ALGORITHMS.values():
+        return
+    own_defaults = [(algorithm.Settings, users_defaults(algorithm.Settings))]
+    digest = ranks.from_writer(lambda: code_digest(algorithm, own_defaults))
+    _note_code(ledger, "algorithm", algorithm.__name__, digest, folder)
 
 
 def _note_code(ledger: Ledger, role: str, name: str, digest: str, folder: Path) -> None:

@@ -16,7 +16,7 @@ from jailbreak_agents.training.trainer import Trainer
 
 
 class TorchTrainer(Trainer):
-    """A subclass writes `update` in place of `learn`."""
+    """A subclass writes `_learn`, which `learn` calls with subnormals off and compiling timed."""
 
     clock_name = "cpu_seconds"
     clock_unit = "CPU seconds"
@@ -39,9 +39,9 @@ class TorchTrainer(Trainer):
 
     def learn(self, progress: float) -> dict[str, float]:
         with _subnormals_flushed(), event.install_listener("numba:compiler_lock", self._compiling):
-            return self.update(progress)
+            return self._learn(progress)
 
-    def update(self, progress: float) -> dict[str, float]:
+    def _learn(self, progress: float) -> dict[str, float]:
         """One rollout and its gradient steps. Returns their metrics."""
         raise NotImplementedError
 

@@ -11,7 +11,7 @@ from jailbreak_agents.training.start import Start
 
 
 class Trainer(abc.ABC):
-    """Builds a network from the start, and improves it. Every rank has one.
+    """Builds a network from a `Start`, and improves it. Every rank has one.
 
     The constructor takes over `start.weights` and `start.state` where there are any, and refuses
     what it cannot train. Nothing has been written by then.

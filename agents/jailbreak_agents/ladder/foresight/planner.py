@@ -30,7 +30,7 @@ _LOGITS_PER_VALUE = np.float32(REWARD_SCALE / TEMPERATURE)
 
 
 class Planner(TrainedPolicy):
-    """`champion-v2`."""
+    """`champion-v2`. Its moves' values come from `turn.value_moves`."""
 
     reward = "win"
     reads_history = False
@@ -48,7 +48,7 @@ class Planner(TrainedPolicy):
         self._choosers = [Chooser(_choose, sampled, self._model) for sampled in (True, False)]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the solitaire's 19 MB, which all copies in a process share."""
+        """Without the 19 MB table of `solitaire.py`, which all copies in a process share."""
         return {name: x for name, x in vars(self).items() if name not in ("_model", "_choosers")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
