@@ -22,7 +22,9 @@ class JaxSettings(Settings, frozen=True):
     games: Annotated[int, about("Games played side by side on each device.", 1, 1 << 22)] = 65536
     rollout: int = 48
     layers: Widths = (512, 512, 512, 512)
-    batch_size: int = 32768
+    batch_size: Annotated[int, about("Decisions in a gradient step, on each device.", 2, 2**62)] = (
+        32768
+    )
     learning_rate: float = 5e-4
     final_learning_rate: Annotated[float, about("Adam's step size at the end.", 0, 1)] = 2.5e-6
     muon_rate: Annotated[
@@ -49,8 +51,10 @@ class JaxSettings(Settings, frozen=True):
     past_share: Annotated[
         float, about("Share of the opponents' seats that its own past takes instead.", 0, 1)
     ] = 0.0
-    pool_size: Annotated[int, about("How many snapshots of its own past play.", 1, 32)] = 4
-    snapshot_every: Annotated[int, about("Decisions between two snapshots.", 1, 2**62)] = 50_000_000
+    pool_size: Annotated[int, about("With its own past: how many snapshots play.", 1, 32)] = 4
+    snapshot_every: Annotated[
+        int, about("With its own past: decisions between two snapshots.", 1, 2**62)
+    ] = 50_000_000
     eval_against: tuple[str, ...] = ("builtin:champion-v2",)
     device: Annotated[str, about("'cpu', 'gpu' or 'tpu'. By default, JAX's own choice.")] = ""
 
@@ -71,6 +75,15 @@ class JaxSettings(Settings, frozen=True):
                 "past_share divides the seats of other opponents. To play only its own past, "
                 f"give opponents={OWN_PAST!r}"
             )
+        if self.opponent_share == 0 or self.past_share == 1:
+            raise ValueError(
+                "with opponent_share=0 or past_share=1, the opponents would never play"
+            )
+        if (self.entropy == 0) != (self.final_entropy == 0):
+            raise ValueError(
+                "the entropy bonus changes by a steady factor, so entropy and final_entropy must "
+                "both be 0, or both be above it"
+            )
         if self.opponent_share < 1 and not self.opponents:
             raise ValueError("opponent_share needs opponents")
 
@@ -88,7 +101,7 @@ class JaxSettings(Settings, frozen=True):
 
 
 class JaxOnCpu(JaxSettings, frozen=True):
-    """A CPU gets through far fewer decisions, so it takes more and longer steps on each."""
+    """A CPU gets through far fewer decisions, so it takes smaller batches and higher rates."""
 
     steps: int = 5_000_000
     games: int = 512

@@ -8,6 +8,7 @@ Each device runs this code on games of its own, and `pmean` averages the gradien
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from jax import Array
 
 DEVICES = "devices"  # the name of the axis over which gradients are averaged
 LEARNER = -1  # in a seating, where the opponents have their numbers
-EMPTY = -2  # likewise, for a seat that a small table lacks
+NO_SEAT = -2  # likewise, for a seat that a small table lacks
 WIN_WEIGHT = 0.75  # with reward="win": of the gain in the chance to win, beside the margin
 WEIGHT_DECAY = 0.02  # of the matrices that Muon trains
 FINAL_MUON_SHARE = 0.005  # of its rate at the start
@@ -57,7 +58,7 @@ class Decisions(NamedTuple):
     log_probs: Array
     values: Array
     seats: Array
-    is_learners: Array  # and not an opponent's
+    by_learner: Array  # and not by an opponent
 
 
 class Samples(NamedTuple):
@@ -91,7 +92,7 @@ class PPO:
         self.design = design
         self.batch = Batch(settings.games, settings.players, history=history, **settings.options)
         is_seated = np.arange(self.batch.seats) < self.batch.num_players[:, None]
-        self.seating = np.where(is_seated, seating, EMPTY).astype(np.int32)
+        self.seating = np.where(is_seated, seating, NO_SEAT).astype(np.int32)
         self.dtype = jnp.dtype(settings.dtype)
 
     # The network and its optimizer
@@ -108,7 +109,8 @@ class PPO:
         for head, outputs in (("policy", spec.num_actions), ("value", 1)):
             weights[f"{head}.0.weight"] = jnp.zeros((outputs, widths[-1]))
             weights[f"{head}.0.bias"] = jnp.zeros(outputs)
-        # Single rounds never show these inputs. From zero they then stay silent in whole games.
+        # With rounds=1 these inputs are always 0. Zero weights keep such a network from
+        # reacting to them in longer games.
         for columns in columns_between_rounds(spec, self.design.feature_set):
             weights["trunk.0.weight"] = weights["trunk.0.weight"].at[:, columns].set(0)
         return weights
@@ -164,12 +166,13 @@ class PPO:
             )
             gradient = jax.lax.pmean(gradient, DEVICES)
             steps, state = optimizer.update(gradient, learner.optimizer, learner.weights)
-            return Learner(optax.apply_updates(learner.weights, steps), state), metrics
+            weights = optax.apply_updates(learner.weights, steps)
+            return learner._replace(weights=weights, optimizer=state), metrics
 
         minibatches = self.minibatches(samples.usable, shuffle_key)
         learner, metrics = jax.lax.scan(descend, learner, minibatches)
         metrics = jax.lax.pmean(jax.tree.map(jnp.mean, metrics), DEVICES)
-        metrics["decisions"] = jax.lax.psum(decisions.is_learners.sum(), DEVICES)
+        metrics["decisions"] = jax.lax.psum(decisions.by_learner.sum(), DEVICES)
         return learner, games, metrics
 
     # The rollout
@@ -204,7 +207,7 @@ class PPO:
                 log_probs=log_probs,
                 values=values,
                 seats=seen.current_player,
-                is_learners=movers == LEARNER,
+                by_learner=movers == LEARNER,
             )
             return games, (decisions, outcome)
 
@@ -230,8 +233,8 @@ class PPO:
         settings = self.settings
         rollout = decisions.seats, decisions.values, self.rewards(outcomes), outcomes.round_over
         gains, is_complete = advantages(*rollout, settings.gae_lambda)
-        errors, _ = advantages(*rollout, settings.value_lambda)
-        usable = is_complete & decisions.is_learners
+        value_gains, _ = advantages(*rollout, settings.value_lambda)
+        usable = is_complete & decisions.by_learner
         spread = jnp.sqrt(jax.lax.pmean(_mean(gains**2, usable), DEVICES))
         samples = Samples(
             features=decisions.features,
@@ -239,7 +242,7 @@ class PPO:
             actions=decisions.actions,
             log_probs=decisions.log_probs,
             advantages=gains / (spread + 1e-8),
-            returns=decisions.values + errors,
+            returns=decisions.values + value_gains,
             usable=usable,
         )
         return jax.tree.map(lambda column: jax.lax.collapse(column, 0, 2), samples)
@@ -267,8 +270,8 @@ class PPO:
         """
         settings = self.settings
         own_share = (self.seating == LEARNER).sum(axis=1) / self.batch.num_players
-        size = min(settings.batch_size, len(usable))
-        count = max(int(own_share.sum() * settings.rollout / size), 1)
+        count = math.ceil(own_share.sum() * settings.rollout / settings.batch_size)
+        size = min(settings.batch_size, len(usable) // count)
 
         def epoch(key: Array) -> Array:
             order = jnp.argsort(jax.random.uniform(key, usable.shape) + ~usable)
@@ -294,6 +297,7 @@ class PPO:
             "approx_kl": ratio - 1 - log_ratio,
         }
         metrics = {name: _mean(term, samples.usable) for name, term in terms.items()}
+        # It falls by the same factor in each part of the run.
         entropy_weight = settings.entropy ** (1 - progress) * settings.final_entropy**progress
         metrics["loss"] = (
             metrics["policy_loss"]

@@ -5,6 +5,7 @@ A trainer's library is imported only when it runs.
 
 import functools
 import inspect
+import sys
 import textwrap
 from collections.abc import Mapping
 from typing import Any
@@ -64,8 +65,7 @@ def selfplay(
     """
     arguments = {**settings, "network": network, "resume": resume, "progress": progress}
     request = Request.of(out, {**arguments, "backend": backend})
-    resumes_jax = request.resume and kind_of_run(request.folder) == JAX_SELFPLAY
-    if request.backend == "jax" or (resumes_jax and request.backend is None):
+    if request.backend == "jax" or (request.backend is None and _resumes_on_jax(request)):
         return _selfplay_on_jax(request)
     return _selfplay_on_torch(SelfPlayKind("selfplay"), request)
 
@@ -106,6 +106,13 @@ def fit(
     if ":" in str(request.given.get("reward")):
         raise ValueError(f"{trainer} measures wins and margins: give it reward='margin' or 'win'")
     return _selfplay_on_torch(SelfPlayKind(trainer, defaults, trains_network=False), request)
+
+
+def _resumes_on_jax(request: Request) -> bool:
+    """Of the hosts that `jax.distributed` has joined, only one has the run's folder."""
+    jax = sys.modules.get("jax")
+    is_a_host = jax is not None and jax.distributed.is_initialized()
+    return request.resume and (is_a_host or kind_of_run(request.folder) == JAX_SELFPLAY)
 
 
 def _check_on_torch(command: str, request: Request) -> None:

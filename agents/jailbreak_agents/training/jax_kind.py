@@ -23,6 +23,8 @@ from jailbreak_agents.training.request import Request
 from jailbreak_agents.users_code import MODULE_ATTR, find_attribute
 from jailbreak_env.support.errors import brief
 
+WARM_RATE_SHARE = 0.1  # of the learning rates of a run that starts from nothing
+
 
 def devices_of(platform: object) -> list[jax.Device]:
     """Those of all hosts."""
@@ -40,6 +42,8 @@ class JaxKind(Kind):
 
     def __init__(self, request: Request) -> None:
         self._algorithm = _own_algorithm(request)
+        if self._algorithm is None:
+            request.given.pop("algorithm", None)  # however it was spelled, ours is stored as "ppo"
         settings_type = (self._algorithm or PPO).Settings
         _refuse_torch_settings(request, settings_type)
         on_cpu = devices_of(request.given.get("device"))[0].platform == "cpu"
@@ -50,7 +54,7 @@ class JaxKind(Kind):
         return dataclasses.replace(super().new(request), algorithm=self._algorithm)
 
     def warm(self, request: Request, name: str, source: Checkpoint) -> Plan:
-        """The source decides the network and, unless it is given, Muon's rate."""
+        """The source decides the network. The defaults are gentler, to keep what it knows."""
         design = source.design
         if design.module or design.features or not is_default_network(source.weights):
             raise ValueError(
@@ -58,8 +62,12 @@ class JaxKind(Kind):
                 f"{name} is none. Leave out backend to train on from it"
             )
         shape = shape_of(source)
-        rate = {key: value for key, value in source.settings.items() if key == "muon_rate"}
-        settings = settle(self.settings_type, {**self.defaults, **rate, **shape}, request.given)
+        fresh = settle(self.settings_type, self.defaults, {})
+        gentle = {
+            rate: getattr(fresh, rate) * WARM_RATE_SHARE for rate in ("muon_rate", "learning_rate")
+        }
+        gentle["entropy"] = request.given.get("final_entropy", fresh.final_entropy)
+        settings = settle(self.settings_type, {**self.defaults, **gentle, **shape}, request.given)
         check_shape(settings, shape, name)
         return Plan(settings, dataclasses.replace(design, round_values=True), self._algorithm)
 
@@ -111,4 +119,4 @@ def _refuse_torch_settings(request: Request, settings_type: type[JaxSettings]) -
         raise ValueError("network is a torch module: leave out backend to train it")
     of_torch = fields_of(TorchPPO.Settings).keys() - fields_of(settings_type).keys() | {"threads"}
     for name in sorted(request.given.keys() & of_torch):
-        raise ValueError(f"only the torch backend reads {name}: leave out backend, or {name}")
+        raise ValueError(f"only the torch backend reads {name}: remove it, or leave out backend")

@@ -97,7 +97,12 @@ class JaxTrainer(Trainer):
 
     def state(self) -> Tensors:
         state = {"optimizer": self._learner.optimizer, "past": self._past}
-        return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(state)}
+        tensors: Tensors = {}
+        for path, leaf in jax.tree.leaves_with_path(jax.device_get(state)):
+            name = _name(path)
+            if not np.array_equal(tensors.setdefault(name, leaf), leaf, equal_nan=True):
+                raise ValueError(f"a checkpoint cannot hold two different states called {name}")
+        return tensors
 
     def _restore(self, pool_size: int) -> None:
         """Take over the weights and the state that the start has, and make the rest anew."""

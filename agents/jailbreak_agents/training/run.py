@@ -45,7 +45,8 @@ class Run:
         steps: The decisions that it has trained on.
         policy: The trained network, ready to play.
         evaluations: The points of its curve. Each is a dict with `steps`, `cpu_seconds`,
-            `players`, `opponent`, `win_share` and `mean_points`.
+            `players`, `opponent`, `win_share` and `mean_points`. Under JAX, the time is
+            `wall_seconds`.
     """
 
     folder: Path | None
