@@ -178,16 +178,22 @@ def rates(
 
 @contextlib.contextmanager
 def one_core() -> Iterator[None]:
-    """Keep this thread, and those that it starts, on one core, where the system allows."""
+    """Keep this process's threads, and those that they start, on one core. Only Linux can."""
     if not hasattr(os, "sched_setaffinity"):
         yield
         return
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
+    _move_threads({max(cores)})
     try:
         yield
     finally:
-        os.sched_setaffinity(0, cores)
+        _move_threads(cores)
+
+
+def _move_threads(cores: set[int]) -> None:
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):  # it has just ended
+            os.sched_setaffinity(int(thread.name), cores)
 
 
 def core_count() -> int:
@@ -207,10 +213,10 @@ def speed(effort: Effort) -> Row:
 
 def jax(effort: Effort) -> Row:
     """On a CPU this counts one core's time, and on an accelerator the time on the clock."""
-    with one_core():
-        device = workloads.jax_device()
-        on_cpu = device.platform == "cpu"
-        games = GAMES if on_cpu else workloads.GAMES_ON_AN_ACCELERATOR
+    device = workloads.jax_device()
+    on_cpu = device.platform == "cpu"
+    games = GAMES if on_cpu else workloads.GAMES_ON_AN_ACCELERATOR
+    with one_core() if on_cpu else contextlib.nullcontext():
         loads = {
             "jailbreak_env.jax": workloads.scanned(ours=True, games=games),
             PGX: workloads.scanned(ours=False, games=games),
@@ -324,7 +330,7 @@ def learning(effort: Effort) -> Row:
 
 def _timed_run(trainer: Callable[..., Any], steps: int, **settings: Any) -> tuple[Any, float]:
     """A run with next to no evaluation, and its CPU seconds."""
-    quiet = {"steps": steps, "eval_every": steps, "eval_deals": 1}
+    quiet = {"steps": steps, "eval_every": steps, "eval_deals": 1, "eval_against": "builtin:greedy"}
     with tempfile.TemporaryDirectory() as folder:
         out, began = Path(folder, "run"), time.process_time()
         done = trainer(out, progress=False, **settings | quiet)

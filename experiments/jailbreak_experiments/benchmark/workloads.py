@@ -183,7 +183,7 @@ def pettingzoo_leduc() -> Workload:
 
 
 def jax_device() -> Any:
-    """The device that JAX chooses. This fixes its threads' cores: call it within `one_core`."""
+    """The device that JAX chooses."""
     require_extra("bench", "jax", "pgx")
     import jax
 
