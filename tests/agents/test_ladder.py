@@ -26,6 +26,7 @@ RUNGS = [
     "master-v1",
     "champion-v2",
     "master-v2",
+    "champion-v3",
 ]
 TABLE = {"cell": [2, 2, 6, 7, 7], "deck": [8, 3, 1, 6, 4]}
 
@@ -58,6 +59,11 @@ def test_champion_beats_heuristic(players):
 @pytest.mark.parametrize("players", [2, 3, 4, 5])
 def test_champion_v1_beats_v0(players):
     assert share("champion-v1", "champion-v0", players, 2000 // players) > 1.05 / players
+
+
+@pytest.mark.slow
+def test_champion_v3_beats_v2_with_two_players():
+    assert share("champion-v3", "champion-v2", 2, 150) > 0.53
 
 
 @pytest.mark.slow
@@ -204,6 +210,7 @@ def test_a_digest_is_frozen_with_its_policy_and_follows_its_budget():
         "8c582544f52a",
         "0a679bff1235",
         "8ba31541a8d0",
+        "940288086f01",
     ]
     for name, budget in [("search", "simulations"), ("master", "evaluations"), ("master", "depth")]:
         policy = jailbreak_agents.load(name)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jailbreak_env
-from jailbreak_agents.ladder.names import BEST_CHAMPION
+from jailbreak_agents.ladder.names import LATEST_CHAMPION
 from jailbreak_experiments.benchmark import run, workloads
 from jailbreak_experiments.cli import main
 
@@ -45,7 +45,7 @@ def test_a_whole_run(tmp_path, capsys, monkeypatch):
     assert 0 <= added["learning"]["rows"][0]["win_share"] < 0.3
 
     rows = {row["name"]: row for row in results["sections"]["speed"]["rows"]}
-    for opponent in ("heuristic", "champion-v0", BEST_CHAMPION):
+    for opponent in ("heuristic", "champion-v0", LATEST_CHAMPION):
         assert rows[f"gymnasium.make, against {opponent}"]["ratio"] > 0
     speeds = {name: row["decisions_per_second"]["median"] for name, row in rows.items()}
     assert rows["Batch.step"]["ratio"] == speeds["Batch.step"] / speeds["OpenSpiel crazy_eights"]

@@ -13,7 +13,7 @@ import pytest
 
 from jailbreak_agents import Mixture
 from jailbreak_agents.advice import ADVISER
-from jailbreak_agents.ladder.names import BEST_CHAMPION
+from jailbreak_agents.ladder.names import LATEST_CHAMPION
 from jailbreak_env import Game, action_name, records
 from jailbreak_experiments import Replay, play
 from jailbreak_experiments.cli import main
@@ -97,7 +97,7 @@ def test_the_defaults_are_the_champion_and_the_adviser_and_other_hands_stay_hidd
     output, _ = sit(
         ["hint", "quit", "3"], position={**POSITION, "hands": [[3, 5, "L"], [1, 1, 8, 8]]}
     )
-    assert f"Seat 1: {BEST_CHAMPION}" in output
+    assert f"Seat 1: {LATEST_CHAMPION}" in output
     assert f"Hint from {ADVISER}: play 3 L4 5" in output
     assert "3 5 L" in output
     assert "1 1 8 8" not in output

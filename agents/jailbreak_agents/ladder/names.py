@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 from jailbreak_agents.ladder.foresight.planner import Planner
 from jailbreak_agents.ladder.heuristic import Heuristic
@@ -10,14 +11,16 @@ from jailbreak_agents.ladder.search import Search
 from jailbreak_agents.ladder.shape_beliefs import ShapeBeliefs
 from jailbreak_agents.networks.checkpoint import Checkpoint, load_checkpoint, read_tensors
 from jailbreak_agents.networks.inputs import Tensors
+from jailbreak_agents.networks.trained import NetworkPolicy
 from jailbreak_agents.search.beliefs import shipped_beliefs
 from jailbreak_agents.search.master import Master
 from jailbreak_agents.search.trials import Guide
 from jailbreak_env.engine.policy import Policy
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-BEST_CHAMPION, BEST_MASTER = "champion-v2", "master-v2"
-BEST_CHECKPOINT = "champion-v1"  # the strongest that `selfplay` can train on
+LATEST_CHAMPION = "champion-v3"  # whom a person meets by default
+BEST_CHAMPION = "champion-v2"  # guides the search of `exploit`
+BEST_CHECKPOINT = "champion-v1"  # from which `exploit` trains on
 
 
 @functools.cache
@@ -34,7 +37,7 @@ def _planners_weights() -> Tensors:
 def champion(name: str, seed: int | None = None) -> Guide:
     if name == "champion-v2":
         return Planner(_planners_weights(), seed)
-    return shipped(name).policy(seed)
+    return cast(NetworkPolicy, shipped(name).policy(seed))
 
 
 def _master(version: str, seed: int) -> Policy:
@@ -64,4 +67,5 @@ LADDER: dict[str, Callable[[int], Policy]] = {
     "master-v1": functools.partial(_master, "v1"),
     "champion-v2": functools.partial(champion, "champion-v2"),
     "master-v2": functools.partial(_master, "v2"),
+    "champion-v3": functools.partial(champion, "champion-v3"),
 }

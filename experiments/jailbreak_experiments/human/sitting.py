@@ -11,7 +11,7 @@ from jailbreak_agents import advice
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.names import BUILT_IN
 from jailbreak_agents.entrants.registry import resolve
-from jailbreak_agents.ladder.names import BEST_CHAMPION
+from jailbreak_agents.ladder.names import LATEST_CHAMPION
 from jailbreak_agents.users_code import random_state_seeded
 from jailbreak_env.engine.game import BaseGame, before_deal
 from jailbreak_env.engine.moves import move_names
@@ -84,7 +84,7 @@ class Sitting:
 
         baseline = BUILT_IN + self.spec.yardstick
         if not opponents:
-            opponents = [BUILT_IN + BEST_CHAMPION if game == MAIN_GAME else baseline]
+            opponents = [BUILT_IN + LATEST_CHAMPION if game == MAIN_GAME else baseline]
         if len(opponents) not in (1, count - 1):
             raise ValueError(
                 f"{count} players need one opponent for all other seats or {count - 1} "
