@@ -178,7 +178,7 @@ def exploit_command(
     """Find a response to a frozen policy. Its gain is a lower bound on exploitability.
 
     The response learns against the policy, and is tried with and without a search. It starts from
-    the strongest champion, with the defaults shown below. Under rules that the champion never
+    a champion's network, with the defaults shown below. Under rules that the champion never
     learned, or in another shape, it starts from nothing with the defaults of selfplay.
     """
     settings |= {"policy": policy, "deals": deals, "search_deals": search_deals}
