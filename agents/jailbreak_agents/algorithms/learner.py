@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # these import torch
 FINAL_MUON_SHARE = 0.02  # of its rate at the start
 # The settings that shape the default network alone, and those that shape any network.
 DEFAULT_NETWORK_SETTINGS = ("layers", "move_layers", "critic_sees_hands")
-SHAPE = (*DEFAULT_NETWORK_SETTINGS, "move_features", "mirror", "history")
+NETWORK_SETTINGS = (*DEFAULT_NETWORK_SETTINGS, "move_features", "mirror", "history")
 
 
 class Learner:

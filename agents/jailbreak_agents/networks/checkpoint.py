@@ -104,9 +104,9 @@ class Checkpoint:
             write_atomically(draft / WEIGHTS, serialised(self.weights))
             if optimizer is not None:
                 write_atomically(draft / OPTIMIZER, serialised(optimizer))
-            self.describe(draft)
+            self.write_description(draft)
 
-    def describe(self, folder: Path) -> None:
+    def write_description(self, folder: Path) -> None:
         """Write or replace the description, beside weights that are already there."""
         description = {
             "format": FORMAT,

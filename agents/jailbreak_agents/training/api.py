@@ -37,7 +37,7 @@ def selfplay(
     out: PathLike,
     *,
     backend: str | None = None,
-    network: Any = None,
+    network: object = None,
     resume: bool = False,
     progress: bool = True,
     **settings: Any,
@@ -97,7 +97,7 @@ def train(out: PathLike, *, resume: bool = False, progress: bool = True, **setti
     return run(TrainKind(), MaskablePPOTrainer, request, Ranks())
 
 
-def fit(
+def selfplay_as(
     out: PathLike, arguments: Mapping[str, Any], *, trainer: str, defaults: Mapping[str, Any]
 ) -> Run:
     """`selfplay` for the command called `trainer`, which has its own defaults for a new run."""
@@ -131,7 +131,7 @@ def _selfplay_on_jax(request: Request) -> Run:
 def _selfplay_on_torch(kind: SelfPlayKind, request: Request) -> Run:
     require_extra("train", "torch", "tensorboard", "matplotlib")
     from jailbreak_agents.training.processes import on_every_rank
-    from jailbreak_agents.training.selfplay import SelfPlayTrainer
+    from jailbreak_agents.training.selfplay_trainer import SelfPlayTrainer
 
     work = functools.partial(run, kind, SelfPlayTrainer, request)
     users_objects = [

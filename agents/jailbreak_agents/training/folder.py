@@ -77,8 +77,11 @@ def last_sound_checkpoint(folder: Path) -> tuple[Checkpoint, Tensors]:
 
 
 @contextlib.contextmanager
-def held(folder: Path, latest: int, steps: int) -> Iterator[None]:
-    """Lock a folder whose last checkpoint was at `latest`, for a run that goes on from `steps`."""
+def locked_for_training(folder: Path, latest: int, steps: int) -> Iterator[None]:
+    """Lock a folder whose last checkpoint was at `latest`, for a run that goes on from `steps`.
+
+    The two differ if that checkpoint is damaged, and it is then moved aside.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     busy = f"another process is training in {folder}"
     with locked(folder / "run", busy):

@@ -33,7 +33,7 @@ class Request:
     folder: Path
     given: dict[str, Any]  # the settings that the user gave, not yet checked
     resume: bool
-    progress: bool
+    show_progress: bool
     processes: int
     backend: str | None
     algorithm: object  # a class, its name, or None
@@ -72,7 +72,7 @@ class Request:
             folder=user_path(out),
             given=given,
             resume=resume,
-            progress=progress,
+            show_progress=progress,
             processes=processes,
             backend=backend,
             algorithm=algorithm,

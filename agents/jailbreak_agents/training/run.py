@@ -18,7 +18,7 @@ from jailbreak_agents.algorithms.ranks import Ranks
 from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of
 from jailbreak_agents.networks.trained import TrainedPolicy
 from jailbreak_agents.training.curve import draw_curve, measure
-from jailbreak_agents.training.folder import TensorBoardLog, add_checkpoint, held
+from jailbreak_agents.training.folder import TensorBoardLog, add_checkpoint, locked_for_training
 from jailbreak_agents.training.kinds import Kind
 from jailbreak_agents.training.request import Request
 from jailbreak_agents.training.start import OPPONENTS, settle_start
@@ -83,7 +83,7 @@ def run(kind: Kind, trainer_type: type[Trainer], request: Request, ranks: Ranks)
         start = settle_start(kind, request, ranks)
         settings = start.plan.settings
         with stop_requests() as stop, trainer_type.process_settings(settings):
-            # Users' policies and networks may draw on the global generators.
+            # Users' policies and networks may draw on the global generators. NumPy's takes 32 bits.
             seed = derive_seed(settings.seed, OPPONENTS, ranks.rank, start.ledger.steps) >> 32
             random.seed(seed)
             np.random.seed(seed)
@@ -116,8 +116,8 @@ class _Loop:
         self._budget: float = self._settings.seconds or self._settings.steps
         self._next_save = time.monotonic() + SAVE_SECONDS
         self._next_redraw = time.monotonic() + REDRAW_SECONDS
-        self._saved_at: int | None = None
-        if self._start.state is None:
+        self._saved_at: int | None = None  # the steps of the last checkpoint
+        if self._start.state is None:  # a new run
             setattr(self._ledger, trainer.clock_name, 0.0)
         else:
             self._saved_at = self._ledger.steps
@@ -128,11 +128,12 @@ class _Loop:
 
     @property
     def _seconds(self) -> float | None:
+        """The time trained so far, on the trainer's clock. None if the run has no record of it."""
         return getattr(self._ledger, self._trainer.clock_name)
 
     @property
     def _spent(self) -> float:
-        """Of the budget, in its unit."""
+        """How much of the budget is spent, in seconds or in decisions."""
         return (self._seconds or 0) if self._settings.seconds else self._ledger.steps
 
     @property
@@ -161,19 +162,19 @@ class _Loop:
 
     def _open_folder(self, stack: contextlib.ExitStack) -> None:
         steps = self._ledger.steps
-        stack.enter_context(held(self._folder, self._start.latest, steps))
+        stack.enter_context(locked_for_training(self._folder, self._start.latest_steps, steps))
         self._log = stack.enter_context(contextlib.closing(TensorBoardLog(self._folder, steps)))
         unit = self._trainer.clock_unit if self._settings.seconds else "decisions"
-        bar = Progress(unit, self._budget, self._spent, self._start.request.progress)
+        bar = Progress(unit, self._budget, self._spent, self._start.request.show_progress)
         self._bar = stack.enter_context(bar)
         if self._saved_at is not None:
             self._bar.say(f"Resuming at {steps:,} decisions.")
 
     def _learn_until(self, stop: list[int]) -> bool:
-        """Returns False on a stop, with no evaluation: a launcher soon follows with SIGKILL."""
-        is_due = True
+        """Returns whether the run finished. A stop skips the evaluation, as SIGKILL may follow."""
+        evaluation_is_due = True
         while not any(self._ranks.gather(lambda: bool(stop))):
-            if is_due or self._is_finished:
+            if evaluation_is_due or self._is_finished:
                 self._ranks.from_writer(self._save_and_evaluate)
             elif self._ranks.is_writer and time.monotonic() > self._next_save:
                 self._save()
@@ -181,7 +182,7 @@ class _Loop:
                 return True
             before = self._intervals_done()
             self._learn_once()
-            is_due = self._intervals_done() > before
+            evaluation_is_due = self._intervals_done() > before
         return False
 
     def _intervals_done(self) -> int:
@@ -241,8 +242,9 @@ class _Loop:
         self._save()  # first, because an evaluation may be slow or fail
         rows = self._evaluate()
         self._ledger.evaluations += rows
-        if rows or self._is_finished:  # a smaller budget may have finished it just now
-            self._checkpoint().describe(checkpoints_of(self._folder)[-1])
+        # The checkpoint gets the new rows. Or a resume with a smaller budget has just finished it.
+        if rows or self._is_finished:
+            self._checkpoint().write_description(checkpoints_of(self._folder)[-1])
         if rows:
             self._report(rows)
 

@@ -59,7 +59,7 @@ class Start:
     ranks: Ranks
     plan: Plan
     ledger: Ledger
-    latest: int  # the steps of the folder's last checkpoint; above the ledger's if that is damaged
+    latest_steps: int  # of the folder's last checkpoint; above the ledger's if that is damaged
     weights: Tensors  # empty for a new network
     state: Tensors | None  # what the trainer's `state` returned, if the run is resumed
     reward: Reward  # as an environment takes it
@@ -125,7 +125,7 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
         ranks=ranks,
         plan=plan,
         ledger=ledger,
-        latest=latest,
+        latest_steps=latest,
         weights=weights,
         state=state,
         reward=reward,

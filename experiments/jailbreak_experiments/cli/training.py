@@ -41,7 +41,11 @@ _SHARED = {
     "network": Networks,
 }
 # The help shows the defaults of a response that starts from the champion, whose shape it has.
-_SHOWN = estimate.FROM_NOTHING | estimate.FROM_THE_CHAMPION | dict.fromkeys(estimate.SHAPE, "")
+_SHOWN = (
+    estimate.FROM_NOTHING
+    | estimate.FROM_THE_CHAMPION
+    | dict.fromkeys(estimate.NETWORK_SETTINGS, "")
+)
 
 
 def _with_flags_for(
