@@ -6,8 +6,9 @@ RUN ?= runs/demo
 .PHONY: demo test test-fast test-llm lint
 
 demo: .venv/train.installed
-	$(BIN)/jailbreak train --players 2 --steps 100000 --seed 0 --out $(RUN)/sb3 --resume
-	$(BIN)/jailbreak selfplay --players 2 -o rounds=1 --steps 500000 --eval-every 250000 --seed 0 \
+	$(BIN)/jailbreak train --players 2 --opponents heuristic --steps 100000 --seed 0 \
+		--out $(RUN)/sb3 --resume
+	$(BIN)/jailbreak selfplay --players 2 -o rounds=1 --steps 500000 --seed 0 \
 		--out $(RUN)/selfplay --resume
 	$(BIN)/jailbreak arena $(RUN)/selfplay $(RUN)/sb3 greedy --players 2 --deals 500
 

@@ -28,7 +28,7 @@ from jailbreak_env.one_am.game import Game, View
 from jailbreak_env.one_am.move_names import action_id
 from jailbreak_env.support.errors import IllegalActionError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 HISTORY_SLICES = _ReadOnly(_SPEC.history.slices)
 OBSERVATION_SLICES = _ReadOnly(_SPEC.observation.slices)

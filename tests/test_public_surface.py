@@ -36,6 +36,7 @@ MODULES = [
     "jailbreak_env.jax",
     "jailbreak_agents",
     "jailbreak_agents.algorithms",
+    "jailbreak_agents.jax",
     "jailbreak_agents.nn",
     "jailbreak_agents.sb3",
     "jailbreak_experiments",
