@@ -9,8 +9,6 @@ import pytest
 
 from test_public_surface import MODULES
 
-NOT_YET = ["jailbreak_env.jax"]
-
 
 def is_ours(thing):
     return thing.__module__.startswith("jailbreak_")
@@ -75,7 +73,7 @@ def unexplained(doc, function):
     return missing
 
 
-@pytest.mark.parametrize("module", [name for name in MODULES if name not in NOT_YET])
+@pytest.mark.parametrize("module", MODULES)
 def test_help_explains_each_argument_and_what_is_returned(module):
     found = list(public_callables(importlib.import_module(module)))
     assert found

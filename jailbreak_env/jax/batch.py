@@ -125,14 +125,14 @@ class Batch:
         self._groups = min(map(_fewest_decisions_in_a_round, self._tables))
 
     def init(self, key: Array) -> BatchState:
-        """New games, in each of which a random seat opens."""
+        """Returns new games. `key` decides all their deals, and who opens each."""
         key, first_key, spare_key = jax.random.split(key, 3)
         rows = jnp.arange(self.num_games, dtype=jnp.int32)
         games = jax.vmap(self._new_game)(rows, self._deal(first_key, rows))
         return BatchState(games, self._deal(spare_key, rows), jnp.int32(0), key)
 
     def observe(self, state: BatchState) -> Seen:
-        """What the mover of each game sees."""
+        """Returns what the mover of each game of `state` sees."""
         return jax.vmap(self._observe)(jnp.arange(self.num_games, dtype=jnp.int32), state.games)
 
     def step(self, state: BatchState, actions: Array) -> tuple[BatchState, Outcome]:

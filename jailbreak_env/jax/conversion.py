@@ -28,7 +28,8 @@ def arrays_of(options: Options, game: Game) -> tuple[TableArrays, Deals]:
                 f"the game has {name}={game.options[name]!r}, but this environment has {value!r}; "
                 "make(**game.options) gives one that fits"
             )
-    state, seats = game.states[0], slice(options.num_players)
+    state = game.states[0]
+    seats = slice(options.num_players)
     rounds = np.repeat(game.states, options.rounds)
     first = _deal_later_rounds(copy_array(game.states), rounds)
     numbers = {name: state[name] for name in _NUMBERS}
@@ -45,17 +46,19 @@ def arrays_of(options: Options, game: Game) -> tuple[TableArrays, Deals]:
         **{name: np.int32(number) for name, number in numbers.items()},  # type: ignore[arg-type]
     )
     decks: Any = rounds["deck"][:, : options.pack.sum()]
-    hands, cells = Pile.of(rounds["hands"][:, seats]), Pile.of(rounds["cell"])
+    hands = Pile.of(rounds["hands"][:, seats])
+    cells = Pile.of(rounds["cell"])
     return table, Deals(hands, cells, decks.copy(), np.int32(0), np.array(options, np.int8))
 
 
 def events_of(game: Game, count: int) -> Event:
     """A game's latest events, after as many blanks as make up the count."""
-    logged = game.log.of(0)[::-1][:count][::-1]
+    logged: Any = game.log.of(0)[::-1][:count][::-1]
     one_hot = np.eye(CARDS + 1, CARDS, dtype=np.int32)  # the last row is for -1, which is no card
+    kinds: Any = actions.KIND[logged["action"]]
     events = Event(
         seat=logged["seat"].astype(np.int32),
-        kind=actions.KIND[logged["action"]].astype(np.int32),
+        kind=kinds.astype(np.int32),
         cards=Pile.of(actions.LAID[logged["action"]] + one_hot[logged["drawn"]]),
         leaders=Pile.of(np.pad(logged["leaders"], [(0, 0), (0, 1)])),
         refill=Pile.of(one_hot[logged["refill"]].sum(axis=1)),
@@ -66,8 +69,10 @@ def events_of(game: Game, count: int) -> Event:
 
 
 def _as_given(options: Options) -> dict[str, Any]:
-    may_pass, opener_rule = bool(options.pass_on_empty_tunnel), OPENERS[options.opener]
-    return options._asdict() | {"pass_on_empty_tunnel": may_pass, "opener": opener_rule}
+    return options._asdict() | {
+        "pass_on_empty_tunnel": bool(options.pass_on_empty_tunnel),
+        "opener": OPENERS[options.opener],
+    }
 
 
 @kernel
@@ -89,7 +94,8 @@ def game_of(table: TableArrays, deals: Deals) -> Game:
         )
     table, deals = jax.device_get((table, deals))
     options = Options(*deals.options.tolist())
-    given, seats = _as_given(options), slice(options.num_players)
+    given = _as_given(options)
+    seats = slice(options.num_players)
     players = (np.arange(options.num_players) + deals.first_player) % options.num_players
     state = SPEC.blank_state(given)[0]
     for name in (*_NUMBERS, "is_over"):
@@ -97,12 +103,14 @@ def game_of(table: TableArrays, deals: Deals) -> Game:
     state["to_move"] = (table.to_move - deals.first_player) % options.num_players
     state["hands"][seats] = np.asarray(table.hands.counts())[players]
     state["known"][seats] = np.asarray(table.known.counts())[players]
-    state["scores"][seats], state["cell"] = table.scores[players], table.cell.counts()
+    state["scores"][seats] = table.scores[players]
+    state["cell"] = table.cell.counts()
     state["deck"][: table.deck_size] = deals.deck[table.round - 1, : table.deck_size]
     state["tunnel_leaders"] = table.tunnel_leaders.counts()[:VALUES]
     if group := rules.TUNNELS[table.tunnel]:
         state["tunnel_size"] = len(group)
-        state["tunnel_low"], state["tunnel_high"] = group[0] - 1, group[-1] - 1
+        state["tunnel_low"] = group[0] - 1
+        state["tunnel_high"] = group[-1] - 1
     game = Game.from_position(SPEC.write_position(state), **given)
 
     if table.is_over:  # a position does not say how its game ended

@@ -26,7 +26,7 @@ MOST_SHOWN = 4  # games of a batch, in a notebook
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class State:
-    """One game, with the fields of a Pgx state. `table`, `deals` and `events` hold hidden cards.
+    """One game, with the fields of a Pgx state.
 
     Attributes:
         current_player: Who is to move.
@@ -36,6 +36,8 @@ class State:
         truncated: Never set by the game. A game in which you set it stands still.
         legal_action_mask: Bool `[176]`. Once the game is over, every entry is True.
         history: What that player saw of the latest events, float32 `[history, 40]`.
+        table, deals, events: The game itself, hidden cards included. Show a policy none of them.
+        _step_count: The moves made so far, as in Pgx.
     """
 
     current_player: Array
@@ -61,11 +63,18 @@ class State:
         return self.deals.first_player
 
     def to_svg(self, *, color_theme: str | None = None) -> str:
-        """One game with every hand face up. The theme is "light" or "dark"."""
+        """Draw one game with every hand face up.
+
+        Args:
+            color_theme: "light" or "dark".
+
+        Returns:
+            The text of an SVG picture.
+        """
         return self._picture().svg(color_theme)
 
     def save_svg(self, filename: PathLike, *, color_theme: str | None = None) -> None:
-        """Write `to_svg` to a file whose name ends in .svg."""
+        """Write `to_svg` in that `color_theme` to `filename`, which ends in .svg."""
         self._picture().save(filename, color_theme or "light")
 
     def _repr_html_(self) -> str:
@@ -82,18 +91,25 @@ class State:
         return SPEC.picture(game.states[0], seats, names)
 
     def replace(self, **changes: Any) -> State:
-        """A copy with these fields changed."""
+        """Returns a copy in which the fields named in `changes` have those values."""
         return dataclasses.replace(self, **changes)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Env:
-    """What `make` returns. Its methods take one game: `vmap` them for many."""
+    """What `make` returns. Its methods take one game: `vmap` them for many.
+
+    Attributes:
+        options: The rule options.
+        for_win: Whether the reward is "win".
+        first_player: Who opens every game, or None to draw that for each.
+        history: How many events a state keeps.
+    """
 
     options: Options
-    for_win: bool  # whether the reward is "win"
-    first_player: int | None  # None to draw one for each game
+    for_win: bool
+    first_player: int | None
     history: int = dataclasses.field(metadata={"static": True})
 
     id = SPEC.name
@@ -108,7 +124,7 @@ class Env:
 
     @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: Array) -> State:
-        """A new game. The key decides who opens, and the deals of all its rounds."""
+        """Returns a new game. `key` decides who opens, and the deals of all its rounds."""
         options = self.options
         random_bits = jax.random.bits(key, (options.rounds, options.pack.sum()), jnp.uint32)
         rounds = jax.vmap(lambda bits: rules.shuffle(options, bits, self.num_players))(random_bits)
@@ -123,7 +139,13 @@ class Env:
     def step(self, state: State, action: Any, key: Array | None = None) -> State:
         """Make a move. An illegal one forfeits the game, and a finished game stays as it is.
 
-        Nothing is left to chance after `init`, so `key` goes unused.
+        Args:
+            state: One game.
+            action: An integer from 0 to 175.
+            key: Unused, since nothing is left to chance after `init`. Pgx's tools pass one.
+
+        Returns:
+            The next state, with the `rewards` of this move.
         """
         action = jnp.asarray(action)
         games = state.terminated.shape
@@ -156,9 +178,15 @@ class Env:
         )
 
     def observe(self, state: State, player_id: Any = None) -> Array:
-        """What a player sees; by default, the one to move.
+        """What any player sees.
 
-        An id beyond the table is refused. In compiled code, which cannot raise, it sees all zeros.
+        Args:
+            state: One game.
+            player_id: By default, the one to move. An id beyond the table is refused. In compiled
+                code, which cannot raise, it sees all zeros.
+
+        Returns:
+            The observation, float32 `[200]`.
         """
         if as_integer(player_id) is not None:
             check_integer("player_id", player_id, 0, state.rewards.shape[-1] - 1)
@@ -170,12 +198,12 @@ class Env:
         return seated * encoding.observe(self.options, table, jnp.int32(player))
 
     def from_game(self, game: Game) -> State:
-        """The same table, with the same history and later deals. It needs the same options."""
+        """Returns the table, history and later deals of `game`, which needs the same options."""
         table, deals = arrays_of(self.options, game)
         return self._state(table, deals, events_of(game, self.history))
 
     def to_game(self, state: State) -> Game:
-        """One state's present table, with `first_player` in seat 0. Its later deals differ."""
+        """Returns the table of `state`, with its first player in seat 0. Later deals differ."""
         return game_of(state.table, state.deals)
 
     @jax.jit

@@ -21,7 +21,13 @@ class Spares:
     """New games, dealt ahead, to replace the finished games of a batch. Carry it through a `scan`.
 
     Pgx's `auto_reset` deals a game for every row at every step. Here each spare is handed out
-    once, and more are dealt only when all are gone.
+    once, and more are dealt only when all are gone. `Spares.deal` makes them.
+
+    Attributes:
+        games: The spare games, as one batch.
+        used: How many of them have been handed out.
+        key: Deals the next ones.
+        env: Their environment.
     """
 
     games: Any
@@ -31,16 +37,29 @@ class Spares:
 
     @staticmethod
     def deal(env: Any, key: Array, count: int = 256) -> Spares:
-        """Spares for any number of games, dealt `count` at a time."""
+        """Spares for a batch of any size.
+
+        Args:
+            env: Ours, or any of Pgx.
+            key: Decides all the deals.
+            count: How many games are dealt at a time, up to 2**20.
+
+        Returns:
+            Spares, to carry beside the batch.
+        """
         count = check_integer("count", count, 1, MOST_SPARES)
         key, dealing = jax.random.split(key)
         return Spares(jax.vmap(env.init)(jax.random.split(dealing, count)), jnp.int32(0), key, env)
 
     def restart(self, states: Any) -> tuple[Any, Spares]:
-        """The batch with a new game in each finished row, and the spares that are left.
+        """Put a new game in each finished row. Under `vmap` this would deal for every row.
 
-        A new game has no rewards and has not terminated, so read those first. Call this on the
-        whole batch, outside `vmap`, under which it would deal for every row.
+        Args:
+            states: The whole batch. A new game has no rewards and has not terminated, so read
+                those first.
+
+        Returns:
+            The batch, and the spares that are left.
         """
         if states.terminated.ndim != 1:
             raise ValueError("restart takes a batch of games: call it outside vmap")
@@ -66,7 +85,8 @@ def _finished(states: Any) -> Array:
 
 def _hand_out(states: Any, spares: Spares) -> tuple[Any, Spares]:
     """Write the unused spares into the finished rows, as far as they go."""
-    finished, count = _finished(states), len(spares.games.terminated)
+    finished = _finished(states)
+    count = len(spares.games.terminated)
     needed = spares.used + jnp.cumsum(finished, dtype=jnp.int32)
     # An index past the end drops its write, so only the rows that change are copied.
     spare_of_row = jnp.where(finished, needed - 1, count)
@@ -83,6 +103,13 @@ def act_randomly(key: Array, legal_action_mask: Array) -> Array:
 
     That one draws a random number for every action. This draws one for each mask: with the actions
     in a grid, it finds the column in which that number falls, and then the row.
+
+    Args:
+        key: One key for all the masks.
+        legal_action_mask: `[..., actions]`.
+
+    Returns:
+        The actions, int32 `[...]`.
     """
     *games, actions = legal_action_mask.shape
     width = math.gcd(actions, 16)

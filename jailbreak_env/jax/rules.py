@@ -144,7 +144,8 @@ def first_from(seat: Array, wanted: Array) -> Array:
 def legal_actions(options: Options, table: TableArrays) -> Array:
     """The mask. As in Pgx, it is all True once the game is over, so that sampling still works."""
     hand = look_up(table.hands, table.to_move)
-    leaders, playing = hand.count(LEADER), table.phase <= AFTER_SHOT
+    leaders = hand.count(LEADER)
+    playing = table.phase <= AFTER_SHOT
     fewest, most, runs = look_up((FEWEST, MOST, FITTING_RUNS), table.tunnel)
     in_play = values_in_play(options)
     words = [jnp.int32(0)] * (NUM_ACTIONS // WORD)
@@ -243,7 +244,8 @@ def lay(table: TableArrays, action: Array) -> TableArrays:
     laid = look_up(LAID, action)
     missing = laid.without(look_up(table.hands, table.to_move))
     spent = laid - missing + Pile.one(LEADER) * missing.size()
-    clears, shoots = action <= PASS, (action >= SHOOT) & (action < DRAW_DECK)
+    clears = action <= PASS
+    shoots = (action >= SHOOT) & (action < DRAW_DECK)
     extended = look_up(EXTENDED.ravel(), table.tunnel * VALUES + action - SHOOT)
     return table._replace(
         hands=table.hands - spent * mover,
@@ -257,7 +259,8 @@ def lay(table: TableArrays, action: Array) -> TableArrays:
 
 def draw(table: TableArrays, action: Array, top: Pile) -> TableArrays:
     mover = np.arange(len(table.scores)) == table.to_move
-    from_deck, from_cell = action == DRAW_DECK, (action >= DRAW_CELL) & (action < STOP)
+    from_deck = action == DRAW_DECK
+    from_cell = (action >= DRAW_CELL) & (action < STOP)
     taken = Pile.one(action - DRAW_CELL) * from_cell
     return table._replace(
         hands=table.hands + (taken + top * from_deck) * mover,

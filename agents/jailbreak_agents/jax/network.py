@@ -23,7 +23,7 @@ from jailbreak_agents.networks.inputs import Design
 from jailbreak_agents.networks.trained import NetworkPolicy
 from jax import Array
 
-Weights = Mapping[str, Array]  # by the names and in the shapes of a checkpoint
+Weights = Mapping[str, Array | np.ndarray]  # by the names and in the shapes of a checkpoint
 
 ILLEGAL = -1e9  # a logit whose probability is 0. It is finite, so that `p * log p` is 0 too
 TILE = 8  # a GPU's fast products need widths that are multiples of this
@@ -143,7 +143,9 @@ def _layers(weights: Weights, stack: str) -> list[_Layer]:
     layers: list[_Layer] = []
     while f"{stack}.{len(layers)}.weight" in weights:
         name = f"{stack}.{len(layers)}"
-        layers.append(_Layer(weights[f"{name}.weight"], weights[f"{name}.bias"]))
+        layers.append(
+            _Layer(jnp.asarray(weights[f"{name}.weight"]), jnp.asarray(weights[f"{name}.bias"]))
+        )
     return layers
 
 

@@ -10,7 +10,7 @@ Each device runs this code on games of its own, and `pmean` averages the gradien
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -46,7 +46,7 @@ class Opponent(NamedTuple):
     """A frozen network."""
 
     network: Network
-    deterministic: Array  # whether it plays its likeliest move, or samples one
+    deterministic: Array | np.bool_  # whether it plays its likeliest move, or samples one
 
 
 class Decisions(NamedTuple):
@@ -98,7 +98,7 @@ class PPO:
     # The network and its optimizer
 
     def new_weights(self, key: Array) -> Weights:
-        """ReLU layers under two linear heads. The heads start at zero, so play starts uniform."""
+        """Returns ReLU layers drawn by `key`, under two heads at zero, so play starts uniform."""
         spec = self.settings.spec
         widths = [self.design.trunk_inputs(spec), *self.settings.layers]
         weights = {}
@@ -116,7 +116,10 @@ class PPO:
         return weights
 
     def optimizer(self, progress: Array | float) -> optax.GradientTransformation:
-        """Muon for the hidden matrices and Adam for the rest. `progress` goes from 0 to 1."""
+        """Returns Muon for the hidden matrices and Adam for the rest, at their present rates.
+
+        `progress` is the share of the budget that is spent.
+        """
         settings = self.settings
         adam_rate = (
             settings.learning_rate * (1 - progress) + settings.final_learning_rate * progress
@@ -153,9 +156,20 @@ class PPO:
         key: Array,
         progress: Array,
     ) -> tuple[Learner, BatchState, dict[str, Array]]:
-        """Play a rollout and learn from it. The metrics are means, but `decisions` is a count."""
+        """Play a rollout and learn from it.
+
+        Args:
+            learner: The weights and the optimizer's state.
+            games: This device's games.
+            opponents: The frozen networks, by their numbers in the seating.
+            key: This device's key for this update.
+            progress: The share of the budget that is spent, from 0 to 1.
+
+        Returns:
+            The next learner and games, and metrics. Those are means, but `decisions` is a count.
+        """
         play_key, shuffle_key = jax.random.split(key)
-        games, decisions, outcomes = self.play(learner.weights, games, opponents, play_key)
+        games, (decisions, outcomes) = self.play(learner.weights, games, opponents, play_key)
         samples = self.estimate(decisions, outcomes)
         optimizer = self.optimizer(progress)
 
@@ -179,10 +193,16 @@ class PPO:
 
     def play(
         self, weights: Weights, games: BatchState, opponents: Sequence[Opponent], key: Array
-    ) -> tuple[BatchState, Decisions, Outcome]:
+    ) -> tuple[BatchState, tuple[Decisions, Outcome]]:
+        """Step `games` by the policy that `weights` give and by the `opponents`, sampling by `key`.
+
+        Returns the games afterwards, and each step's decisions and outcome.
+        """
         network = Network(weights, self.design)
 
-        def decide(games: BatchState, key: Array) -> tuple[BatchState, tuple[Decisions, Outcome]]:
+        def decide(
+            games: BatchState, key: Array, /
+        ) -> tuple[BatchState, tuple[Decisions, Outcome]]:
             seen = self.batch.observe(games)
             inputs = network.read(
                 seen.observation, seen.legal_action_mask, seen.history, self.dtype
@@ -212,13 +232,12 @@ class PPO:
             return games, (decisions, outcome)
 
         keys = jax.random.split(key, self.settings.rollout)
-        games, (decisions, outcomes) = jax.lax.scan(decide, games, keys)
-        return games, decisions, outcomes
+        return jax.lax.scan(decide, games, keys)
 
     def opponents_moves(
         self, opponent: Opponent, seen: Seen, rows: np.ndarray, key: Array
     ) -> Array:
-        """What it would play in each of these games, whether or not it is to move."""
+        """Returns what `opponent` would play in those `rows` of `seen`, sampling by `key`."""
         seen = jax.tree.map(lambda column: column[rows], seen)
         network = opponent.network
         inputs = network.read(seen.observation, seen.legal_action_mask, seen.history, self.dtype)
@@ -229,7 +248,7 @@ class PPO:
     # Returns and advantages
 
     def estimate(self, decisions: Decisions, outcomes: Outcome) -> Samples:
-        """The rollout as one flat list of decisions, each with its advantage and its return."""
+        """Returns `decisions` as one flat list, with advantages and returns from `outcomes`."""
         settings = self.settings
         rollout = decisions.seats, decisions.values, self.rewards(outcomes), outcomes.round_over
         gains, is_complete = advantages(*rollout, settings.gae_lambda)
@@ -248,25 +267,25 @@ class PPO:
         return jax.tree.map(lambda column: jax.lax.collapse(column, 0, 2), samples)
 
     def rewards(self, outcomes: Outcome) -> Array:
-        """What each seat is paid where a round ends: `[steps, games, seats]`."""
+        """Returns each seat's pay, `[steps, games, seats]`, for the rounds that `outcomes` end."""
         for_win = self.settings.reward == "win"
         rewards = jnp.zeros_like(outcomes.rewards)
+        # `round_rewards` is annotated for NumPy, and takes a flat list of rounds.
+        rounds: Any = jax.tree.map(lambda column: jax.lax.collapse(column, 0, 2), outcomes)
         for players in self.settings.players:
-            after = jax.lax.collapse(outcomes.totals, 0, 2)[:, :players]
-            before = after - jax.lax.collapse(outcomes.points, 0, 2)[:, :players]
-            paid = round_rewards(
-                before, after, outcomes.rounds_left.ravel(), for_win, WIN_WEIGHT, jnp
-            )
-            paid = jnp.pad(paid, [(0, 0), (0, self.batch.seats - players)]).reshape(rewards.shape)
+            after = rounds.totals[:, :players]
+            before = after - rounds.points[:, :players]
+            earned = round_rewards(before, after, rounds.rounds_left, for_win, WIN_WEIGHT, jnp)
+            paid = jnp.pad(earned, [(0, 0), (0, self.batch.seats - players)]).reshape(rewards.shape)
             rewards = jnp.where((self.batch.num_players == players)[:, None], paid, rewards)
         return rewards
 
     # The gradient steps
 
     def minibatches(self, usable: Array, key: Array) -> Array:
-        """The samples of each gradient step, as indices `[steps, batch_size]`.
+        """Returns the samples of each gradient step, shuffled by `key`: `[steps, batch_size]`.
 
-        The usable samples come first, and there are only as many steps as the learner's seats fill.
+        The `usable` samples come first, and there are as many steps as the learner's seats fill.
         """
         settings = self.settings
         own_share = (self.seating == LEARNER).sum(axis=1) / self.batch.num_players
@@ -283,7 +302,10 @@ class PPO:
     def loss(
         self, weights: Weights, samples: Samples, progress: Array
     ) -> tuple[Array, dict[str, Array]]:
-        """The clipped objective with a value term and an entropy bonus, and its metrics."""
+        """The clipped objective of `weights` on `samples`, with a value term and an entropy bonus.
+
+        Returns it and its metrics. The bonus falls as `progress` goes from 0 to 1.
+        """
         settings = self.settings
         logits, values = forward(weights, samples.features, samples.masks)
         log_probs = jax.nn.log_softmax(logits)

@@ -49,8 +49,8 @@ def selfplay(
 
     Args:
         out: The run's folder. An earlier run is never overwritten.
-        backend: "torch", or "jax" for PPO that stays on the device, with a plain network. By
-            default it is that of a resumed run, and else "torch".
+        backend: "torch", or "jax" for PPO that stays on the device, whose network is a plain
+            stack of layers with no move features. The default is "torch", or a resumed run's own.
         network: Your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
             Its `forward` gets a dict of tensors, and returns logits `[n, 176]` and values `[n]`.
         resume: Go on from the folder's last checkpoint, if it has one.

@@ -62,7 +62,7 @@ class JaxKind(Kind):
                 f"{name} is none. Leave out backend to train on from it"
             )
         shape = shape_of(source)
-        fresh = settle(self.settings_type, self.defaults, {})
+        fresh: Any = settle(self.settings_type, self.defaults, {})
         gentle = {
             rate: getattr(fresh, rate) * WARM_RATE_SHARE for rate in ("muon_rate", "learning_rate")
         }

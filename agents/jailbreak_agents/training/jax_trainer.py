@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import jax
 from jailbreak_agents.algorithms.jax_settings import JaxSettings
 from jailbreak_agents.algorithms.ranks import LostRankError, Ranks
-from jailbreak_agents.jax.network import Network, network_of
+from jailbreak_agents.jax.network import Network, Weights, network_of
 from jailbreak_agents.jax.ppo import DEVICES, LEARNER, PPO, Learner, Opponent
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.training.jax_kind import devices_of
@@ -52,6 +52,8 @@ class Hosts(Ranks):
 
 class JaxTrainer(Trainer):
     """Each device has its own games, and a copy of all else."""
+
+    _past: list[Weights]  # snapshots of the network, oldest first
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
