@@ -22,7 +22,7 @@ EXPECTED = {
         "plain with seed 2",
         "plain-2",
     ],
-    "4-guess-the-hidden-hand.ipynb": ["counting cards", "<table", "<svg", "plain less guessing"],
+    "4-guess-the-hidden-hand.ipynb": ["counting cards", "<table", "<svg", "plain minus guessing"],
     "3-write-a-policy.ipynb": ["<table", "Collector", "'greedy': 0", "<iframe"],
 }
 
