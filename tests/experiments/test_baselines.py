@@ -13,9 +13,8 @@ def test_it_makes_the_table_and_a_second_call_changes_nothing(tmp_path, monkeypa
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
     monkeypatch.chdir(tmp_path)
     baselines = importlib.import_module("baselines")
-    assert {"search-v0", "master-v0", "master-v1"} <= set(baselines.SEARCHES)
-    monkeypatch.setattr(baselines, "SEARCHES", ["heuristic"])  # a search would take a minute
-    monkeypatch.setattr(baselines, "FAST", ["champion-v1"])
+    assert not {"search-v0", "master-v0", "master-v1"} & set(baselines.OPPONENTS)
+    monkeypatch.setattr(baselines, "OPPONENTS", ["champion-v1"])
 
     def outputs():
         baselines.main(["--seconds", "0.01", "--seeds", "1", "--deals", "1"])
@@ -27,5 +26,5 @@ def test_it_makes_the_table_and_a_second_call_changes_nothing(tmp_path, monkeypa
     assert all("cpu_seconds" in point for point in methods.curves)
     assert first["methods.svg"].count(b"<polyline") == 6
     table = first["table.md"].decode()
-    assert table.index("Deep Monte Carlo") < table.index("champion-v1") < table.index("v2-short")
+    assert table.index("Deep Monte Carlo") < table.index("champion-v1")
     assert outputs() == first
