@@ -92,6 +92,7 @@ def is_made(move):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the earlier .* was moved")
 def test_records(samples):
     _, _, lines, path = samples
     documents = damaged([json.loads(line) for line in lines]).map(json.dumps).map(str.encode)

@@ -47,6 +47,8 @@ WHILE_LOADING = """
 import signal
 from numba.core import codegen
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+
 def interrupted(cls, module, usual=codegen.JITCodeLibrary._object_getbuffer_hook):
     if "_derive_one" in str(module) + module.name:
         signal.raise_signal(signal.SIGINT)
