@@ -213,7 +213,8 @@ def speed(effort: Effort) -> Row:
 
 def jax(effort: Effort) -> Row:
     """On a CPU this counts one core's time, and on an accelerator the time on the clock."""
-    device = workloads.jax_device()
+    with one_core():  # JAX starts a thread for each core that it sees
+        device = workloads.jax_device()
     on_cpu = device.platform == "cpu"
     games = GAMES if on_cpu else workloads.GAMES_ON_AN_ACCELERATOR
     with one_core() if on_cpu else contextlib.nullcontext():
