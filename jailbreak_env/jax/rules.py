@@ -92,12 +92,12 @@ def shuffle(options: Options, random_bits: Array, seats: int) -> Deal:
     deck = jnp.int32(jax.lax.sort(keys, is_stable=False) & 15)
 
     # The deck comes first in that order, then the cell, and then each hand.
-    first_held = options.deck_size + options.cell_size
-    in_cell = (places >= options.deck_size) & (places < first_held)
-    holders = jnp.where(cards < CARDS, (places - first_held) // options.hand_size, -1)
-    in_hands = holders == np.arange(seats, dtype=np.int32)[:, None]
-    piles = Pile.one(deck)
-    return Deal((piles * in_hands).merged(), (piles * in_cell).merged(), jnp.int8(deck))
+    in_hands = seats * options.hand_size
+    padded = jnp.pad(deck, (0, in_hands))  # for the empty seats, whose hands lie past the end
+    dealt = jax.lax.dynamic_slice_in_dim(padded, options.deck_size, options.cell_size + in_hands)
+    cell = Pile.one(dealt[: options.cell_size]).merged()
+    hands = Pile.one(dealt[options.cell_size :].reshape(seats, -1)).merged()
+    return Deal(hands * options.seated(seats), cell, jnp.int8(deck))
 
 
 def begin_round(
@@ -207,8 +207,8 @@ def move(
     table = refill_cell(drawn, is_last_draw, select(action == DRAW_DECK, second, top), second)
 
     daybreak = is_last_draw & (table.deck_size == 0)
-    escaped = (table.hand_sizes == 0) & options.seated(len(table.scores))
-    round_over = daybreak | (escaped.sum() >= options.escapes_to_end)
+    finished = ((table.hand_sizes == 0) | daybreak) & options.seated(len(table.scores))
+    round_over = finished.sum() >= options.escapes_to_end
     hand_size = look_up(table.hand_sizes, mover)
     turn_over = is_last_draw | (hand_size == 0)
     next_player = first_from(mover + 1, table.hand_sizes > 0)

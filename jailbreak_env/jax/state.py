@@ -88,7 +88,7 @@ class Pile:
 
 
 class Options(NamedTuple):
-    """The rule options. The rules take each as a Python number or as a traced one."""
+    """The rule options. Any may be traced, but `rules.shuffle` needs the hand's and cell's size."""
 
     num_players: Any
     rounds: Any

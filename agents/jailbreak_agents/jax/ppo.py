@@ -209,7 +209,7 @@ class PPO:
             )
             logits, values = forward(weights, inputs.features, inputs.mask)
             keys = jax.random.split(key, 1 + len(opponents))
-            actions = jax.random.categorical(keys[0], logits)
+            actions = _sample(keys[0], logits)
             log_probs = _entry(jax.nn.log_softmax(logits), actions)
 
             moves = inputs.in_game(actions)
@@ -350,6 +350,16 @@ def advantages(
 
     unknown = jnp.full_like(rewards[0], jnp.nan)
     return jax.lax.scan(step_back, unknown, (seats, values, rewards, round_over), reverse=True)[1]
+
+
+def _sample(key: Array, logits: Array) -> Array:
+    """An action for each row. A CPU's `argmax` would work out the noise one number at a time."""
+    noisy = logits + jax.random.gumbel(key, logits.shape)
+    return jax.lax.platform_dependent(
+        noisy,
+        cpu=lambda rows: jax.lax.top_k(rows, 1)[1][:, 0],
+        default=lambda rows: jnp.argmax(rows, axis=1).astype(jnp.int32),
+    )
 
 
 def _entry(rows: Array, columns: Array) -> Array:
