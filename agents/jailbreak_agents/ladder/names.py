@@ -41,7 +41,8 @@ def champion(name: str, seed: int | None = None) -> Guide:
 
 
 def _master(version: str, seed: int) -> Policy:
-    name, network = f"master-{version}", champion(f"champion-{version}")
+    name = f"master-{version}"
+    network = champion(f"champion-{version}")
     if version != "v0":
         return Master(name, network, shipped_beliefs(), seed)
     # Its values are cruder, so it looks further.
