@@ -16,11 +16,13 @@ class SignalSafeAPI(pythonapi.PythonAPI):
 
     _constants: pythonapi.EnvironmentManager | None = None  # set while a result is converted
 
+    # Numba passes `env_manager`, which holds the constants, by that name.
+
     def from_native_return(
-        self, kind: types.Type, value: ir.Value, constants: pythonapi.EnvironmentManager
+        self, kind: types.Type, value: ir.Value, env_manager: pythonapi.EnvironmentManager
     ) -> ir.Value:
-        self._constants = constants
-        result = super().from_native_return(kind, value, constants)
+        self._constants = env_manager
+        result = super().from_native_return(kind, value, env_manager)
         self._constants = None
         return result
 
@@ -28,13 +30,13 @@ class SignalSafeAPI(pythonapi.PythonAPI):
         self,
         kind: types.Type,
         value: ir.Value,
-        constants: pythonapi.EnvironmentManager | None = None,
+        env_manager: pythonapi.EnvironmentManager | None = None,
     ) -> ir.Value:
-        if constants is None or not isinstance(kind, types.NamedTuple | types.NamedUniTuple):
-            return super().from_native_value(kind, value, constants)
-        items = self.from_native_value(types.Tuple(kind.types), value, constants)
-        construct = _constant(constants, tuple.__new__)
-        named_class = _constant(constants, kind.instance_class)
+        if env_manager is None or not isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+            return super().from_native_value(kind, value, env_manager)
+        items = self.from_native_value(types.Tuple(kind.types), value, env_manager)
+        construct = _constant(env_manager, tuple.__new__)
+        named_class = _constant(env_manager, kind.instance_class)
         result = self.call_function_objargs(construct, [named_class, items])
         self.decref(items)
         return result
