@@ -2,13 +2,11 @@
 
 from typing import Annotated, ClassVar
 
-from jailbreak_agents.algorithms.settings import Settings, Widths, about
+from jailbreak_agents.algorithms.settings import OWN_PAST, Settings, Widths, about
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.inputs import Design
 from jailbreak_env.engine.log import LONGEST_WINDOW
 from jailbreak_env.support.errors import check_choice
-
-OWN_PAST = "self"  # as the opponents
 
 
 class JaxSettings(Settings, frozen=True):

@@ -16,6 +16,7 @@ from jailbreak_env.support.errors import brief, check_names
 from jailbreak_env.support.files import typed_number
 
 MOST_LISTED = 16
+OWN_PAST = "self"  # as the opponents: snapshots of the network that is trained
 BUDGETS = {"steps", "seconds"}  # a run has one or the other
 
 

@@ -19,13 +19,12 @@ from jailbreak_agents.features.encoding import (
     MIRRORED_EVENT,
     MIRRORED_OBSERVATION,
 )
-from jailbreak_agents.networks.inputs import Design
+from jailbreak_agents.networks.inputs import ILLEGAL, Design
 from jailbreak_agents.networks.trained import NetworkPolicy
 from jax import Array
 
 Weights = Mapping[str, Array | np.ndarray]  # by the names and in the shapes of a checkpoint
 
-ILLEGAL = -1e9  # a logit whose probability is 0. It is finite, so that `p * log p` is 0 too
 TILE = 8  # a GPU's fast products need widths that are multiples of this
 
 

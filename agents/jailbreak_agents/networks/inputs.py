@@ -23,6 +23,7 @@ from jailbreak_env.support.errors import brief, check_choice, check_flag, check_
 Tensors = dict[str, np.ndarray]
 
 NO_HISTORY = np.zeros((0, 0, 0), np.float32)
+ILLEGAL = -1e9  # a logit whose probability is 0. It is finite, so that `p * log p` is 0 too
 REWARD_SCALE = 0.25  # the reward for which a network of afterstates puts out 1
 TEMPERATURE = 0.1 / 12  # the reward, a tenth of a point, that makes a move e times as likely
 

@@ -15,14 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from jailbreak_agents.features.encoding import FEATURE_SETS, NUM_ACTIONS, columns_between_rounds
-from jailbreak_agents.networks.inputs import REWARD_SCALE, Design, Tensors
+from jailbreak_agents.networks.inputs import ILLEGAL, REWARD_SCALE, Design, Tensors
 from jailbreak_env.engine.spec import GameSpec
 
 Inputs = dict[str, Tensor]  # `input_arrays` as tensors
 
 CRITIC_WIDTH = 96
 RELU_GAIN = 2**0.5  # of orthogonal weights, to keep the size of what passes through a ReLU
-ILLEGAL = -1e9  # a logit whose probability is 0. It is finite, so that `p * log p` is 0 too
 
 with warnings.catch_warnings(action="ignore"):  # torch says once that this layout is in beta
     torch.zeros(1, 1).to_sparse_csr()

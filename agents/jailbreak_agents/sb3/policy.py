@@ -19,8 +19,8 @@ from torch.distributions import Categorical
 
 from jailbreak_agents.algorithms.learner import DivergedError
 from jailbreak_agents.features.encoding import has_features
-from jailbreak_agents.networks.inputs import NO_HISTORY, Design, input_arrays
-from jailbreak_agents.networks.modules import ILLEGAL, PolicyNetwork, as_inputs, spread
+from jailbreak_agents.networks.inputs import ILLEGAL, NO_HISTORY, Design, input_arrays
+from jailbreak_agents.networks.modules import PolicyNetwork, as_inputs, spread
 from jailbreak_agents.networks.sb3_model import game_of, is_unchanged
 from jailbreak_agents.sb3.optimizer import MuonAndAdam
 from jailbreak_env.one_am.actions import GROUPS

@@ -8,7 +8,14 @@ from typing import Annotated, Any
 from jailbreak_agents import legacy
 from jailbreak_agents.algorithms import ALGORITHMS, TD, Learner
 from jailbreak_agents.algorithms.learner import DEFAULT_NETWORK_SETTINGS
-from jailbreak_agents.algorithms.settings import Settings, Sizes, about, fields_of, overridden
+from jailbreak_agents.algorithms.settings import (
+    OWN_PAST,
+    Settings,
+    Sizes,
+    about,
+    fields_of,
+    overridden,
+)
 from jailbreak_agents.entrants.names import BUILT_IN
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.checkpoint import Checkpoint, errors_about
@@ -17,7 +24,6 @@ from jailbreak_agents.training.request import Request
 from jailbreak_agents.users_code import MODULE_ATTR, code_name, find_attribute
 from jailbreak_env.support.errors import brief, check_choice
 
-POOL = "self"  # as the opponents of `train`: snapshots of its own past
 JAX_SELFPLAY = "selfplay --backend jax"  # the name of that kind of run
 
 
@@ -253,7 +259,7 @@ class TrainSettings(Settings, frozen=True):
     gae_lambda: float = 0.8
     opponents: Annotated[
         str, about("A policy, or 'self' for a pool of past snapshots. In Hunt, its yardstick.")
-    ] = POOL
+    ] = OWN_PAST
     final_learning_rate: Annotated[float, about("Adam's step size at the end.", 0, 1)] = 2e-5
     entropy: Annotated[float, about("Weight of the entropy bonus.", 0, 100)] = 0.01
     clip: Annotated[float, about("PPO's clipping range.", 0, 100)] = 0.2
@@ -284,7 +290,7 @@ class TrainSettings(Settings, frozen=True):
 
     @property
     def opponent_name(self) -> str:
-        if self.opponents == POOL:
+        if self.opponents == OWN_PAST:
             return ""
         return self.opponents or BUILT_IN + self.spec.yardstick
 

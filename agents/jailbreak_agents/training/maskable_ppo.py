@@ -11,6 +11,7 @@ from torch import nn
 from torch.distributions import Distribution
 
 from jailbreak_agents.algorithms.learner import DivergedError, check_finite
+from jailbreak_agents.algorithms.settings import OWN_PAST
 from jailbreak_agents.entrants.mixture import Mixture
 from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of, load_checkpoint
 from jailbreak_agents.networks.inputs import Tensors
@@ -18,7 +19,7 @@ from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
 from jailbreak_agents.networks.user_module import UserPolicy
 from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
-from jailbreak_agents.training.kinds import POOL, TrainSettings
+from jailbreak_agents.training.kinds import TrainSettings
 from jailbreak_agents.training.start import TRAINING, Start
 from jailbreak_agents.training.torch_trainer import TorchTrainer
 from jailbreak_env.engine.policy import Policy
@@ -55,7 +56,7 @@ class MaskablePPOTrainer(TorchTrainer):
         self._env.seed(seed)
         self._model.num_timesteps = start.ledger.steps
         self._pool: collections.deque[Policy] = collections.deque(maxlen=settings.pool_size)
-        if settings.opponents == POOL:
+        if settings.opponents == OWN_PAST:
             self._pool.extend(_earlier_policies(start, settings.pool_size - 1))
             self._add_snapshot()
 
@@ -99,7 +100,7 @@ class MaskablePPOTrainer(TorchTrainer):
         finally:
             Distribution.set_default_validate_args(validating)
         has_passed_mark = model.num_timesteps % self._settings.snapshot_every < self.decisions
-        if self._settings.opponents == POOL and has_passed_mark:
+        if self._settings.opponents == OWN_PAST and has_passed_mark:
             self._add_snapshot()
         metrics = dict(model.logger.name_to_value)
         if model.ep_info_buffer:
