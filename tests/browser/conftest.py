@@ -22,6 +22,9 @@ QUIET_CHROMIUM = [
     "--no-first-run",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# Chromium sends a click to a frame in another process by where it last painted that frame. On a
+# busy machine, Playwright scrolls and clicks before the next paint, and the click is lost.
+FRAMES_IN_ONE_PROCESS = "--disable-site-isolation-trials"
 QUIET_FIREFOX = {
     "app.normandy.enabled": False,
     "app.update.enabled": False,
@@ -54,7 +57,8 @@ def playwright():
 @pytest.fixture(scope="package")
 def chromium(playwright):
     path = installed("chromium", "chromium-browser", "google-chrome")
-    with playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM) as browser:
+    flags = [*QUIET_CHROMIUM, FRAMES_IN_ONE_PROCESS]
+    with playwright.chromium.launch(executable_path=path, args=flags) as browser:
         yield browser
 
 

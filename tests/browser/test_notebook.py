@@ -120,6 +120,7 @@ def test_a_finished_game_is_offered_a_review(lab):
     board = Board(lab, f"play(steady, hint=steady, position={position}, rounds=1)")
     board.click("play 3", DECK, "stop", "Review my moves")
     page = board.box.frame_locator("iframe")
+    expect(page.locator("#words article:visible")).to_have_count(1)  # the page's script has run
     page.locator("#mistakes button").first.click()
     expect(page.locator(".verdict:visible")).to_contain_text("Better: play 3 4 5")
     assert page.locator("option").all_text_contents() == ["Seat 0: person"]
