@@ -33,7 +33,7 @@ TINY = {"backend": "jax", "games": 16, "rollout": 8, "eval_deals": 1, "progress"
 HOST = """
 import json, os, signal, sys
 sys.modules["torch"] = None
-import jax, numpy as np
+import jax, numpy as np, pytest
 rank = int(sys.argv[1])
 jax.config.update("jax_num_cpu_devices", 2)
 jax.distributed.initialize(
@@ -55,15 +55,16 @@ class Watched(PPO):
         jax.debug.callback(keep, games.games.deck)
         return super().update(learner, games, *rest)
 
-try:
+with pytest.raises(KeyboardInterrupt):
     jailbreak_agents.selfplay(
         f"run-{rank}", backend="jax", algorithm=Watched, players=2, rounds=1, games=32, rollout=32,
         layers=[64], batch_size=128, steps=40 * 4096, eval_every=10**6, eval_deals=50,
         eval_against="random", progress=False,
     )
-    sys.exit("it was not stopped")
-except KeyboardInterrupt:
-    run = jailbreak_agents.selfplay(f"run-{rank}", algorithm=Watched, resume=True, progress=False)
+again = {"algorithm": Watched, "resume": True, "progress": False}
+with pytest.raises(ValueError, match="a resume needs backend"):
+    jailbreak_agents.selfplay(f"run-{rank}", **again)
+run = jailbreak_agents.selfplay(f"run-{rank}", backend="jax", **again)
 found = {"steps": run.steps, "digest": run.policy.digest, "curve": run.evaluations}
 print(json.dumps(found | {"deals": [deal.hex() for deal in deals]}))
 """

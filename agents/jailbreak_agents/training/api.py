@@ -109,10 +109,15 @@ def selfplay_as(
 
 
 def _resumes_on_jax(request: Request) -> bool:
-    """Of the hosts that `jax.distributed` has joined, only one has the run's folder."""
+    if not request.resume:
+        return False
     jax = sys.modules.get("jax")
-    is_a_host = jax is not None and jax.distributed.is_initialized()
-    return request.resume and (is_a_host or kind_of_run(request.folder) == JAX_SELFPLAY)
+    if jax is not None and jax.distributed.is_initialized():
+        raise ValueError(
+            "under jax.distributed, a resume needs backend='jax' or 'torch', "
+            "since only one host has the run's folder"
+        )
+    return kind_of_run(request.folder) == JAX_SELFPLAY
 
 
 def _check_on_torch(command: str, request: Request) -> None:
