@@ -12,11 +12,11 @@ import numpy as np
 
 import jax
 from jailbreak_env.engine.log import check_window
-from jailbreak_env.engine.rewards import REWARDS
+from jailbreak_env.engine.rewards import check_built_in
 from jailbreak_env.jax import encoding, rules
 from jailbreak_env.jax.state import Deal, Event, Options, TableArrays, look_up, select
 from jailbreak_env.one_am.game import SPEC
-from jailbreak_env.support.errors import brief, check_choice, check_integer
+from jailbreak_env.support.errors import brief, check_integer
 from jax import Array
 
 MOST_GAMES = 1 << 22
@@ -115,7 +115,7 @@ class Batch:
             raise ValueError(f"num_players must name a table size, not {brief(num_players)}")
         self.num_games = check_integer("num_games", num_games, len(sizes), MOST_GAMES)
         self.history = check_window(history)
-        self._for_win = check_choice("reward", reward, REWARDS) == "win"
+        self._for_win = check_built_in(reward, "The JAX game") == "win"
         self._tables = [
             Options.of(SPEC.check_options({**options, "num_players": size})) for size in sizes
         ]

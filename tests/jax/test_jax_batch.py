@@ -123,7 +123,8 @@ def test_mistakes_are_named():
         (lambda: Batch(8, [2, 6]), "num_players must be an integer from 2 to 5"),
         (lambda: Batch(8, []), "must name a table size"),
         (lambda: Batch(1, [2, 3]), "num_games must be an integer from 2"),
-        (lambda: Batch(8, reward=len), "reward must be one of"),
+        (lambda: Batch(8, reward="points"), "reward must be one of"),
+        (lambda: Batch(8, reward=len), "takes no reward function"),
         (lambda: Batch(8).step(None, np.zeros(7, int)), "takes 8 integer actions"),
     ]:
         with pytest.raises(ValueError, match=words):
