@@ -37,6 +37,7 @@ _BOX_START = "boxed{"
 _BOX = re.compile(r"boxed\{([^{}]*)(\}?)")
 _TAG = re.compile(rf"<({_MARK})>([^<]*)(</\1>)?")
 _LABEL = re.compile(rf"^ *+(?:(?:my|the|final) ++)*+{_MARK}(?: is)? *+:(.*)", re.MULTILINE)
+_WORD = re.compile(r"[a-z]{2,}|[^\Wl]")  # "play 3l45" has the words play, 3, 4 and 5
 _JSON_START = re.compile(r'\{\s*+"')
 
 
@@ -93,7 +94,7 @@ def _after_thinking(reply: str) -> str:
 def _marked_answers(text: str) -> tuple[list[str], str]:
     """Each marked answer, and the text after the last. Every mark is first rewritten as a box."""
     text = _without_formatting(_box_json(text))
-    text = _box_last_lines(_box_labels(_TAG.sub(_box_tag, text)))
+    text = _box_labels(_box_last_lines(_TAG.sub(_box_tag, text)))
     answers = []
     end = 0
     for box in _BOX.finditer(text):
@@ -117,16 +118,19 @@ def _boxed(answer: str) -> str:
 
 
 def _box_json(text: str) -> str:
-    """Replace a JSON object by its answer. Its other entries are no part of the choice."""
-    opening = _JSON_START.search(text)
-    if opening is None:
-        return text
-    try:
-        entries, end = json.JSONDecoder().raw_decode(text, opening.start())
-    except (ValueError, RecursionError):
-        return text
-    boxes = [_boxed(str(entries[key])) for key in _MARKS if key in entries]
-    return text[: opening.start()] + "".join(boxes) + text[end:] if boxes else text
+    """Replace each JSON object by its answer. Its other entries are no part of the choice."""
+    parts = []
+    done = 0
+    while opening := _JSON_START.search(text, done):
+        try:
+            entries, end = json.JSONDecoder().raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            break
+        boxes = [_boxed(str(entries[key])) for key in _MARKS if key in entries]
+        parts.append(text[done : opening.start()])
+        parts.append("".join(boxes) or text[opening.start() : end])
+        done = end
+    return "".join(parts) + text[done:]
 
 
 def _box_tag(tag: re.Match[str]) -> str:
@@ -134,10 +138,11 @@ def _box_tag(tag: re.Match[str]) -> str:
 
 
 def _box_labels(text: str) -> str:
-    last_box = text.rfind(_BOX_START)
+    moves = [label.start() for label in _LABEL.finditer(text) if _is_move(label[1])]
+    last_answer = max([text.rfind(_BOX_START), *moves])
 
     def box(label: re.Match[str]) -> str:
-        is_heading = label.start() < last_box and not _is_move(label[1])  # "Answer: The run..."
+        is_heading = label.start() < last_answer and not _is_move(label[1])  # "Answer: The run..."
         return label[0] if is_heading else _boxed(label[1])
 
     return _LABEL.sub(box, text)
@@ -164,5 +169,5 @@ def _is_move(line: str) -> bool:
 
 def _moves_named(view: View, text: str) -> set[str]:
     longest_first = sorted(legal_moves(view), key=len, reverse=True)  # "play 3 4" before "play 3"
-    words = " ".join(re.findall(r"\w+", text))
+    words = " ".join(_WORD.findall(text))
     return set(re.findall(rf"\b(?:{'|'.join(longest_first)})\b", words))

@@ -41,6 +41,10 @@ def read(reply, phase="turn"):
         "**Action**: Lay the run.\nAnswer: I choose \\boxed{play 3 4 5}",
         "Options:\n- play 7\n- play 5 5\n- pass\n\nplay 3 4 5",
         "**Pass**\nCostly.\n\nplay 3 4 5",
+        "Answer: the run is best.\nMove: play 3 4 5",
+        "Answer: the run is best.\nplay 3 4 5",
+        '{"hand": [3, 4, 5]}\n{"move": "play 3 4 5"}',
+        "\\boxed{play 3 4 5}\nSo I play 3 L4 5.",
     ],
 )
 def test_a_marked_answer_is_read(reply):
@@ -99,6 +103,10 @@ def test_every_kind_of_move_is_read_in_every_mark(move, phase):
         ('{"move": "pass", "answer": "play 7"}', "more than one move"),
         ("play 3\nplay 4\npass", "more than one move"),
         ("\\boxed{play 3}\nActually, I will play 3, 4, 5.", "names 'play 3 4 5' after its answer"),
+        ("\\boxed{play 3}\nWait, better: play 3 L4 5", "names 'play 3 4 5' after its answer"),
+        ("\\boxed{play 7}\nNo, play 345.", "names 'play 3 4 5' after its answer"),
+        ("\\boxed{play 7}\nNo, play L6.", "names 'play 6' after its answer"),
+        ('{"move": "play 7"}\n{"move": "pass"}', "more than one move"),
     ],
 )
 def test_no_move_is_guessed(reply, why):
