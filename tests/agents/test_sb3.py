@@ -22,7 +22,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from jailbreak_agents import load, train
 from jailbreak_agents.sb3 import JailbreakVecEnv, MovePolicy
-from jailbreak_env import Batch
+from jailbreak_env import Batch, Game
 from jailbreak_experiments import arena
 
 DATA = Path(__file__).parents[1] / "data"
@@ -184,6 +184,12 @@ def test_a_model_that_would_play_otherwise_than_it_trained_is_no_entrant(tmp_pat
     assert load(model).digest
     with pytest.raises(ValueError, match="a PPO model knows no action masks"):
         load(PPO("MlpPolicy", JailbreakVecEnv(1), device="cpu"))
+
+
+def test_the_unit_of_a_models_values_is_not_guessed():
+    model = MaskablePPO("MlpPolicy", JailbreakVecEnv(2, **TABLE), **BRIEF)
+    with pytest.raises(ValueError, match="seat 1 is not to move"):
+        load(model).assess(Game(seed=0, **TABLE).view(1))
 
 
 def test_a_seated_model_is_frozen():

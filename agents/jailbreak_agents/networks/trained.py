@@ -23,7 +23,7 @@ from jailbreak_agents.networks.inputs import (
 from jailbreak_env.engine.observations import observe_movers
 from jailbreak_env.engine.play import CALLER, deal
 from jailbreak_env.engine.policy import BatchPolicy, as_player, as_views
-from jailbreak_env.engine.rewards import Payoff
+from jailbreak_env.engine.rewards import REWARDS, Payoff
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.engine.view import BaseView, Views
 from jailbreak_env.kernels.choosers import Chooser
@@ -150,10 +150,10 @@ class TrainedPolicy(BatchPolicy):
         """A network learns only movers' values, so it plays the others until this seat's turn."""
         if view.is_over:
             return 0.0
-        if self.reward == OWN_REWARD:
+        if self.reward not in REWARDS:
             raise ValueError(
-                f"seat {view.seat} is not to move, and a network that learned your own reward "
-                "can value only a seat that is"
+                f"seat {view.seat} is not to move, and a network can value such a seat only if it "
+                "is known to have learned the reward 'margin' or 'win'"
             )
         worlds = [view.sample_game(seed) for seed in range(WORLDS)]
         seating = np.where(np.arange(view.num_players) == view.seat, CALLER, 0)
