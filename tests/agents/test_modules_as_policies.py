@@ -1,5 +1,6 @@
 """A torch module that reads `network_inputs` plays anywhere, and `save_network` stores it."""
 
+import json
 import re
 from pathlib import Path
 
@@ -37,6 +38,21 @@ class Remembering(Net):
         return super().forward({"observation": inputs["history"].flatten(1)})
 
 
+class Noting(Net):
+    """Keeps a count and a tensor with a gradient from each pass."""
+
+    def __init__(self):
+        super().__init__()
+        self.passes = 0
+        self.penalty = 0.0
+
+    def forward(self, inputs):
+        logits, values = super().forward(inputs)
+        self.passes += 1
+        self.penalty = logits.square().mean()
+        return logits, values
+
+
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -62,13 +78,22 @@ def likeliest(module, views):
     return module(inputs)[0].masked_fill(~inputs["action_mask"], -torch.inf).argmax(1).tolist()
 
 
-@pytest.mark.parametrize("kind", [Net, Remembering])
+@pytest.mark.parametrize("kind", [Net, Remembering, Noting])
 def test_a_module_and_its_checkpoint_play_its_likeliest_moves(kind, views, tmp_path):
     module = made(kind, views)
     save_network(tmp_path / "checkpoints" / "64", module, seed=np.int64(3), steps=64)
     for policy in (load(module), load(tmp_path, network=kind)):
         assert policy.act_batch(views).tolist() == likeliest(module, views)
     assert module.training
+
+
+def test_notes_are_kept_as_json(views):
+    module = made(Net, views)
+    save_network("net", module, reward=np.float32(0.5), losses=torch.tensor([1, 2]))
+    notes = json.loads(Path("net/checkpoint.json").read_text())
+    assert (notes["reward"], notes["losses"]) == (0.5, [1, 2])
+    with pytest.raises(ValueError, match="a note is kept as JSON"):
+        save_network("other", module, kind=Net)
 
 
 def test_a_policy_is_the_module_as_it_was_given(views):

@@ -390,3 +390,10 @@ def test_a_network_from_another_library_is_saved_and_plays(tmp_path):
     assert (policy.act(view), policy.assess(view)[1]) == (view.legal_actions()[-1], 0.5)
     with pytest.raises(ValueError, match="already exists"):
         jailbreak_agents.save_network(tmp_path / "net", weights)
+
+    # As nn.Sequential(Linear, ReLU, Linear) numbers its layers.
+    for layer in ("trunk.0", "trunk.2"):
+        weights |= {f"{layer}.weight": np.eye(200), f"{layer}.bias": np.zeros(200)}
+    with pytest.raises(ValueError, match=r"would play without 'trunk\.2\.weight'"):
+        jailbreak_agents.save_network(tmp_path / "gap", weights)
+    assert not (tmp_path / "gap").exists()

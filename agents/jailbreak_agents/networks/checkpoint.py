@@ -15,6 +15,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from jailbreak_agents.networks.inputs import Design, Tensors
+from jailbreak_agents.networks.packing import check_all_used
 from jailbreak_agents.networks.trained import OWN_REWARD, NetworkPolicy, TrainedPolicy
 from jailbreak_agents.users_code import MODULE_ATTR
 from jailbreak_env.engine.policy import is_network
@@ -162,12 +163,14 @@ def save_network(
     path = user_path(folder)
     if path.exists():
         raise ValueError(f"{path} already exists, and a checkpoint is never overwritten")
+    notes = json.loads(json.dumps(notes, default=_array_as_json))
     if seed is not None:
         notes["seed"] = check_integer("seed", seed, 0)
     if steps is not None:
         notes["steps"] = check_integer("steps", steps, 0)
     spec = find_spec(game)
     if isinstance(weights, Mapping):
+        check_all_used(weights)
         arrays = {name: np.asarray(tensor, np.float32) for name, tensor in weights.items()}
         checkpoint = Checkpoint(spec, Design(), arrays, notes)
         checkpoint.policy()  # checks the weights
@@ -179,6 +182,13 @@ def save_network(
             f"not {brief(weights)}"
         )
     checkpoint.save(path)
+
+
+def _array_as_json(note: object) -> object:
+    """A number or an array of NumPy, torch or JAX, as Python's own."""
+    if not hasattr(note, "tolist"):
+        raise ValueError(f"a note is kept as JSON, which cannot hold {brief(note)}")
+    return note.tolist()
 
 
 def _of_module(module: "nn.Module", spec: GameSpec, notes: dict[str, object]) -> Checkpoint:

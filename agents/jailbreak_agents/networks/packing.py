@@ -8,6 +8,7 @@ import numpy as np
 from jailbreak_agents.networks.inputs import Design
 from jailbreak_agents.networks.lanes import BLOCK, aligned_zeros
 from jailbreak_env.engine.spec import GameSpec
+from jailbreak_env.support.errors import brief
 
 # A stack is the layers that are stored as `NAME.0`, `NAME.1` and so on.
 STACKS = ("trunk", "policy", "moves", "value")
@@ -63,7 +64,19 @@ def lay_out(weights: Weights, stacks: Mapping[str, int]) -> tuple[np.ndarray, np
     return vector, np.array(layers, np.int64)
 
 
-def _layers_of(weights: Weights, name: str) -> list[str]:
+def check_all_used(weights: Mapping[str, object]) -> None:
+    """Refuse arrays that a network without move features would play without."""
+    layers = [key for stack in (TRUNK, POLICY, VALUE) for key in _layers_of(weights, STACKS[stack])]
+    used = {f"{key}.{part}" for key in layers for part in ("weight", "bias")}
+    unused = [name for name in weights if name not in used]
+    if unused:
+        raise ValueError(
+            f"the network would play without {brief(unused[0])}: the layers of trunk, policy and "
+            "value are each numbered 0, 1, 2 and so on. A torch module can be saved as it is"
+        )
+
+
+def _layers_of(weights: Mapping[str, object], name: str) -> list[str]:
     keys = (f"{name}.{depth}" for depth in itertools.count())
     return list(itertools.takewhile(lambda key: f"{key}.weight" in weights, keys))
 
