@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 ERROR = 0.05
+ROUNDING = 1e-9  # a smaller difference comes from the order of a sum
 STAKES = np.geomspace(0.004, 0.9, 12)  # shares of its wealth that each gambler bets on a value
 ELO = 400 / np.log(10)
 PRIOR_WINS = 0.5  # for each side of each pairing, so that a policy with no wins stays finite
@@ -163,11 +164,12 @@ class _Sample:
         sides = [ours] if theirs is None else [ours, -theirs]
         self.groups = [side for side in sides if side.ndim == 2]
         self.by_deal = np.sum([np.atleast_2d(side).mean(axis=0) for side in sides], axis=0)
+        self.by_deal[np.abs(self.by_deal) < ROUNDING] = 0
         self.by_run = [group.mean(axis=1) for group in self.groups]
         self.mean = float(self.by_deal.mean())
         self.has_single_run = any(len(group) == 1 for group in self.groups)
         spread = max(map(np.ptp, [self.by_deal, *self.by_run]))
-        self.has_spread = len(self.by_deal) > 1 and spread > 1e-12
+        self.has_spread = len(self.by_deal) > 1 and spread > ROUNDING
 
     def half_width(self, error: float) -> float:
         """Half the interval's width, from the spread between deals and that between runs.

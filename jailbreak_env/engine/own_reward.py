@@ -75,6 +75,19 @@ def pay_logged_rounds(function: RewardFunction, round_log: RoundLog, rewards: np
     pay_rounds(function, end, entries["row"][:count].copy(), rewards)
 
 
+def check_signature(function: RewardFunction) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # compiled code may have none
+        return
+    try:
+        signature.bind(None)
+    except TypeError as error:
+        raise ValueError(
+            f"{_describe(function)} must take one argument, a RoundEnd: {error}"
+        ) from None
+
+
 def pay_rounds(
     function: RewardFunction, end: RoundEnd, rows: np.ndarray, rewards: np.ndarray
 ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from jailbreak_env.engine.own_reward import (
     RewardFunction,
     RoundLog,
+    check_signature,
     new_round_log,
     pay_logged_rounds,
     pay_rounds,
@@ -31,7 +32,10 @@ def check_reward(spec: GameSpec, reward: Any) -> Reward:
     """The name of a built-in reward, or a function if this game takes one."""
     if spec.forfeited_rounds is None:
         return check_built_in(reward, f"{spec.title}, which has no rounds,")
-    if callable(reward) or (isinstance(reward, str) and reward in REWARDS):
+    if callable(reward):
+        check_signature(reward)
+        return reward
+    if isinstance(reward, str) and reward in REWARDS:
         return reward
     raise ValueError(f"reward must be one of 'margin', 'win', or a function, not {brief(reward)}")
 

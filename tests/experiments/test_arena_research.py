@@ -1,6 +1,7 @@
 """Groups of runs in the arena, and a user's own reward."""
 
 import json
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -113,6 +114,37 @@ def test_the_verdict_and_the_answer_go_by_the_reward():
     np.testing.assert_array_equal(result.matrix("reward"), cells)
 
 
+def teams(end):
+    cards = end.hands.sum(axis=2)
+    ours = cards + np.roll(cards, 2, axis=1)
+    return (np.roll(ours, 1, axis=1) - ours) / 24
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_partners_lead_together(seed):
+    table = ["heuristic", "random"] * 2
+    result = arena(*table, mixed=True, reward=teams, deals=20, rounds=1, seed=seed)
+    verdicts = [row["verdict"] for row in result.comparisons]
+    assert verdicts == ["better", "undecided", "better", "worse", "undecided", "better"]
+    assert result.leaders[0]["certain"]
+    assert re.match(
+        r"With 4 players in this order, heuristic #. and heuristic #. lead,", str(result)
+    )
+
+
+def test_a_lone_seat_gets_no_credit_for_a_reward_that_its_table_earned():
+    def shared(end):
+        return -end.hands.sum(axis=2).mean(axis=1, keepdims=True) * np.ones(3)
+
+    run = {"reward": shared, "players": 3, "deals": 30, "rounds": 1}
+    result = arena("heuristic", "random", **run)
+    assert result.comparisons[0]["reward_gain_ci"] == [0, 0]
+    assert not result.leaders[0]["certain"]
+    assert "are level in every deal" in str(result)
+    same_partners = arena("heuristic", "random", against="greedy", **run)
+    assert same_partners.comparisons[0]["verdict"] == "better"
+
+
 def test_a_reward_that_fails_is_no_policys_fault():
     def broken(end):
         return np.full(end.totals.shape, np.nan)
@@ -181,6 +213,7 @@ def test_version_2_still_opens_and_reproduces(tmp_path):
         ({"groups": ["greedy"]}, "groups maps each name"),
         ({"reward": hoarding, "stop_early": True}, "cannot stop early"),
         ({"reward": hoarding, "game": "hunt"}, "takes no reward function"),
+        ({"reward": lambda end, seat: 0}, "must take one argument"),
         ({"reward": "hoarding"}, "reward must be"),
         ({"reward": "nowhere_at_all:reward"}, "cannot load"),
     ],

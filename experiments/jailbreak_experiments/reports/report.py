@@ -172,6 +172,7 @@ class Ranking:
     ) -> None:
         self.names = names
         self.order = sorted(rows, key=lambda place: -rows[place][key])
+        self._key = key
         self._show = show
         self._intervals = {place: row[f"{key}_ci"] for place, row in rows.items()}
         self._gaps = {}
@@ -183,19 +184,34 @@ class Ranking:
             self._gaps[other, one] = {"gap": -gap, "gap_ci": negated}
 
     def rivals(self) -> list[int]:
-        """Those whom the first is not certain to be better than."""
-        return [other for other in self.order[1:] if not self._is_ahead(self.order[0], other)]
+        """Those whom the first is not certain to be better than, less any who lead with it."""
+        first = self.order[0]
+        leaders = self._level_with_first()
+        if leaders == self.order:  # nobody is behind them
+            return self.order[1:]
+        others = [other for other in self.order if other not in leaders]
+        return [other for other in others if not self._is_ahead(first, other)]
+
+    def _level_with_first(self) -> list[int]:
+        """The first, and any that have its figure in every deal, as partners in a team do."""
+        first, *others = self.order
+        return [first, *(each for each in others if self._gaps[first, each]["gap_ci"] == [0, 0])]
 
     def answer(self) -> str:
         first = self.order[0]
         name = self.names[first]
         rivals = self.rivals()
+        level = [self.names[each] for each in self._level_with_first()]
         if not rivals:
-            return f"{name} leads, and that is certain."
+            verb = "leads" if len(level) == 1 else "lead"
+            return f"{and_list(level)} {verb}, and that is certain."
+        if len(level) == len(self.order):
+            return f"{and_list(level)} are level in every deal."
         beaten_by = [self.names[rival] for rival in rivals if self._is_ahead(rival, first)]
         if beaten_by:
-            return f"{name} wins the most, but loses to {and_list(beaten_by)} head to head."
-        everyone = and_list([name, *(self.names[rival] for rival in rivals)])
+            verb = "gets" if self._key == "reward" else "wins"
+            return f"{name} {verb} the most, but loses to {and_list(beaten_by)} head to head."
+        everyone = and_list([*level, *(self.names[rival] for rival in rivals)])
         if all(self._gaps[first, rival]["gap_ci"] is None for rival in rivals):
             return f"there are too few runs or deals for a verdict on {everyone}."
         return f"it is too close to call between {everyone}."
@@ -208,7 +224,7 @@ class Ranking:
         for other in others:
             ours = self._intervals[first]
             theirs = self._intervals[other]
-            if ours and theirs and ours[0] <= theirs[1]:
+            if self._is_ahead(first, other) and ours and theirs and ours[0] <= theirs[1]:
                 gap = self._show(self._gaps[first, other], "gap", "+")
                 yield (
                     f"the intervals of {self.names[first]} and {self.names[other]} overlap, but "

@@ -67,8 +67,8 @@ class Outcomes:
         """A measure at `[deal, game, seat]`.
 
         `name` is that of an array of `blank_sheet`, or one that follows from those: win_share,
-        margin, forfeited (by that seat), played_out (nobody forfeited), or points (0 unless the
-        game was played out).
+        margin, forfeited (by that seat), played_out (nobody forfeited), points (0 unless the game
+        was played out), or reward_above_mean (of the game's seats).
         """
         games = {key: values[deals] for key, values in self.matches[match].items()}
         spec = self.schedule.spec
@@ -86,6 +86,8 @@ class Outcomes:
                 return np.broadcast_to(played_out, scores.shape)
             case "points":
                 return scores * played_out
+            case "reward_above_mean":
+                return games["reward"] - games["reward"].mean(axis=-1, keepdims=True)
         return games[name]
 
     def conduct_of(self, entrant: int, matches: Iterable[int]) -> Conduct:

@@ -74,7 +74,7 @@ class ArenaPage:
                 terms[name.replace("_", " ")] = TALLIES[name]
         return Page(
             title=f"Arena: {self._spec.title}",
-            answer=[f"With {players} players, {self._answer(players)}" for players in self.sizes],
+            answer=[f"{self._seating(players)}, {self._answer(players)}" for players in self.sizes],
             summary=self.summary(),
             remarks=list(self._remarks()),
             sections=sections,
@@ -101,6 +101,11 @@ class ArenaPage:
         """By entrant, strongest first."""
         rows = {row["entrant"]: row for row in self._rows("results", players)}
         return {entrant: rows[entrant] for entrant in self._rankings[players].order}
+
+    def _seating(self, players: int) -> str:
+        """At a mixed table, each policy always moves after the same one, which sways its figure."""
+        has_order = self._document["design"] == "mixed" and players > 2
+        return f"With {players} players in this order" if has_order else f"With {players} players"
 
     def _answer(self, players: int) -> str:
         results = self._results(players)
@@ -197,6 +202,8 @@ class ArenaPage:
             gap = "Head to head: the difference of a pair's two cells in the cross-play table."
             if self._rows("comparisons", players)[0]["field"]:
                 gap = "The difference against all the listed policies, these two included."
+        if self._figure != WIN_SHARE and self._document["cross_play"]:
+            gap = "Head to head: the difference of how far each was above the mean of its table."
         if len(results) > 1:
             yield self._rankings[players].table(gap)
         if self._document["ratings"]:

@@ -109,6 +109,9 @@ class _SizeSummary:
 
     def gain(self, name: str, one: _Side, other: _Side) -> Callable[[float], Estimate]:
         """The first's lead, as a function of the chance of error, which Holm's method chooses."""
+        if name == "reward" and self.schedule.design in ALL_PAIRS:
+            # Seats may share a reward, and the worse policy would get the credit for its table.
+            name = "reward_above_mean"
         ours = self._sample(name, one)
         theirs = self._sample(name, other)
         if name != "win_share":
