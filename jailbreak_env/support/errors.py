@@ -139,11 +139,14 @@ def describe_exception(error: BaseException) -> str:
 def place_in_user_code(error: BaseException) -> str:
     """The last line that the error passed through which is neither ours nor a library's."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if _is_users(frame.filename)]
+    own = [frame for frame in frames if _is_users(frame)]
     return f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
 
 
-def _is_users(file: str) -> bool:
+def _is_users(frame: traceback.FrameSummary) -> bool:
+    file = frame.filename
+    if (file, frame.name) == ("<string>", "__init__"):  # generated for a dataclass
+        return False
     foreign = {*OUR_PACKAGES, "site-packages", "dist-packages"}
     standard = file.startswith(("<frozen", sysconfig.get_path("stdlib")))
     return not (standard or foreign & set(Path(file).parts) or file.endswith(".pyx"))

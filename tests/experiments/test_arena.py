@@ -1,10 +1,13 @@
 """The arena's designs and figures, against games played here one by one."""
 
+import functools
 import itertools
 import json
 import math
 import shlex
+import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -222,6 +225,27 @@ def test_paired_comparison_against_one_field():
     assert [row["verdict"] for row in verdicts.values()] == ["worse", "undecided", "better"]
     assert verdicts["old", "same"]["margin_gain_ci"] == [0, 0]  # the same cards and the same dice
     assert result.ratings == result.cross_play == []
+
+
+def test_a_bad_flag_is_not_blamed_on_the_users_code(capsys):
+    assert jailbreak("arena", "greedy", "random", "--workers", 0) != 0
+    assert capsys.readouterr().err.strip().endswith("not 0")
+
+
+def test_the_csv_tells_namesakes_apart(tmp_path):
+    arena("greedy", "random", names=["bot", "bot"], deals=1).save_csv(tmp_path / "games.csv")
+    assert [row["policy_0"] for row in csv_rows(tmp_path / "games.csv")] == ["bot #1", "bot #2"]
+
+
+def test_a_module_that_names_another_policy_now_is_not_resumed(tmp_path, monkeypatch):
+    module = types.ModuleType("alias")
+    monkeypatch.setitem(sys.modules, "alias", module)
+    run = functools.partial(arena, "alias:best", "greedy", deals=2, resume=tmp_path)
+    module.best = "heuristic"
+    assert run().results == run().results
+    module.best = "random"
+    with pytest.raises(ValueError, match="alias:best has changed"):
+        run()
 
 
 def test_a_mixed_table_keeps_its_order_through_every_seat(tmp_path):

@@ -213,7 +213,9 @@ def _imported(text: str, arguments: _Arguments) -> Entrant:
             value = value(seed=arguments.seed) if takes_seed(value) else value()
     if isinstance(value, str) and value == text:
         raise _unknown(text)
-    return dataclasses.replace(_from_anything(value, arguments), name=text, source=text)
+    found = _from_anything(value, arguments)
+    # Even if it names a frozen policy now, the module may name another later.
+    return dataclasses.replace(found, name=text, source=text, built_in=False)
 
 
 def _sampled(entrant: Entrant) -> Entrant:

@@ -167,7 +167,8 @@ def _game_by_game(outcomes: Outcomes) -> Iterator[list[object]]:
     header += [f"{name}_{k}" for name in ("policy", "points", *measures) for k in range(seats)]
     yield header
 
-    names = [table.as_text(table.one_line(entrant.name)) for entrant in schedule.entrants]
+    distinct = table.told_apart(entrant.name for entrant in schedule.entrants)
+    names = [table.as_text(name) for name in distinct]
     for chunk in schedule.chunks():
         match = schedule.matches[chunk.match]
         deals = slice(chunk.start, chunk.stop)
