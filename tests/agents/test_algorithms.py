@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
 from jailbreak_agents import load, selfplay
@@ -201,6 +203,65 @@ def test_text_and_an_own_optimizers_rate_come_back_too(tmp_path):
     assert seen == [("warm-up", 0.25), ("main", 0.125)]
 
 
+def test_a_tensor_that_began_as_an_integer_comes_back_whole(tmp_path):
+    seen = []
+
+    class Averaging(PPO):
+        def setup(self):
+            self.mean = torch.tensor(0)
+
+        def after_update(self):
+            seen.append(self.mean.item())
+            self.mean = self.mean + 0.25
+
+    for steps in (128, 256):
+        selfplay(tmp_path, algorithm=Averaging, resume=True, steps=steps, **UNBOUNDED)
+    assert seen == [0, 0.25]
+
+
+def test_what_after_update_records_is_logged_with_its_update(tmp_path):
+    class Counting(Stateful):
+        def after_update(self):
+            self.count += 1
+            self.record(count=self.count)
+
+    selfplay(tmp_path, algorithm=Counting, **SMALL)
+    logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("train/count")
+    assert [(point.step, point.value) for point in logged] == [(128, 1), (256, 2)]
+
+
+def test_clipping_can_be_set_in_setup(tmp_path):
+    norms = []
+
+    class Clipped(PPO):
+        def setup(self):
+            self.max_grad_norm = 0.001
+
+        def after_update(self):
+            gradients = [each.grad.flatten() for each in self.network.parameters()]
+            norms.append(torch.cat(gradients).norm().item())
+
+    selfplay(tmp_path, algorithm=Clipped, **SMALL)
+    assert norms == pytest.approx([0.001, 0.001], rel=0.01)
+
+
+def test_none_infinity_and_steps_replace_a_classs_defaults_and_resume(tmp_path):
+    seen = []
+
+    class Limited(PPO):
+        class Settings(PPO.Settings):
+            seconds: float = 1000
+            value_clip: float | None = 0.2
+            most_kl: float = 0.01
+
+        def after_update(self):
+            seen.append((self.settings.value_clip, self.settings.most_kl))
+
+    selfplay(tmp_path, algorithm=Limited, value_clip=None, most_kl=math.inf, steps=128, **UNBOUNDED)
+    selfplay(tmp_path, algorithm=Limited, resume=True, **SMALL)
+    assert seen == [(None, math.inf)] * 2
+
+
 @pytest.mark.parametrize("value", [[], lambda: 0])
 def test_state_that_a_checkpoint_cannot_hold_is_refused(value, tmp_path):
     class Remembering(Reinforce):
@@ -306,6 +367,12 @@ class Hiding(PPO):
         rollout = 64
 
 
+def with_default(name, value):
+    body = {"__annotations__": {name: type(value)}, name: value}
+    settings = type(PPO.Settings)("Settings", (PPO.Settings,), body)
+    return type("Own", (PPO,), {"Settings": settings})
+
+
 class Orphaned(PPO):
     class Settings:
         pass
@@ -320,6 +387,10 @@ class Orphaned(PPO):
         ({"algorithm": Orphaned}, "must be a subclass of its base's Settings"),
         ({"algorithm": Reinforce, "entropy": 0.1}, "only ppo reads entropy"),
         ({"algorithm": Stateful, "layers": 0}, "each item an integer from 1 to 4096"),
+        ({"algorithm": with_default("warm_start", "champion")}, "warm_start takes no default"),
+        ({"algorithm": with_default("players", 2)}, "players lists table sizes"),
+        ({"algorithm": with_default("log", Path("log"))}, "stores its settings as JSON"),
+        ({"move_layers": 8, "move_features": False}, "they need move_features"),
         ({"seconds": 1, "steps": 1}, "steps or seconds, not both"),
         ({"seconds": 0}, "seconds must be a number"),
         ({"processes": 0}, "processes must be an integer"),

@@ -139,6 +139,27 @@ def test_an_own_network_trains_resumes_and_plays_only_when_given(tmp_path, monke
         load("run", network=lambda: nn.Linear(1, 1))
 
 
+def test_the_default_network_trains_against_a_run_with_an_own_one(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    selfplay("own", network=Net, **SMALL)
+    command = "selfplay --players 2 --games 4 --rollout 8 --steps 1 --eval-deals 1 --opponents own"
+    assert jailbreak(command) == 1
+    assert "put 'default' first" in " ".join(capsys.readouterr().err.split())
+    for more in ("", "--resume --steps 64"):
+        assert jailbreak(f"{command} --network default --network {__name__}:Net {more}") == 0
+    assert load("runs/selfplay").training["steps"] == 64  # it loads with no class
+
+    with pytest.raises(ValueError, match="layers shapes the default network"):
+        selfplay("warm", warm_start="own", network=Net, layers=4, **SMALL)
+
+
+def test_a_damaged_earlier_checkpoint_costs_train_only_an_opponent(tmp_path):
+    train(tmp_path, **SMALL)
+    (tmp_path / "checkpoints/000000000000/weights.safetensors").write_bytes(b"")
+    with pytest.warns(UserWarning, match="goes on without that opponent"):
+        assert train(tmp_path, resume=True, steps=256, progress=False).steps == 256
+
+
 class Headed(nn.Module):
     def __init__(self):
         super().__init__()
@@ -223,6 +244,19 @@ def test_a_stop_that_arrives_twice_saves_at_once(number, tmp_path):
     assert (steps_saved(tmp_path), signal.getsignal(number)) == ([0, 384], handler)
     run = selfplay(tmp_path, network=network, resume=True, steps=384, progress=False)
     assert [row["steps"] for row in run.evaluations] == [0, 384]  # it makes up the evaluation
+
+
+def test_a_stop_during_the_last_evaluation_is_not_swallowed(tmp_path):
+    stops = []
+
+    def interrupting(observation, mask):
+        if 128 in steps_saved(tmp_path) and not stops:
+            stops.append(signal.raise_signal(signal.SIGINT))
+        return mask.argmax()
+
+    with pytest.raises(KeyboardInterrupt, match="Stopped and saved"):
+        selfplay(tmp_path, eval_against=interrupting, **SMALL)
+    assert load(tmp_path).training["finished"]
 
 
 @both

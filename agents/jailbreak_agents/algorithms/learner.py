@@ -145,10 +145,11 @@ class Learner:
         advantages, usable = self.estimate(self.rollout)
         self.update(self.rollout.minibatches(advantages, self._shuffled_groups(usable)))
 
+        check_finite(self._describe_loss(), float(sum(self._recorded.get("loss", []))))
+        self.after_update()
+
         means = {name: float(sum(values) / len(values)) for name, values in self._recorded.items()}
         self._recorded.clear()
-        check_finite(self._describe_loss(), means.get("loss", 0.0))
-        self.after_update()
         return means
 
     def collect(self) -> None:

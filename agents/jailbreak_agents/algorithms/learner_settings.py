@@ -43,6 +43,8 @@ class LearnerSettings(Settings, frozen=True):
 
     def design(self) -> Design:
         """What a new default network reads."""
+        if self.move_layers and not self.move_features:
+            raise ValueError("move_layers score the move features, so they need move_features")
         if not has_features(self.spec):
             return Design(history=self.history)
         if not self.move_features:

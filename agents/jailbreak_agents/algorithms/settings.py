@@ -2,9 +2,10 @@
 
 import functools
 import inspect
+import json
 import typing
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, NoReturn, Self
 
 import msgspec
 import numpy as np
@@ -102,7 +103,15 @@ class Settings(msgspec.Struct, frozen=True):
         options = {name: value for name, value in values.items() if name not in fields}
         options = _converted("options", fields["options"], options)
         settings["options"] = settings.get("options", {}) | options
+        if "steps" in settings:
+            settings["seconds"] = 0  # a subclass may have that budget as its default
         return cls(**settings)
+
+    @classmethod
+    def nones(cls, names: Iterable[str]) -> dict[str, None]:
+        """None for each of these that is a setting whose type allows it."""
+        fields = fields_of(cls)
+        return {name: None for name in names if name in fields and fields[name].allows_none}
 
     @classmethod
     def in_other_games(cls) -> dict[str, Any]:
@@ -111,7 +120,8 @@ class Settings(msgspec.Struct, frozen=True):
 
     def as_json(self) -> dict[str, Any]:
         """As a checkpoint stores them, and as `of` reads them back."""
-        values = msgspec.json.decode(msgspec.json.encode(self))
+        text = json.dumps(msgspec.to_builtins(self, enc_hook=_refuse_to_store))
+        values = json.loads(text, parse_constant=str)  # JSON has no infinity, so it stays text
         del values["steps" if self.seconds else "seconds"]
         return values
 
@@ -155,6 +165,14 @@ class Field(NamedTuple):
     def meaning(self) -> str:
         return self.annotation.__metadata__[-1].description
 
+    @property
+    def allows_none(self) -> bool:
+        try:
+            msgspec.convert(None, self.annotation)
+        except msgspec.ValidationError:
+            return False
+        return True
+
 
 @functools.cache
 def fields_of(kind: type[Settings]) -> dict[str, Field]:
@@ -170,6 +188,8 @@ def fields_of(kind: type[Settings]) -> dict[str, Field]:
             described = typing.get_origin(field.type) is Annotated or field.name not in fields
             annotation = field.type if described else fields[field.name].annotation
             default = field.default_factory() if callable(field.default_factory) else field.default
+            if field.name == "players" and isinstance(default, int):
+                raise ValueError(f"{base.__qualname__}.players lists table sizes, as in (2,)")
             fields[field.name] = Field(annotation, default)
     return fields
 
@@ -225,6 +245,10 @@ def overridden(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str
     """`earlier | later`, except that a later budget replaces an earlier one of either kind."""
     replaced = BUDGETS if later.keys() & BUDGETS else set()
     return {name: value for name, value in earlier.items() if name not in replaced} | dict(later)
+
+
+def _refuse_to_store(value: object) -> NoReturn:
+    raise ValueError(f"a run stores its settings as JSON, which cannot hold {brief(value)}")
 
 
 def _converted(name: str, field: Field, value: Any) -> Any:

@@ -39,6 +39,7 @@ WEIGHTS = "weights.safetensors"
 OPTIMIZER = "optimizer.safetensors"
 MOST_DESCRIPTION_BYTES = 16 << 20
 MOST_WEIGHT_BYTES = 1 << 30
+FIRST_IS_TRAINED = "In selfplay, the first network is trained: put 'default' first to train ours"
 
 
 class DamagedError(ValueError):
@@ -92,7 +93,7 @@ class Checkpoint:
             raise ValueError(
                 f"it holds the user's own network, {name!r}, and a checkpoint never imports code "
                 f"by itself. Add --network {name if importable else 'module:attr'}, or in Python "
-                "pass the class as network="
+                f"pass the class as network=. {FIRST_IS_TRAINED}"
             )
         require_extra("train", "torch")
         from jailbreak_agents.networks.matching import find_network

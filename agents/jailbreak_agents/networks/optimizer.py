@@ -41,8 +41,8 @@ class Optimizer:
         rest = [parameter for parameter in self._parameters if parameter not in self._momenta]
         self.adam = torch.optim.Adam([{"params": rest}], eps=1e-6, fused=True)
         self._muon_rate = 0.0
-        self._decay = decay
-        self._max_grad_norm = max_grad_norm
+        self.decay = decay
+        self.max_grad_norm = max_grad_norm
 
     def set_rates(self, adam: float, muon: float) -> None:
         """Set the two learning rates, for the steps that follow."""
@@ -52,8 +52,8 @@ class Optimizer:
     @torch.no_grad()
     def step(self) -> None:
         """Move every parameter that has a gradient."""
-        if self._max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
+        if self.max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(self._parameters, self.max_grad_norm)
         self.adam.step()
         for matrix, momentum in self._momenta.items():
             if matrix.grad is None:
@@ -61,7 +61,7 @@ class Optimizer:
             gradient = matrix.grad.float()
             momentum.lerp_(gradient, 1 - MOMENTUM)
             nesterov = gradient.lerp(momentum, MOMENTUM)
-            matrix.mul_(1 - self._decay * self._muon_rate)
+            matrix.mul_(1 - self.decay * self._muon_rate)
             matrix.sub_(orthogonalised(nesterov), alpha=self._muon_rate)
 
     def state(self) -> Tensors:

@@ -53,6 +53,8 @@ def selfplay(
             stack of layers with no move features. The default is "torch", or a resumed run's own.
         network: Your own `torch.nn.Module` class, built with no arguments, or its "module:attr".
             Its `forward` gets a dict of tensors, and returns logits `[n, 176]` and values `[n]`.
+            In a list, the first is trained, or ours if that is "default", and the rest are the
+            classes of other runs.
         resume: Go on from the folder's last checkpoint, if it has one.
         progress: Show a bar, and print each evaluation.
         **settings: Any of the settings and rule options below. In Python, `algorithm` may be a

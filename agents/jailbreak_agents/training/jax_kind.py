@@ -8,7 +8,7 @@ from jailbreak_agents.algorithms import PPO as TorchPPO
 from jailbreak_agents.algorithms.jax_settings import JaxOnCpu, JaxSettings
 from jailbreak_agents.algorithms.settings import fields_of
 from jailbreak_agents.jax import PPO
-from jailbreak_agents.networks.checkpoint import Checkpoint
+from jailbreak_agents.networks.checkpoint import FIRST_IS_TRAINED, Checkpoint
 from jailbreak_agents.training.kinds import (
     JAX_SELFPLAY,
     Kind,
@@ -115,8 +115,10 @@ def _refuse_torch_settings(request: Request, settings_type: type[JaxSettings]) -
             "backend='jax' uses every device from one process: leave out processes. For several "
             "hosts, call jax.distributed.initialize on each"
         )
-    if request.networks:
-        raise ValueError("network is a torch module: leave out backend to train it")
+    if request.trains_own_network:
+        raise ValueError(
+            f"network is a torch module: leave out backend to train it. {FIRST_IS_TRAINED}"
+        )
     of_torch = fields_of(TorchPPO.Settings).keys() - fields_of(settings_type).keys() | {"threads"}
     for name in sorted(request.given.keys() & of_torch):
         raise ValueError(f"only the torch backend reads {name}: remove it, or leave out backend")

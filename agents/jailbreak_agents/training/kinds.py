@@ -18,7 +18,7 @@ from jailbreak_agents.algorithms.settings import (
 )
 from jailbreak_agents.entrants.names import BUILT_IN
 from jailbreak_agents.features.encoding import has_features
-from jailbreak_agents.networks.checkpoint import Checkpoint, errors_about
+from jailbreak_agents.networks.checkpoint import FIRST_IS_TRAINED, Checkpoint, errors_about
 from jailbreak_agents.networks.inputs import Design, Tensors
 from jailbreak_agents.training.request import Request
 from jailbreak_agents.users_code import MODULE_ATTR, code_name, find_attribute
@@ -138,7 +138,7 @@ class SelfPlayKind(Kind):
 
     def new(self, request: Request) -> Plan:
         algorithm = _find_algorithm(request, self.defaults.get("algorithm", "ppo"))
-        if self._trains_network and request.networks:
+        if self._trains_network and request.trains_own_network:
             return _plan_for_own_network(request, algorithm)
         settings = settle(algorithm.Settings, self.defaults, request.given)
         return Plan(settings, settings.design(), algorithm)
@@ -150,8 +150,12 @@ class SelfPlayKind(Kind):
                 f"warm_start needs a network as selfplay makes them, and {name} is not: it must "
                 "have a trunk, and one layer each for the policy and the value"
             )
-        if self._trains_network and request.networks and not source.design.module:
-            raise ValueError(f"warm_start needs a run of your own network, not {name}")
+        if self._trains_network and request.trains_own_network and not source.design.module:
+            raise ValueError(
+                f"warm_start needs a run of your own network, not {name}. {FIRST_IS_TRAINED}"
+            )
+        if source.design.module:
+            _refuse_default_networks_settings(request)
         family = "td" if source.design.scores_are_values else "ppo"
         algorithm = _find_algorithm(request, family)
         if issubclass(algorithm, TD) != source.design.scores_are_values:
@@ -181,8 +185,11 @@ class SelfPlayKind(Kind):
             may_be_same = algorithm.__name__ == legacy.class_name(was)
         if not may_be_same:
             raise ValueError(f"the run in {folder} has algorithm = {was}, which cannot change")
-        if self._trains_network and request.networks and not checkpoint.design.module:
-            raise ValueError(f"the run in {folder} trains the default network, and takes no other")
+        if self._trains_network and request.trains_own_network and not checkpoint.design.module:
+            raise ValueError(
+                f"the run in {folder} trains the default network, and takes no other. "
+                f"{FIRST_IS_TRAINED}"
+            )
         with errors_about(folder):
             network = _own_network(request, checkpoint)
         return Plan(algorithm.Settings.of(stored), checkpoint.design, algorithm, network)
@@ -218,9 +225,7 @@ def _find_algorithm(request: Request, default: str) -> type[Learner]:
 def _plan_for_own_network(request: Request, algorithm: type[Learner]) -> Plan:
     from jailbreak_agents.networks.user_module import build, has_move_head  # this imports torch
 
-    for name in DEFAULT_NETWORK_SETTINGS:
-        if request.given.get(name, False) is not False:
-            raise ValueError(f"{name} shapes the default network, and cannot apply to your own")
+    _refuse_default_networks_settings(request)
     network = request.networks[0]
     defaults = {
         "move_features": has_move_head(build(network)),
@@ -237,6 +242,12 @@ def _plan_for_own_network(request: Request, algorithm: type[Learner]) -> Plan:
         move_values=issubclass(algorithm, TD),
     )
     return Plan(settings, design, algorithm, network)
+
+
+def _refuse_default_networks_settings(request: Request) -> None:
+    for name in DEFAULT_NETWORK_SETTINGS:
+        if request.given.get(name, False) is not False:
+            raise ValueError(f"{name} shapes the default network, and cannot apply to your own")
 
 
 def _own_network(request: Request, checkpoint: Checkpoint) -> object:

@@ -1,6 +1,7 @@
 """How `train` learns: sb3-contrib's MaskablePPO, one rollout at a time."""
 
 import collections
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,12 @@ from torch.distributions import Distribution
 from jailbreak_agents.algorithms.learner import DivergedError, check_finite
 from jailbreak_agents.algorithms.settings import OWN_PAST
 from jailbreak_agents.entrants.mixture import Mixture
-from jailbreak_agents.networks.checkpoint import Checkpoint, checkpoints_of, load_checkpoint
+from jailbreak_agents.networks.checkpoint import (
+    Checkpoint,
+    DamagedError,
+    checkpoints_of,
+    load_checkpoint,
+)
 from jailbreak_agents.networks.inputs import Tensors
 from jailbreak_agents.networks.modules import set_weights, weights_of
 from jailbreak_agents.networks.optimizer import set_adam_state, torch_state
@@ -146,7 +152,13 @@ def _earlier_policies(start: Start, count: int) -> list[Policy]:
     checkpoints = checkpoints_of(start.request.folder)
     earlier = [path for path in checkpoints if int(path.name) < start.ledger.steps]
     latest = earlier[max(len(earlier) - count, 0) :]
-    return [load_checkpoint(path).policy(deterministic=False) for path in latest]
+    policies: list[Policy] = []
+    for path in latest:
+        try:
+            policies.append(load_checkpoint(path).policy(deterministic=False))
+        except DamagedError as error:
+            warnings.warn(f"{error}. The run goes on without that opponent", stacklevel=1)
+    return policies
 
 
 def _check_networks_are_opponents(start: Start) -> None:

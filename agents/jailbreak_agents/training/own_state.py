@@ -112,7 +112,10 @@ def _restore(learner: Learner, name: str, parts: Tensors) -> None:
     elif "#array" in parts:
         setattr(learner, name, parts["#array"].copy())
     elif "#tensor" in parts and isinstance(present, Tensor):
-        present.data = torch.tensor(parts["#tensor"]).to(present)  # an optimizer may hold it
+        stored = torch.tensor(parts["#tensor"], device=present.device)
+        if present.is_floating_point():  # a checkpoint cannot hold every width of float
+            stored = stored.to(present.dtype)
+        present.data = stored  # an optimizer may hold it
     elif "#tensor" in parts:
         setattr(learner, name, torch.tensor(parts["#tensor"], device=learner.rollout.device))
     elif isinstance(present, nn.Module):

@@ -21,6 +21,7 @@ from jailbreak_env.support.files import PathLike, read_text, typed_number, user_
 MOST_CONFIG_BYTES = 1 << 16
 MOST_PROCESSES = 256
 BACKENDS = ("torch", "jax")
+DEFAULT_NETWORK = "default"  # as the first network: the user's classes only load other runs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Request:
 
     folder: Path
     given: dict[str, Any]  # the settings that the user gave, not yet checked
+    given_as_none: list[str]  # not given, unless a setting of the user's own can be None
     resume: bool
     show_progress: bool
     processes: int
@@ -39,6 +41,7 @@ class Request:
     algorithm: object  # a class, its name, or None
     reward: object  # a function, the name of any reward, or None
     networks: list[object]  # the user's classes of torch modules, or their names
+    trains_own_network: bool  # the first of those
     policies: dict[str, object]  # by the names that `given` has for them
 
     @classmethod
@@ -53,6 +56,9 @@ class Request:
         if backend is not None:
             check_choice("backend", backend, BACKENDS)
         networks = as_list(given.pop("network", None))
+        trains_own_network = bool(networks) and networks[0] != DEFAULT_NETWORK
+        if not trains_own_network:
+            networks = networks[1:]
 
         algorithm = given.get("algorithm")
         if algorithm is not None:
@@ -71,6 +77,7 @@ class Request:
         return cls(
             folder=user_path(out),
             given=given,
+            given_as_none=[name for name, value in arguments.items() if value is None],
             resume=resume,
             show_progress=progress,
             processes=processes,
@@ -78,6 +85,7 @@ class Request:
             algorithm=algorithm,
             reward=reward,
             networks=networks,
+            trains_own_network=trains_own_network,
             policies=policies,
         )
 

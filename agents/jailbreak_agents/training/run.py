@@ -147,7 +147,7 @@ class _Loop:
         with contextlib.ExitStack() as stack:
             ranks.from_writer(lambda: self._open_folder(stack))
             try:
-                finished = self._learn_until(stop)
+                self._learn_until(stop)
             except BaseException as error:  # what was learned until then is worth keeping
                 if ranks.is_writer and not isinstance(error, DivergedError):
                     with contextlib.suppress(Exception):
@@ -155,7 +155,7 @@ class _Loop:
                 raise
             ranks.from_writer(lambda: self._save(is_last=True))
         folder = self._folder if ranks.is_writer else None
-        if not finished:
+        if self._is_asked_to_stop(stop):  # also after the last update: more runs may follow
             raise Stopped(folder)
         evaluations = self._ledger.evaluations if ranks.is_writer else []
         return Run(folder, self._ledger.steps, self._policy(), evaluations)
@@ -170,20 +170,22 @@ class _Loop:
         if self._saved_at is not None:
             self._bar.say(f"Resuming at {steps:,} decisions.")
 
-    def _learn_until(self, stop: list[int]) -> bool:
-        """Returns whether the run finished. A stop skips the evaluation, as SIGKILL may follow."""
+    def _is_asked_to_stop(self, stop: list[int]) -> bool:
+        return any(self._ranks.gather(lambda: bool(stop)))
+
+    def _learn_until(self, stop: list[int]) -> None:
+        """A stop skips the evaluation, as SIGKILL may follow."""
         evaluation_is_due = True
-        while not any(self._ranks.gather(lambda: bool(stop))):
+        while not self._is_asked_to_stop(stop):
             if evaluation_is_due or self._is_finished:
                 self._ranks.from_writer(self._save_and_evaluate)
             elif self._ranks.is_writer and time.monotonic() > self._next_save:
                 self._save()
             if self._is_finished:
-                return True
+                return
             before = self._intervals_done()
             self._learn_once()
             evaluation_is_due = self._intervals_done() > before
-        return False
 
     def _intervals_done(self) -> int:
         """How many whole intervals between two evaluations the run has trained for."""

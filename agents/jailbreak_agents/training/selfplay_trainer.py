@@ -46,7 +46,7 @@ class SelfPlayTrainer(TorchTrainer):
         weights = start.weights or ranks.tensors_from_writer(network.weights())
         set_weights(network.stored, weights)
         matrices = network.hidden_matrices() if settings.muon_rate else []
-        optimizer = Optimizer(network, matrices, algorithm.weight_decay, algorithm.max_grad_norm)
+        optimizer = Optimizer(network, matrices)
 
         rng = np.random.default_rng(seed)
         self.network = network
@@ -59,9 +59,12 @@ class SelfPlayTrainer(TorchTrainer):
         check_own_attributes(self._learner)
 
     def _learn(self, progress: float) -> dict[str, float]:
-        self._learner.progress = progress
-        metrics = self._learner.learn()
-        check_own_attributes(self._learner)
+        learner = self._learner
+        learner.progress = progress
+        learner.optimizer.decay = learner.weight_decay
+        learner.optimizer.max_grad_norm = learner.max_grad_norm
+        metrics = learner.learn()
+        check_own_attributes(learner)
         return {f"train/{name}": value for name, value in metrics.items()}
 
     def weights(self) -> Tensors:

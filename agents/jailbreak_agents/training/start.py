@@ -94,13 +94,13 @@ def settle_start(kind: Kind, request: Request, ranks: Ranks) -> Start:
         former_opponent = stored.settings.opponent_name
     elif warm_start and isinstance(warm_start, str):
         source, _ = _read_by_writer(ranks, lambda: (_read_warm_start(warm_start, request), {}))
-        plan = kind.warm(request, warm_start, source)
+        plan = _for_new_run(kind.warm(request, warm_start, source), request)
         source.policy(network=plan.network).check_game(plan.settings.spec)
         # A network keeps what it learned against its opponents, under whatever run.
         ledger = Ledger(opponents_met=Training.read(source.training).opponents)
         weights = source.weights
     else:
-        plan = kind.new(request)
+        plan = _for_new_run(kind.new(request), request)
         ledger = Ledger()
 
     settings = plan.settings
@@ -160,8 +160,19 @@ def _read_warm_start(name: str, request: Request) -> Checkpoint:
     return load_checkpoint(path)
 
 
+def _for_new_run(plan: Plan, request: Request) -> Plan:
+    """Take care of what depends on the user's own class of settings."""
+    settings = plan.settings
+    for name in ("options", "warm_start"):
+        if name in users_defaults(type(settings)):
+            raise ValueError(f"{name} takes no default in a Settings class: give it to selfplay")
+    nones = settings.nones(request.given_as_none)
+    return dataclasses.replace(plan, settings=msgspec.structs.replace(settings, **nones))
+
+
 def _resumed_settings(before: Settings, request: Request) -> Settings:
-    settings = before.of(overridden(before.as_json(), request.given))
+    given = request.given | before.nones(request.given_as_none)
+    settings = before.of(overridden(before.as_json(), given))
     # The user's code and policies are known by their digests, so their names may change.
     free = {*MAY_CHANGE, "algorithm"}
     if before.opponent_name and settings.opponent_name:

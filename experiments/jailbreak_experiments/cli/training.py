@@ -119,7 +119,10 @@ def selfplay_command(
     ] = None,
     network: Annotated[
         list[str] | None,
-        flag("MODULE:ATTR", "Train your own torch.nn.Module. Any more are those of other runs."),
+        flag(
+            "MODULE:ATTR",
+            "Train your own torch.nn.Module, or 'default'. Any more are those of other runs.",
+        ),
     ] = None,
     processes: Annotated[int | None, flag("N", "Train in this many processes at once.")] = None,
     own: Annotated[
