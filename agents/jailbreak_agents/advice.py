@@ -26,7 +26,9 @@ from jailbreak_env.kernels.chance import derive_seeds
 from jailbreak_env.one_am.game import SPEC, View
 from jailbreak_env.support.errors import check_integer, check_seed
 
-ADVISER = "master-v2"  # its search gives the hints, and its network plays the playouts
+# Its search gives the hints, and its network plays the playouts. Even a small search over
+# champion-v3 is slower, and it measured stronger with two players but weaker with four.
+ADVISER = "master-v2"
 
 EVALUATIONS = 100_000
 MOST_EVALUATIONS = 100_000_000
