@@ -37,7 +37,7 @@ _BOX_START = "boxed{"
 _BOX = re.compile(r"boxed\{([^{}]*)(\}?)")
 _TAG = re.compile(rf"<({_MARK})>([^<]*)(</\1>)?")
 _LABEL = re.compile(rf"^ *+(?:(?:my|the|final) ++)*+{_MARK}(?: is)? *+:(.*)", re.MULTILINE)
-_WORD = re.compile(r"[a-z]{2,}|[^\Wl]")  # "play 3l45" has the words play, 3, 4 and 5
+_LAYING = re.compile(r"\b(?:play|shoot)(?: (?:l?[1-8])+\b){1,8}")
 _JSON_START = re.compile(r'\{\s*+"')
 
 
@@ -94,7 +94,7 @@ def _after_thinking(reply: str) -> str:
 def _marked_answers(text: str) -> tuple[list[str], str]:
     """Each marked answer, and the text after the last. Every mark is first rewritten as a box."""
     text = _without_formatting(_box_json(text))
-    text = _box_labels(_box_last_lines(_TAG.sub(_box_tag, text)))
+    text = _box_last_lines(_box_labels(_TAG.sub(_box_tag, text)))
     answers = []
     end = 0
     for box in _BOX.finditer(text):
@@ -138,11 +138,10 @@ def _box_tag(tag: re.Match[str]) -> str:
 
 
 def _box_labels(text: str) -> str:
-    moves = [label.start() for label in _LABEL.finditer(text) if _is_move(label[1])]
-    last_answer = max([text.rfind(_BOX_START), *moves])
+    last_box = text.rfind(_BOX_START)
 
     def box(label: re.Match[str]) -> str:
-        is_heading = label.start() < last_answer and not _is_move(label[1])  # "Answer: The run..."
+        is_heading = label.start() < last_box and not _is_move(label[1])  # "Answer: The run..."
         return label[0] if is_heading else _boxed(label[1])
 
     return _LABEL.sub(box, text)
@@ -169,5 +168,14 @@ def _is_move(line: str) -> bool:
 
 def _moves_named(view: View, text: str) -> set[str]:
     longest_first = sorted(legal_moves(view), key=len, reverse=True)  # "play 3 4" before "play 3"
-    words = " ".join(_WORD.findall(text))
+    words = " ".join(re.findall(r"\w+", text))
+    words = _LAYING.sub(_as_listed, words)
     return set(re.findall(rf"\b(?:{'|'.join(longest_first)})\b", words))
+
+
+def _as_listed(laying: re.Match[str]) -> str:
+    """As the legal moves are listed: "play 5 l4 3" is "play 3 4 5". Other numbers may follow."""
+    words = laying[0].split()
+    while len(words) > 1 and not _is_move(" ".join(words)):
+        words.pop()
+    return NAMES[action_id(" ".join(words))] if len(words) > 1 else laying[0]
