@@ -67,17 +67,6 @@ def is_library(kind: type) -> bool:
     return kind.__module__.partition(".")[0] in _LIBRARIES
 
 
-def attributes_assigned(kind: type, method: str) -> set[str]:
-    """The names of the attributes that a method assigns, in a class or in any of its bases."""
-    assigned = set()
-    for base in kind.__mro__:
-        function = inspect.unwrap(vars(base).get(method, object))
-        if isinstance(function, FunctionType):
-            steps = dis.get_instructions(function)
-            assigned |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
-    return assigned
-
-
 class _NoSourceError(Exception):
     """A function has no source, or its file was edited after it was compiled."""
 

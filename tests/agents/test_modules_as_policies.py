@@ -39,17 +39,12 @@ class Remembering(Net):
 
 
 class Noting(Net):
-    """Keeps a count and a tensor with a gradient from each pass."""
-
-    def __init__(self):
-        super().__init__()
-        self.passes = 0
-        self.penalty = 0.0
+    """Keeps tensors with a gradient from each pass."""
 
     def forward(self, inputs):
         logits, values = super().forward(inputs)
-        self.passes += 1
-        self.penalty = logits.square().mean()
+        self.logits = logits
+        self.losses = {"penalty": logits.square().mean()}
         return logits, values
 
 
@@ -148,6 +143,17 @@ def test_stored_weights_play_only_with_their_settings_unless_vouched_for(setting
         load("net", network=other)
     other.digest = re.search("digest = '(.*)'", str(refusal.value))[1]
     assert load("net", network=other).digest == load("net", network=Net).digest
+
+
+def test_a_number_that_training_changed_is_not_reset_in_silence(views):
+    class WarmingUp(Net):
+        def forward(self, inputs):
+            self.scale += 1
+            return super().forward(inputs)
+
+    save_network("net", made(WarmingUp, views))
+    with pytest.raises(ValueError, match="other numbers in its attributes"):
+        load("net", network=WarmingUp)
 
 
 def test_of_a_dict_of_settings_only_the_entries_that_the_code_reads_count(views):

@@ -66,9 +66,10 @@ def _check_same_code(name: str, digest: str, stored_name: str, stored: object) -
     if not is_same_code(digest, str(stored)):
         raise ValueError(
             f"{name} is not the code that these weights were trained with, {brief(stored_name)}: "
-            "it is another class, or it or its settings were edited since. Give the class as it "
-            "was, or train anew in another folder. If it still computes the same, vouch for that "
-            f"with this line in the class: digest = {str(stored)[:200]!r}"
+            "it is another class, it was edited since, or the saved module had other numbers in "
+            "its attributes. Give the class as it was, or train anew in another folder. If it "
+            "still computes the same, vouch for that with this line in the class: "
+            f"digest = {str(stored)[:200]!r}"
         )
 
 

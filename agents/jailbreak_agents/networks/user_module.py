@@ -5,13 +5,15 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from jailbreak_agents import legacy
-from jailbreak_agents.code_digests import attributes_assigned, code_digest, is_library
+from jailbreak_agents.code_digests import code_digest, is_library
 from jailbreak_agents.features.encoding import has_features
 from jailbreak_agents.networks.inputs import TEMPERATURE, Design, Moves, input_arrays
 from jailbreak_agents.networks.modules import (
@@ -48,7 +50,8 @@ def build(network: object) -> nn.Module:
     """A new module from a class, a function of no arguments, a module to copy, or "module:attr"."""
     maker = find_attribute(network) if isinstance(network, str) else network
     if isinstance(maker, nn.Module):
-        return _copied(maker).cpu()
+        with _CopyingResults():
+            return copy.deepcopy(maker).cpu()
     with users_code(f"the network {code_name(network)} is built with no arguments, and that"):
         module = maker() if callable(maker) else maker
     if not isinstance(module, nn.Module):
@@ -56,14 +59,15 @@ def build(network: object) -> nn.Module:
     return module
 
 
-def _copied(module: nn.Module) -> nn.Module:
+class _CopyingResults(TorchFunctionMode):
     """A layer may keep a result of its last pass, which torch copies only without its gradient."""
-    copies = {}
-    for layer in module.modules():
-        for value in (*vars(layer).values(), *layer.buffers(recurse=False)):
-            if isinstance(value, Tensor) and not value.is_leaf:
-                copies[id(value)] = value.detach().clone()
-    return copy.deepcopy(module, copies)
+
+    def __torch_function__(
+        self, func: Any, types: object, args: Any = (), kwargs: Any = None
+    ) -> object:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
 
 
 def has_move_head(module: nn.Module) -> bool:
@@ -241,9 +245,7 @@ def _class_and_settings(layer: nn.Module) -> tuple[type, dict[str, object]]:
         names = [name for name in arguments if name in settings and name not in _INPUT_SIZES]
         names = [name for name in names if repr(settings[name]) != repr(arguments[name].default)]
     else:
-        # What a pass assigns is state, such as a counter or its last loss.
-        state = attributes_assigned(kind, "forward")
-        names = sorted(settings.keys() - _TORCHS_ATTRIBUTES - state)
+        names = sorted(settings.keys() - _TORCHS_ATTRIBUTES)
     return kind, {name: settings[name] for name in names}
 
 
