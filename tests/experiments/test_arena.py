@@ -236,6 +236,12 @@ def test_the_csv_tells_namesakes_apart(tmp_path):
     arena("greedy", "random", names=["bot", "bot"], deals=1).save_csv(tmp_path / "games.csv")
     assert [row["policy_0"] for row in csv_rows(tmp_path / "games.csv")] == ["bot #1", "bot #2"]
 
+    result = arena("greedy", groups={"g": ["random", "heuristic"]}, against="greedy", deals=1)
+    result.save_csv(tmp_path / "groups.csv")
+    assert "copies of greedy #3" in " ".join(str(result).split())
+    seated = {row["policy_0"] for row in csv_rows(tmp_path / "groups.csv")}
+    assert seated == {"greedy #1", "random", "heuristic", "greedy #3"}
+
 
 def test_a_module_that_names_another_policy_now_is_not_resumed(tmp_path, monkeypatch):
     module = types.ModuleType("alias")

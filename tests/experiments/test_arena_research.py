@@ -140,7 +140,7 @@ def test_a_lone_seat_gets_no_credit_for_a_reward_that_its_table_earned():
     result = arena("heuristic", "random", **run)
     assert result.comparisons[0]["reward_gain_ci"] == [0, 0]
     assert not result.leaders[0]["certain"]
-    assert "are level in every deal" in str(result)
+    assert "are level head to head" in str(result)
     same_partners = arena("heuristic", "random", against="greedy", **run)
     assert same_partners.comparisons[0]["verdict"] == "better"
 

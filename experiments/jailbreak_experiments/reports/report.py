@@ -206,7 +206,7 @@ class Ranking:
             verb = "leads" if len(level) == 1 else "lead"
             return f"{and_list(level)} {verb}, and that is certain."
         if len(level) == len(self.order):
-            return f"{and_list(level)} are level in every deal."
+            return f"{and_list(level)} are level head to head, in every deal."
         beaten_by = [self.names[rival] for rival in rivals if self._is_ahead(rival, first)]
         if beaten_by:
             verb = "gets" if self._key == "reward" else "wins"

@@ -15,6 +15,7 @@ from jailbreak_experiments.reports.report import Page, Report, section
 from jailbreak_experiments.reports.table import Row
 from jailbreak_experiments.tournament.outcomes import Outcomes
 from jailbreak_experiments.tournament.page import ArenaPage
+from jailbreak_experiments.tournament.schedule import Schedule
 from jailbreak_experiments.tournament.summary import SECTIONS
 
 LARGEST_FIGURE = 1e12  # in a stored result
@@ -154,6 +155,17 @@ def _check_rows(document: Row) -> None:
                         raise ValueError(f"{key} in {name} is not a figure's interval")
 
 
+def _entrant_names(schedule: Schedule) -> Iterator[str]:
+    """As the answer's table has them. A group's runs go by their own names."""
+    subjects = schedule.subjects()
+    names = table.told_apart(subject.name for subject in subjects)
+    for subject, name in zip(subjects, names, strict=True):
+        if subject.is_group:
+            yield from (table.one_line(schedule.entrants[run].name) for run in subject.entrants)
+        else:
+            yield name
+
+
 def _game_by_game(outcomes: Outcomes) -> Iterator[list[object]]:
     """A header, and then a row for each game."""
     schedule = outcomes.schedule
@@ -167,8 +179,7 @@ def _game_by_game(outcomes: Outcomes) -> Iterator[list[object]]:
     header += [f"{name}_{k}" for name in ("policy", "points", *measures) for k in range(seats)]
     yield header
 
-    distinct = table.told_apart(entrant.name for entrant in schedule.entrants)
-    names = [table.as_text(name) for name in distinct]
+    names = [table.as_text(name) for name in _entrant_names(schedule)]
     for chunk in schedule.chunks():
         match = schedule.matches[chunk.match]
         deals = slice(chunk.start, chunk.stop)
