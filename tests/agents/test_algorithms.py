@@ -203,20 +203,22 @@ def test_text_and_an_own_optimizers_rate_come_back_too(tmp_path):
     assert seen == [("warm-up", 0.25), ("main", 0.125)]
 
 
-def test_a_tensor_that_began_as_an_integer_comes_back_whole(tmp_path):
+def test_a_tensor_comes_back_in_the_type_that_it_had_last(tmp_path):
     seen = []
 
     class Averaging(PPO):
         def setup(self):
             self.mean = torch.tensor(0)
+            self.actions = torch.zeros(0)
 
         def after_update(self):
-            seen.append(self.mean.item())
+            seen.append((self.mean.item(), self.actions.dtype))
             self.mean = self.mean + 0.25
+            self.actions = torch.tensor([3])
 
     for steps in (128, 256):
         selfplay(tmp_path, algorithm=Averaging, resume=True, steps=steps, **UNBOUNDED)
-    assert seen == [0, 0.25]
+    assert seen == [(0, torch.float32), (0.25, torch.int64)]
 
 
 def test_what_after_update_records_is_logged_with_its_update(tmp_path):
@@ -260,6 +262,19 @@ def test_none_infinity_and_steps_replace_a_classs_defaults_and_resume(tmp_path):
     selfplay(tmp_path, algorithm=Limited, value_clip=None, most_kl=math.inf, steps=128, **UNBOUNDED)
     selfplay(tmp_path, algorithm=Limited, resume=True, **SMALL)
     assert seen == [(None, math.inf)] * 2
+
+
+class Soft(Reinforce):
+    class Settings(Reinforce.Settings):
+        seconds: float = 0.001
+        temperature: float | None = 2.0  # TD has a flag of this name
+
+
+def test_what_is_not_given_keeps_the_classs_default(tmp_path):
+    flags = f"--algorithm {__name__}:Soft --players 2 --games 4 --rollout 8 --eval-deals 1"
+    assert jailbreak(f"exploit greedy {flags} --deals 2 --search-deals 0 --out {tmp_path}") == 0
+    settings = description(tmp_path)["settings"]
+    assert (settings["temperature"], settings["seconds"]) == (2, 0.001)
 
 
 @pytest.mark.parametrize("value", [[], lambda: 0])
@@ -390,7 +405,8 @@ class Orphaned(PPO):
         ({"algorithm": with_default("warm_start", "champion")}, "warm_start takes no default"),
         ({"algorithm": with_default("players", 2)}, "players lists table sizes"),
         ({"algorithm": with_default("log", Path("log"))}, "stores its settings as JSON"),
-        ({"move_layers": 8, "move_features": False}, "they need move_features"),
+        ({"move_layers": 8, "move_features": False}, "move_layers need move_features"),
+        ({"move_layers": 8, "game": "hunt"}, "a game that has those"),
         ({"seconds": 1, "steps": 1}, "steps or seconds, not both"),
         ({"seconds": 0}, "seconds must be a number"),
         ({"processes": 0}, "processes must be an integer"),

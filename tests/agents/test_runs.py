@@ -151,6 +151,8 @@ def test_the_default_network_trains_against_a_run_with_an_own_one(tmp_path, monk
 
     with pytest.raises(ValueError, match="layers shapes the default network"):
         selfplay("warm", warm_start="own", network=Net, layers=4, **SMALL)
+    with pytest.raises(ValueError, match="leave out 'default'"):
+        selfplay("warm", warm_start="own", network=["default", Net], **SMALL)
 
 
 def test_a_damaged_earlier_checkpoint_costs_train_only_an_opponent(tmp_path):

@@ -43,8 +43,8 @@ class LearnerSettings(Settings, frozen=True):
 
     def design(self) -> Design:
         """What a new default network reads."""
-        if self.move_layers and not self.move_features:
-            raise ValueError("move_layers score the move features, so they need move_features")
+        if self.move_layers and not (self.move_features and has_features(self.spec)):
+            raise ValueError("move_layers need move_features, and a game that has those")
         if not has_features(self.spec):
             return Design(history=self.history)
         if not self.move_features:

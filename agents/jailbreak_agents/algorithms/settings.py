@@ -111,7 +111,8 @@ class Settings(msgspec.Struct, frozen=True):
     def nones(cls, names: Iterable[str]) -> dict[str, None]:
         """None for each of these that is a setting whose type allows it."""
         fields = fields_of(cls)
-        return {name: None for name in names if name in fields and fields[name].allows_none}
+        known = [name for name in names if name in fields]
+        return {name: None for name in known if _allows_none(fields[name].annotation)}
 
     @classmethod
     def in_other_games(cls) -> dict[str, Any]:
@@ -165,13 +166,13 @@ class Field(NamedTuple):
     def meaning(self) -> str:
         return self.annotation.__metadata__[-1].description
 
-    @property
-    def allows_none(self) -> bool:
-        try:
-            msgspec.convert(None, self.annotation)
-        except msgspec.ValidationError:
-            return False
-        return True
+
+def _allows_none(annotation: Any) -> bool:
+    try:
+        msgspec.convert(None, annotation)
+    except msgspec.ValidationError:
+        return False
+    return True
 
 
 @functools.cache
@@ -185,7 +186,8 @@ def fields_of(kind: type[Settings]) -> dict[str, Field]:
                     f"{base.__qualname__}.{field.name} would hide the setting of that name. To "
                     f"give it a new default, write its type too, as in `rollout: int = 64`"
                 )
-            described = typing.get_origin(field.type) is Annotated or field.name not in fields
+            is_new = field.name not in fields or _allows_none(field.type)
+            described = is_new or typing.get_origin(field.type) is Annotated
             annotation = field.type if described else fields[field.name].annotation
             default = field.default_factory() if callable(field.default_factory) else field.default
             if field.name == "players" and isinstance(default, int):

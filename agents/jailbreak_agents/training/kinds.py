@@ -72,6 +72,8 @@ def settle(
 ) -> Settings:
     """The given settings, over those of the defaults that this class has."""
     known = {name: value for name, value in defaults.items() if name in fields_of(settings_type)}
+    if fields_of(settings_type)["seconds"].default:  # the class has a budget of its own
+        known.pop("steps", None)
     return settings_type.of(overridden(known, given))
 
 
@@ -156,6 +158,8 @@ class SelfPlayKind(Kind):
             )
         if source.design.module:
             _refuse_default_networks_settings(request)
+            if self._trains_network and request.networks and not request.trains_own_network:
+                raise ValueError(f"warm_start trains the network of {name}: leave out 'default'")
         family = "td" if source.design.scores_are_values else "ppo"
         algorithm = _find_algorithm(request, family)
         if issubclass(algorithm, TD) != source.design.scores_are_values:

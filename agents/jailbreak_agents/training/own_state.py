@@ -113,8 +113,8 @@ def _restore(learner: Learner, name: str, parts: Tensors) -> None:
         setattr(learner, name, parts["#array"].copy())
     elif "#tensor" in parts and isinstance(present, Tensor):
         stored = torch.tensor(parts["#tensor"], device=present.device)
-        if present.is_floating_point():  # a checkpoint cannot hold every width of float
-            stored = stored.to(present.dtype)
+        if present.is_floating_point() and stored.is_floating_point():
+            stored = stored.to(present.dtype)  # a checkpoint cannot hold every width of float
         present.data = stored  # an optimizer may hold it
     elif "#tensor" in parts:
         setattr(learner, name, torch.tensor(parts["#tensor"], device=learner.rollout.device))

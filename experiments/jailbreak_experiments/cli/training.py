@@ -99,8 +99,9 @@ def _annotation(name: str, field: Field, text: str) -> object:
 def _run_trainer(trainer: Callable[..., Any], out: Path, flags: dict[str, Any]) -> Any:
     """Call it with the flags, and say how it ended. Under torchrun, only the writer returns."""
     options = rule_options(MAIN_GAME, None, flags.pop("option"))
+    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        result = trainer(out, options=options, **flags)
+        result = trainer(out, options=options, **given)
     except Stopped as stop:
         if stop.folder is not None:
             typer.echo(f"Stopped and saved in {printable(str(out))}. --resume goes on.", err=True)
