@@ -14,7 +14,7 @@ from arena_tools import csv_rows, jailbreak
 from jailbreak_agents.entrants.registry import resolve
 from jailbreak_env import Game, records
 from jailbreak_env.one_am.game import SPEC
-from jailbreak_experiments import arena
+from jailbreak_experiments import PolicyError, arena
 from jailbreak_experiments.studies.lab import Denied
 from jailbreak_experiments.studies.questions import MOVES, STUDIES
 
@@ -105,6 +105,17 @@ def test_a_masked_policy_never_makes_the_move(name, tmp_path):
     assert usual == set(MOVES) if name == "random" else "shooting ahead" in usual
     for move, mask in MOVES.items():
         assert move not in set(moves_made(Denied(resolve(name).player(SPEC), *mask)))
+
+
+def test_a_policy_that_ignores_the_mask_is_not_studied():
+    class Stubborn:
+        def act(self, view):
+            draws_again = view.phase == "optional_draw" and view.deck_size
+            return "draw deck" if draws_again else view.legal_actions()[0]
+
+    denied = Denied(resolve(Stubborn()).player(SPEC), *MOVES["the optional draw"])
+    with pytest.raises(PolicyError, match="chose 'draw deck', which this study forbids"):
+        arena(denied, "greedy", deals=2)
 
 
 def test_a_move_that_is_never_used_is_worth_nothing(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 
 from jailbreak_agents.entrants.entrant import Entrant
 from jailbreak_agents.entrants.registry import resolve
+from jailbreak_env.engine.moves import WrongAnswerError, check_answer, list_answers
 from jailbreak_env.engine.play import Seats
 from jailbreak_env.engine.policy import BatchPolicy, Player
 from jailbreak_env.engine.rewards import win_shares
@@ -136,8 +137,18 @@ class Denied(BatchPolicy):
         forbidden = np.zeros(64 * states["legal"].shape[1], bool)
         forbidden[self.actions] = True
         words = np.packbits(forbidden, bitorder="little").view("<i8")
-        states["legal"][states["phase"] == self.phase] &= ~words
-        return self.player.decide(Views(views.spec, states, views.options, views.seeds, views.log))
+        rows = np.flatnonzero(states["phase"] == self.phase)
+        states["legal"][rows] &= ~words
+        masked = Views(views.spec, states, views.options, views.seeds, views.log)
+        answers = list_answers(self.player.decide(masked), len(views))
+        for row in rows.tolist():  # the real game would accept a forbidden move
+            action, _ = check_answer(views.spec, views.states, answers[row], row)
+            if forbidden[action]:
+                raise WrongAnswerError(
+                    f"chose '{views.spec.action_names[action]}', which this study forbids. "
+                    "It needs a policy that chooses among legal_actions()"
+                )
+        return answers
 
     def _for_one_game(self, seat: int, seed: int) -> "Denied":
         return Denied(self.player.new_game(seat, seed), self.phase, self.actions)
