@@ -187,7 +187,8 @@ def exploit_command(
 
     The response learns against the policy, and is tried with and without a search. It starts from
     a champion's network, with the defaults shown below. Under rules that the champion never
-    learned, or in another shape, it starts from nothing with the defaults of selfplay.
+    learned, or in another shape, it starts from nothing with the defaults of selfplay. Another
+    --warm-start has those defaults too.
     """
     settings |= {"policy": policy, "deals": deals, "search_deals": search_deals}
     settings |= {"algorithm": algorithm, "allow_pickle": allow_pickle}
