@@ -39,7 +39,7 @@ def record_games(
     seed: int,
     append: bool = False,
 ) -> int:
-    """Play games into a file of records. A run that stops keeps the games that it finished.
+    """Play games into a file of records. A run that stops keeps the blocks that it finished.
 
     Args:
         entrants: the policies. The last fills the seats that are left, and all move on one seat
