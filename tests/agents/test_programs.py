@@ -178,7 +178,7 @@ def test_a_program_that_never_reads_times_out_even_if_the_request_overfills_its_
 def test_start_up_lasts_until_the_first_answer_and_is_granted_again_after_a_fault(
     script, view, start
 ):
-    program = script(f"{start}; echo pass; read line; sleep 0.3; echo pass")
+    program = script(f"{start}; echo pass; read line; sleep 60; echo pass")
     program.time_limit = 0.05
     for _ in range(2):
         assert program.act(view) == action_id("pass")

@@ -1,5 +1,6 @@
 """The widget and saved notebooks, in JupyterLab."""
 
+import contextlib
 import re
 
 import nbformat
@@ -56,15 +57,33 @@ def lab(lab):
     return lab
 
 
+@contextlib.contextmanager
+def animations_stopped(page):
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    try:
+        yield
+    finally:
+        devtools.send("Animation.setPlaybackRate", {"playbackRate": 1})
+        devtools.detach()
+
+
 @pytest.mark.parametrize("gap_ms", [0, 250])
 def test_a_double_click_makes_one_move(lab, gap_ms):
     board = Board(lab, "play(steady, hint=steady, position=POSITION | {'tunnel': [1]})")
     board.click("pass")
     board.button(DECK).hover()
-    for count in (1, 2):
-        lab.page.mouse.down(click_count=count)
-        lab.page.mouse.up(click_count=count)
-        lab.page.wait_for_timeout(gap_ms)
+    first = board.button(DECK).element_handle()
+    with animations_stopped(lab.page):  # the board's pause is one, and a busy machine outlasts it
+        lab.page.mouse.down(click_count=1)
+        lab.page.mouse.up(click_count=1)
+        if gap_ms:
+            first.wait_for_element_state("hidden")
+            expect(board.button(DECK)).to_be_visible()
+            script = "(box, ms) => box.getAnimations().forEach(each => each.currentTime = ms)"
+            board.box.evaluate(script, gap_ms)
+        lab.page.mouse.down(click_count=2)
+        lab.page.mouse.up(click_count=2)
     expect(board.table).to_contain_text("to draw one more")
     board.settle()
     assert board.log.inner_text() == "You passed, then drew 8 from the deck"

@@ -184,8 +184,8 @@ def stubborn(observation, mask):
 
 
 def test_a_policy_that_hangs_is_stopped():
-    with pytest.raises(PolicyError, match=r"stubborn .* time limit of 0.01 s .*faults.py, line"):
-        arena(stubborn, "greedy", deals=1, time_limit=0.01)
+    with pytest.raises(PolicyError, match=r"stubborn .* time limit of 0.5 s .*faults.py, line"):
+        arena(stubborn, "greedy", deals=1, time_limit=0.5)  # long enough to reach its code
     result = arena(stubborn, "greedy", deals=2, time_limit=0.01, on_fault="forfeit")
     assert result.results[0]["forfeits"] == 4
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
