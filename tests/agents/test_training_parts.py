@@ -161,7 +161,8 @@ def test_the_update_never_reads_its_device(design, monkeypatch):
     rollout, _ = stored_rollout(design, "meta")
     network = PolicyNetwork(SPEC, design, [8], [8]).to("meta")
     batches = rollout.minibatches(rollout.values, [np.arange(50), np.arange(50, 80)])
-    optimizer = Optimizer(network, network.hidden_matrices(), max_grad_norm=1)
+    optimizer = Optimizer(network, network.hidden_matrices())
+    optimizer.max_grad_norm = 1
     learner(network, optimizer).update(batches)
     assert all(parameter.grad.is_meta for parameter in network.parameters())
 

@@ -19,6 +19,7 @@ from jailbreak_agents.networks.packing import check_all_used
 from jailbreak_agents.networks.trained import OWN_REWARD, NetworkPolicy, TrainedPolicy
 from jailbreak_agents.users_code import MODULE_ATTR
 from jailbreak_env.engine.policy import is_network
+from jailbreak_env.engine.rewards import REWARDS
 from jailbreak_env.engine.spec import MAIN_GAME, GameSpec, find_spec
 from jailbreak_env.support.errors import brief, check_integer, require_extra
 from jailbreak_env.support.files import (
@@ -63,7 +64,7 @@ class Checkpoint:
     def reward(self) -> str:
         """The reward that it learned. That of a module from the user's own loop is unknown."""
         reward = self.settings.get("reward", OWN_REWARD if self.design.module else "margin")
-        return reward if reward in ("margin", "win") else OWN_REWARD
+        return reward if reward in REWARDS else OWN_REWARD
 
     def policy(
         self, seed: int | None = None, deterministic: bool = True, network: object = None

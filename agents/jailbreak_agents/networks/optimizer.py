@@ -23,17 +23,13 @@ class Optimizer:
     Args:
         network: Adam trains those of its parameters that are not among `matrices`.
         matrices: The parameters that Muon trains.
+
+    Attributes:
         decay: A step shrinks the matrices by this share of Muon's rate.
         max_grad_norm: The norm to which the whole gradient is clipped, or None.
     """
 
-    def __init__(
-        self,
-        network: nn.Module,
-        matrices: Sequence[Tensor],
-        decay: float = 0,
-        max_grad_norm: float | None = None,
-    ) -> None:
+    def __init__(self, network: nn.Module, matrices: Sequence[Tensor]) -> None:
         self._parameters = list(network.parameters())
         for parameter in self._parameters:  # fused Adam walks memory, whatever the strides say
             parameter.data = parameter.data.contiguous()
@@ -41,8 +37,8 @@ class Optimizer:
         rest = [parameter for parameter in self._parameters if parameter not in self._momenta]
         self.adam = torch.optim.Adam([{"params": rest}], eps=1e-6, fused=True)
         self._muon_rate = 0.0
-        self.decay = decay
-        self.max_grad_norm = max_grad_norm
+        self.decay = 0.0
+        self.max_grad_norm: float | None = None
 
     def set_rates(self, adam: float, muon: float) -> None:
         """Set the two learning rates, for the steps that follow."""

@@ -202,9 +202,10 @@ class Schedule:
         for first, last in itertools.pairwise([0, *ends]):
             cuts = [deals for deals in [0, *stages] if first <= deals <= last]
             for index, match in enumerate(self.matches):
+                size = self._size(match)
                 starts: list[int] = []
                 for start, stop in itertools.pairwise(cuts):
-                    starts += range(start, stop, self._size(match))
+                    starts += range(start, stop, size)
                 edges = [*starts[:: self.joined(match)], last]
                 for start, stop in itertools.pairwise(edges):
                     yield Chunk(index, start, stop)
