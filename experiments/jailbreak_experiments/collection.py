@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from jailbreak_env.engine.policy import as_player
 from jailbreak_env.engine.spec import GameSpec
 from jailbreak_env.kernels.chance import derive_seed, derive_seeds
 from jailbreak_env.records import storage
-from jailbreak_env.records.record import from_ids, logged_moves
+from jailbreak_env.records.record import Record, from_ids, logged_moves
 from jailbreak_env.support.errors import check_integer, check_seed
 from jailbreak_env.support.files import PathLike, locked, real_path
 from jailbreak_env.support.progress import Progress
@@ -39,7 +40,7 @@ def record_games(
     seed: int,
     append: bool = False,
 ) -> int:
-    """Play games into a file of records. A run that stops keeps the blocks that it finished.
+    """Play games into a file of records. A run that stops keeps the games that it finished.
 
     Args:
         entrants: the policies. The last fills the seats that are left, and all move on one seat
@@ -49,7 +50,7 @@ def record_games(
         options: its rule options, with `num_players`.
         games: how many, each on a deal of its own.
         seed: decides the cards and the policies' random choices.
-        append: add to a file that has games, with the deals that follow its own.
+        append: add to a file that has games, with the first deals that it lacks.
 
     Returns:
         How many games the file held before.
@@ -62,7 +63,8 @@ def record_games(
         raise ValueError(f"{len(entrants)} policies do not fit at a table of {size}")
     storage.check_appendable(out)
     with Progress("games", games) as bar, _turn_to_deal(out, seed, bar.say):
-        kept = storage.count(out)
+        stored = list(storage.seeds(out))
+        kept = len(stored)
         if kept and not append:
             raise ValueError(
                 f"{out} already holds {kept:,} game(s): give --append, or another --out"
@@ -71,16 +73,18 @@ def record_games(
             warnings.warn(sentence, stacklevel=2)
         names = [entrant.name for entrant in entrants]
         names += names[-1:] * (size - len(names))
-        blocks = deal_blocks(entrants, spec, options, seed, STREAMS, _blocks(kept, games))
+        deals = _new_deals(seed, set(stored))
+        blocks = deal_blocks(entrants, spec, options, seed, STREAMS, _blocks(deals, games))
         added = 0
         try:
             for seats, seeds in blocks:
-                seats.play()
-                with storage.appending(out) as add:
-                    for row, seated in enumerate(seats.seating.tolist()):
-                        moves = logged_moves(spec, seats.games.log.of(row))
-                        add(from_ids(spec, options, seeds[row], moves, [names[k] for k in seated]))
-                        added += 1
+                try:
+                    seats.play()
+                finally:
+                    with storage.appending(out) as add:
+                        for record in _finished_games(seats, seeds, names):
+                            add(record)
+                            added += 1
                 bar.move_to(added)
         except BaseException:
             bar.say(f"Stopped with {added:,} of {games:,} games saved in {out}. --append goes on.")
@@ -103,12 +107,34 @@ def _turn_to_deal(out: PathLike, seed: int, say: Callable[[str], None]) -> Itera
         yield
 
 
-def _blocks(first: int, count: int) -> Iterator[np.ndarray]:
+def _finished_games(seats: Seats, seeds: Sequence[int], names: Sequence[str]) -> Iterator[Record]:
+    games = seats.games
+    for row in np.flatnonzero(games.states["is_over"]).tolist():
+        moves = logged_moves(games.spec, games.log.of(row))
+        players = [names[place] for place in seats.seating[row]]
+        yield from_ids(games.spec, games.options, seeds[row], moves, players)
+
+
+def _new_deals(seed: int, stored_seeds: Container[int | None]) -> Iterator[int]:
+    """The numbers of the deals that a file lacks. A stop can leave gaps among those that it has."""
+    for first in itertools.count(0, LARGEST_BLOCK):
+        deals = first + np.arange(LARGEST_BLOCK)
+        seeds = _deal_seeds(seed, STREAMS[0], deals)
+        for number, deal_seed in zip(deals.tolist(), seeds.tolist(), strict=True):
+            if deal_seed not in stored_seeds:
+                yield number
+
+
+def _deal_seeds(seed: int, stream: int, deals: np.ndarray) -> np.ndarray:
+    return derive_seeds(derive_seed(seed, stream), deals)
+
+
+def _blocks(deals: Iterator[int], count: int) -> Iterator[np.ndarray]:
     """The deals' numbers. Blocks start small and grow, so that slow policies soon have games."""
     done = 0
     while done < count:
         size = min(max(done // 2, SMALLEST_BLOCK), LARGEST_BLOCK, count - done)
-        yield first + done + np.arange(size)
+        yield np.fromiter(deals, np.int64, size)
         done += size
 
 
@@ -132,7 +158,7 @@ def deal_blocks(
     policies = dict(enumerate(entrant.policy for entrant in lineup))
     with contextlib.closing(Programs()) as programs:
         for deals in blocks:
-            seeds = derive_seeds(derive_seed(seed, streams[0]), deals)
+            seeds = _deal_seeds(seed, streams[0], deals)
             places = (np.arange(size) - rotate * deals[:, None]) % size
             seating = np.minimum(places, len(lineup) - 1)
             with isolated(policies, derive_seed(seed, streams[1], deals[0]), programs) as copies:

@@ -23,6 +23,7 @@ from jailbreak_env.support.files import (
     locked,
     parse_json,
     real_path,
+    typed_number,
     user_path,
 )
 from jailbreak_env.support.outputs import output_file
@@ -88,6 +89,16 @@ def read_last(path: PathLike, most: int) -> list[Record]:
 def count(path: PathLike) -> int:
     """How many games a file holds, with none replayed."""
     return sum(1 for _ in _games(path))
+
+
+def seeds(path: PathLike) -> Iterator[int | None]:
+    """The seed of each game in a file, with none replayed. None if a line gives none."""
+    for line, _ in _games(path):
+        try:
+            fields = parse_json(line)
+        except ValueError:  # `read` reports it
+            fields = None
+        yield as_integer(typed_number(fields.get("seed"))) if isinstance(fields, dict) else None
 
 
 def check_appendable(path: PathLike) -> None:

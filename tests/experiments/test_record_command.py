@@ -137,6 +137,26 @@ def test_a_policys_fault_is_named_and_the_games_before_it_are_kept(record):
     assert len(list(records.read("games.jsonl"))) == 4
 
 
+def test_a_stop_keeps_every_finished_game_and_append_fills_the_gaps(record, monkeypatch):
+    record("random --games 4 -o rounds=1 --out whole")
+    whole = list(records.read("whole"))
+    longest = max(whole, key=lambda game: len(game.moves))
+    assert longest != whole[-1]  # so the stop leaves a gap
+
+    def play_until_one_is_left(seats):
+        for _ in seats.steps():
+            if seats.games.states["is_over"].sum() == 3:
+                raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("jailbreak_env.engine.play.Seats.play", play_until_one_is_left)
+        assert "3 of 4 games saved" in record("random --games 4 -o rounds=1")[1]
+    finished = [game for game in whole if game != longest]
+    assert list(records.read("games.jsonl")) == finished
+    record("random --games 1 -o rounds=1 --append")
+    assert list(records.read("games.jsonl")) == [*finished, longest]
+
+
 def test_a_full_disk_is_a_failure_that_keeps_whole_games(record, tmp_path):
     record("random --games 3 --out whole")  # and no kernel is left to be cached
     with full_disk((tmp_path / "whole").stat().st_size + 100):

@@ -24,7 +24,7 @@ def record_command(
     ] = None,
     seed: flags.Seed = 0,
     append: Annotated[
-        bool, switch("--append", "Add to the file's games, on the deals that follow.")
+        bool, switch("--append", "Add to the file's games, on deals that it lacks.")
     ] = False,
     game: flags.Game = MAIN_GAME,
     preset: flags.Preset = None,
